@@ -1,0 +1,275 @@
+"""The checked interface to the chain kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from skseq._jit import Array, aligned_empty, as_input, padded_width
+from skseq._jit.products import TILE
+from skseq.chain._forward_backward import SHRINK, log_forward_backward, scaled_forward_backward
+from skseq.chain._viterbi import path_scores, viterbi
+
+# Ceiling, floor and negligible marginal of `scaled_forward_backward`, by bytes in the dtype.
+_LIMITS = {4: (1e15, 1e-19, 1e-12), 8: (1e100, 1e-200, 1e-150)}
+
+
+class NoPathError(ValueError):
+    """Every labelling of one sequence is impossible.
+
+    Attributes
+    ----------
+    sequence : int
+        The position of that sequence.
+    """
+
+    def __init__(self, sequence: int) -> None:
+        super().__init__(sequence)
+        self.sequence = sequence
+
+    def __str__(self) -> str:
+        return f"sequence {self.sequence}: the constraints allow no labelling of it"
+
+
+class Posterior(NamedTuple):
+    """The result of `Chain.forward_backward`.
+
+    Attributes
+    ----------
+    log_z : ndarray of shape (n_sequences,)
+        Log of the sum of exp(score) over all paths; -inf where no path is possible.
+    marginals : ndarray, shaped like the scores
+        P(label at token) times the sequence's weight; zeros where no path is possible.
+    pair_counts : ndarray of shape (n_labels, n_labels) or None
+        The weighted expected number of each transition, if asked for.
+    """
+
+    log_z: Array
+    marginals: Array
+    pair_counts: Array | None
+
+
+class Chain:
+    """A distribution over label paths, given each token's scores.
+
+    A path ``y`` scores ``start[y[0]] + sum(scores[t, y[t]]) + sum(transitions[y[t - 1], y[t]])
+    + stop[y[-1]]``, and its probability is proportional to exp(score). Any score may be -inf,
+    for the impossible.
+
+    Methods take `scores` of shape (n_tokens, n_labels), holding sequences end to end, and
+    `offsets` of shape (n_sequences + 1,), their boundaries; None means one sequence. Scores
+    padded with zeros to `width` columns are used without a copy.
+
+    Parameters
+    ----------
+    transitions : array-like of shape (n_labels, n_labels)
+        Scores from the row's label to the column's.
+    start, stop : array-like of shape (n_labels,), optional
+        Scores of the first and the last label; zeros by default.
+    dtype : {numpy.float64, numpy.float32}, default=numpy.float64
+        Precision of `forward_backward`.
+
+    Examples
+    --------
+    >>> chain = Chain([[0.0, -np.inf], [0.0, 0.0]])  # label 1 never follows label 0
+    >>> chain.viterbi([[1.0, 0.0], [0.0, 3.0]]).tolist()
+    [1, 1]
+    """
+
+    def __init__(
+        self,
+        transitions: ArrayLike,
+        start: ArrayLike | None = None,
+        stop: ArrayLike | None = None,
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        self.transitions = as_input(np.array(transitions), np.float64)
+        self.n_labels = n = len(self.transitions)
+        self.start = as_input(np.zeros(n) if start is None else np.array(start), np.float64)
+        self.stop = as_input(np.zeros(n) if stop is None else np.array(stop), np.float64)
+        self.dtype = np.dtype(dtype)
+        if self.dtype not in (np.float32, np.float64):
+            raise ValueError(f"dtype must be float32 or float64, got {self.dtype}")
+        if n == 0:
+            raise ValueError("transitions must have at least one label")
+        for name, shape in (("transitions", (n, n)), ("start", (n,)), ("stop", (n,))):
+            if (given := getattr(self, name).shape) != shape:
+                raise ValueError(f"{name} must have shape {shape}, got {given}")
+            _check_scores(name, getattr(self, name))
+        self.width = padded_width(n, dtype)
+
+        parts = (self.transitions, self.start, self.stop)
+        self._peaks = [peak if (peak := part.max()) > -np.inf else 0.0 for part in parts]
+        with np.errstate(over="ignore", under="ignore"):
+            forth, first, last = (np.exp(a - b) for a, b in zip(parts, self._peaks, strict=True))
+            self._forth = _padded(forth, dtype, 0)
+            self._back = _padded(forth.T, dtype, 0)
+            edges = _padded([np.zeros(n), first, last], dtype, [[-np.inf], [0], [0]])
+            self._edges = edges
+            leaving = np.vstack([self.transitions, self.start, np.zeros(n)]) * SHRINK
+            arriving = np.vstack([self.transitions.T, self.stop]) * SHRINK
+        self._leaving = _padded(leaving, np.float64, -np.inf)
+        self._arriving = as_input(arriving, np.float64)
+        self._limits = np.array(_LIMITS[self.dtype.itemsize], dtype)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Chain, (self.transitions, self.start, self.stop, self.dtype)
+
+    def forward_backward(
+        self,
+        scores: ArrayLike,
+        offsets: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        count_pairs: bool = False,
+    ) -> Posterior:
+        """Sum over all paths.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_tokens, n_labels)
+        offsets : array-like of shape (n_sequences + 1,), optional
+        weights : array-like of shape (n_sequences,), optional
+            Multiplies each sequence's marginals and pair counts.
+        count_pairs : bool, default=False
+            Whether to sum the pair marginals.
+
+        Returns
+        -------
+        Posterior
+        """
+        scores = np.asarray(scores)
+        padded, offsets, lengths = self._prepare(scores, offsets, self.dtype)
+        weights = as_input(np.ones(len(lengths)) if weights is None else weights, np.float64)
+        if weights.shape != lengths.shape:
+            raise ValueError(f"weights must have shape {lengths.shape}, got {weights.shape}")
+        spare = aligned_empty(2 * (lengths.max(initial=0) + TILE + 3), self.width, self.dtype)
+        marginals = aligned_empty(len(padded), self.width, self.dtype)
+        log_z = np.empty(len(lengths))
+        counts = np.zeros((self.n_labels * count_pairs, self.n_labels))
+        tables = (self._forth, self._back, self._edges, self._limits)
+        scaled_forward_backward(padded, offsets, weights, *tables, spare, marginals, log_z, counts)
+        counts *= self._forth[: len(counts), : self.n_labels]
+        step, first, last = self._peaks
+        with np.errstate(over="ignore", invalid="ignore"):
+            log_z += np.where(lengths > 0, (lengths - 1) * step + first + last, 0)
+
+        for s in np.flatnonzero(~np.isfinite(log_z)):
+            rows = slice(offsets[s], offsets[s + 1])
+            log_z[s], exact, pairs = self._in_logs(padded[rows], int(count_pairs))
+            marginals[rows] = 0
+            marginals[rows, : self.n_labels] = weights[s] * exact
+            if count_pairs:
+                counts += weights[s] * pairs[0]
+        return Posterior(log_z, marginals[:, : scores.shape[1]], counts if count_pairs else None)
+
+    def pair_marginals(self, scores: ArrayLike) -> Array:
+        """Give P(label i at token t, label j at token t + 1) in one sequence.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_tokens, n_labels)
+
+        Returns
+        -------
+        ndarray of shape (n_tokens - 1, n_labels, n_labels)
+        """
+        padded, _, _ = self._prepare(scores, None, np.float64)
+        if len(padded) == 0:
+            return np.zeros((0, self.n_labels, self.n_labels))
+        return self._in_logs(padded, len(padded) - 1)[2]
+
+    def viterbi(self, scores: ArrayLike, offsets: ArrayLike | None = None) -> Array:
+        """Find each sequence's best path. Ties go to the lowest label, from the last token back.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_tokens, n_labels)
+        offsets : array-like of shape (n_sequences + 1,), optional
+
+        Returns
+        -------
+        ndarray of shape (n_tokens,)
+            Label indices.
+
+        Raises
+        ------
+        NoPathError
+            If every path of a sequence scores -inf.
+        """
+        padded, offsets, _ = self._prepare(scores, offsets, np.float64)
+        _check_scores("scores", padded)
+        path = np.empty(len(padded), np.int32)
+        failed = viterbi(padded, offsets, self._leaving, self._arriving, SHRINK, path)
+        if failed >= 0:
+            raise NoPathError(failed)
+        return path
+
+    def path_scores(
+        self, scores: ArrayLike, path: ArrayLike, offsets: ArrayLike | None = None
+    ) -> Array:
+        """Score one given path in each sequence.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_tokens, n_labels)
+        path : array-like of shape (n_tokens,)
+            Label indices.
+        offsets : array-like of shape (n_sequences + 1,), optional
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+        """
+        padded, offsets, _ = self._prepare(scores, offsets, self.dtype)
+        path = np.asarray(path)
+        if path.shape != (len(padded),) or (
+            len(path) and not (path.dtype.kind in "iu" and 0 <= path.min() <= path.max() < self.n_labels)
+        ):
+            raise ValueError(f"path must hold {len(padded)} labels from 0 to {self.n_labels - 1}")
+        path = as_input(path, np.int32)
+        return path_scores(padded, offsets, path, self.transitions, self.start, self.stop)
+
+    def _prepare(
+        self, scores: ArrayLike, offsets: ArrayLike | None, dtype: DTypeLike
+    ) -> tuple[Array, Array, Array]:
+        """Check shapes, and give padded scores, offsets and lengths."""
+        scores = np.asarray(scores)
+        width = padded_width(self.n_labels, dtype)
+        if scores.ndim != 2 or scores.shape[1] not in (self.n_labels, width):
+            raise ValueError(
+                f"scores must have shape (n_tokens, {self.n_labels}), got {scores.shape}"
+            )
+        offsets = as_input((0, len(scores)) if offsets is None else offsets, np.int64)
+        lengths = offsets[1:] - offsets[:-1]
+        if not (
+            offsets.ndim == 1
+            and len(offsets)
+            and offsets[0] == 0
+            and offsets[-1] == len(scores)
+            and np.minimum.reduce(lengths, initial=0) == 0
+        ):
+            raise ValueError(f"offsets must rise from 0 to the number of tokens, {len(scores)}")
+        padded = as_input(scores, dtype) if scores.shape[1] == width else _padded(scores, dtype, 0)
+        return padded, offsets, lengths
+
+    def _in_logs(self, padded: Array, n_pair_tables: int) -> tuple[float, Array, Array]:
+        scores = as_input(padded[:, : self.n_labels], np.float64)
+        _check_scores("scores", scores)
+        marginals = np.zeros(scores.shape)
+        pairs = np.zeros((n_pair_tables, self.n_labels, self.n_labels))
+        tables = (self.transitions, self.start, self.stop)
+        return log_forward_backward(scores, *tables, marginals, pairs), marginals, pairs
+
+
+def _padded(matrix: ArrayLike, dtype: DTypeLike, fill: ArrayLike) -> Array:
+    matrix = np.asarray(matrix)
+    n_rows, n_columns = matrix.shape
+    padded = aligned_empty(n_rows, padded_width(n_columns, dtype), dtype)
+    padded[:, :n_columns] = matrix
+    padded[:, n_columns:] = fill
+    return as_input(padded, dtype)
+
+
+def _check_scores(name: str, scores: Array) -> None:
+    if not np.maximum.reduce(scores, axis=None, initial=0) < np.inf:
+        raise ValueError(f"{name} must be finite or -inf, but hold NaN or +inf")

@@ -1,0 +1,41 @@
+"""The encoded forms of `X` and `y`, and every check on input."""
+
+from skseq.corpus._checks import (
+    check_number,
+    check_option,
+    check_same_lengths,
+    check_sample_weight,
+    describe,
+    iter_sequences,
+    locate,
+)
+from skseq.corpus._corpus import Corpus, merge_tokens, refuse_nan, take_tokens
+from skseq.corpus._encode import Vectors
+from skseq.corpus._labels import Labels, split
+from skseq.corpus._names import FALSE, STRING, TRUE, Names, Vocabulary, to_bytes, to_text
+from skseq.corpus._tokens import mark
+
+__all__ = [
+    "FALSE",
+    "STRING",
+    "TRUE",
+    "Corpus",
+    "Labels",
+    "Names",
+    "Vectors",
+    "Vocabulary",
+    "check_number",
+    "check_option",
+    "check_same_lengths",
+    "check_sample_weight",
+    "describe",
+    "iter_sequences",
+    "locate",
+    "mark",
+    "merge_tokens",
+    "refuse_nan",
+    "split",
+    "take_tokens",
+    "to_bytes",
+    "to_text",
+]

@@ -1,0 +1,111 @@
+"""Checks on the nesting of `X` and `y`, on sample weights, and on parameters."""
+
+import math
+import reprlib
+from collections.abc import Collection, Iterator, Mapping, Set
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from skseq._jit import Array
+
+
+def describe(value: object) -> str:
+    """Name a value in an error message, briefly."""
+    if value is None:
+        return "None"
+    if shape := getattr(value, "shape", None):
+        return f"{type(value).__name__} of shape {shape}"
+    return f"{type(value).__name__} {reprlib.repr(value)}"
+
+
+def _iterate(value: Any) -> Iterator[Any] | None:
+    """Iterate over what is ordered and holds its items; a table would give its column names."""
+    if isinstance(value, str | bytes | Mapping | Set) or hasattr(value, "columns"):
+        return None
+    try:
+        return None if issparse(value) else iter(value)
+    except TypeError:
+        return None
+
+
+def iter_sequences(data: Any, name: str = "X", items: str = "tokens") -> Iterator[Any]:
+    """Yield each sequence of `data` as a list, or as it is if it is a 2-D array of numbers."""
+    outer = iter(data) if type(data) is list else _iterate(data)
+    if outer is None:
+        raise TypeError(
+            f"{name} must be a list of sequences, each a list of {items}, got {describe(data)}"
+            + (". Group the table's rows into sequences first" * hasattr(data, "columns"))
+        )
+    for s, sequence in enumerate(outer):
+        if type(sequence) is list:
+            yield sequence
+        elif isinstance(sequence, np.ndarray) and sequence.ndim > 0:
+            numeric = sequence.ndim == 2 and sequence.dtype.kind in "biuf"
+            yield sequence if numeric else sequence.tolist()
+        elif (inner := _iterate(sequence)) is not None:
+            yield list(inner)
+        else:
+            raise TypeError(
+                f"{name}, sequence {s}: expected a list of {items}, got {describe(sequence)}. "
+                f"{name} is a list of sequences, each a list of {items}: [[a, b], [c], ...]; "
+                "wrap a single sequence in a list"
+            )
+
+
+def locate(offsets: Array, token: int) -> str:
+    """Say where the token with this overall index is."""
+    sequence = np.searchsorted(offsets, token, side="right") - 1
+    return f"sequence {sequence}, token {token - offsets[sequence]}"
+
+
+def check_same_lengths(offsets: Array, other: Array, name: str, other_name: str) -> None:
+    """Require two ragged arrays, given by their offsets, to have the same shape."""
+    if len(offsets) != len(other):
+        raise ValueError(
+            f"{name} has {len(offsets) - 1} sequences but {other_name} has {len(other) - 1}"
+        )
+    if (offsets != other).any():
+        s = np.argmax(offsets != other) - 1
+        raise ValueError(
+            f"sequence {s} has {offsets[s + 1] - offsets[s]} tokens in {name} "
+            f"but {other[s + 1] - other[s]} in {other_name}"
+        )
+
+
+def check_sample_weight(sample_weight: Any, n_sequences: int) -> Array:
+    """Give one finite, non-negative float a sequence; ones for None."""
+    if sample_weight is None:
+        return np.ones(n_sequences)
+    expected = f"sample_weight must hold one number for each of the {n_sequences} sequences"
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{expected}, got {describe(sample_weight)}") from None
+    if weights.shape != (n_sequences,):
+        raise ValueError(f"{expected}, got shape {weights.shape}")
+    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+        s = np.argmin(valid)
+        raise ValueError(
+            f"sample_weight, sequence {s}: expected a finite number >= 0, got {weights[s]}"
+        )
+    if n_sequences and not weights.any():
+        raise ValueError("sample_weight is zero for every sequence")
+    return weights
+
+
+def check_number(name: str, value: Any, at_least: float, integer: bool = False) -> None:
+    """Require a parameter to be a finite number with a lower bound."""
+    expected = f"{name} must be {'an integer' if integer else 'a finite number'} >= {at_least}"
+    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
+        raise TypeError(f"{expected}, got {value!r}")
+    if not at_least <= float(value) < math.inf:
+        raise ValueError(f"{expected}, got {value!r}")
+
+
+def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+    """Require a parameter to be one of a few constants."""
+    if not (value is None or np.isscalar(value)) or value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")

@@ -1,0 +1,188 @@
+"""The one encoded form of sequences of tokens."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from skseq._jit import Array, as_input
+from skseq.corpus._checks import check_same_lengths, locate
+from skseq.corpus._encode import Vectors, encode
+from skseq.corpus._labels import take_runs
+from skseq.corpus._names import Names, to_bytes
+from skseq.corpus._tokens import token_of, unmark
+
+
+class Corpus:
+    """Sequences of tokens, encoded as flat arrays. It reads like a list of lists of dicts.
+
+    Make one with `from_dicts`, or get one from a transformer. It is immutable. An integer index
+    gives one sequence as new dicts; a slice, a mask or an array of indices gives a `Corpus`.
+
+    Attributes
+    ----------
+    shape : tuple
+        ``(n_sequences,)``, which lets scikit-learn slice a corpus without decoding it.
+    n_tokens : int
+    offsets : ndarray of shape (n_sequences + 1,)
+        Sequence ``s`` holds the tokens ``offsets[s]:offsets[s + 1]``.
+    token_offsets : ndarray of shape (n_tokens + 1,)
+        Token ``t`` holds the entries ``token_offsets[t]:token_offsets[t + 1]``.
+    ids : ndarray of shape (n_entries,)
+        Each entry's index into `names`.
+    values : ndarray of shape (n_entries,) or (0,)
+        Each entry's number, and 1 for strings and bools; empty if all are 1.
+    names : Names
+        Key, kind and text of the entries. A name may be unused, or occur more than once.
+    vectors : dict of str to Vectors
+        The dense vectors under each key.
+
+    Examples
+    --------
+    >>> corpus = Corpus.from_dicts([[{"word": "red", "length": 3}], [["end"], {"cap": False}]])
+    >>> corpus
+    <Corpus of 2 sequences, 3 tokens>
+    >>> corpus[1]
+    [{'end': True}, {'cap': False}]
+    """
+
+    def __init__(
+        self,
+        names: Names,
+        ids: Array,
+        values: Array,
+        token_offsets: Array,
+        offsets: Array,
+        vectors: Mapping[str, Vectors],
+    ) -> None:
+        self.names = names
+        self.ids = as_input(ids, np.int32)
+        self.values = as_input(values, np.float64)
+        self.token_offsets = as_input(token_offsets, np.int64)
+        self.offsets = as_input(offsets, np.int64)
+        self.vectors = {
+            key: Vectors(as_input(tokens, np.int64), as_input(rows, rows.dtype))
+            for key, (tokens, rows) in vectors.items()
+            if len(tokens)
+        }
+        self.n_tokens = len(token_offsets) - 1
+        self.shape = (len(offsets) - 1,)
+
+    @classmethod
+    def from_dicts(cls, X: Any) -> "Corpus":
+        """Check and encode sequences of tokens, reading them once.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+            A sequence is a list of tokens, or an array of shape (n_tokens, n_values). A token is
+            a mapping, a list of feature names or a vector. A `Corpus` is returned as it is.
+
+        Returns
+        -------
+        Corpus
+
+        Raises
+        ------
+        TypeError, ValueError
+            On wrong nesting, a value of no known kind, or infinity.
+        """
+        return X if isinstance(X, Corpus) else cls(*encode(X))
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        arrays = (self.ids, self.values, self.token_offsets, self.offsets)
+        return Corpus, (self.names, *arrays, self.vectors)
+
+    def __repr__(self) -> str:
+        return f"<Corpus of {len(self)} sequences, {self.n_tokens} tokens>"
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[list[dict[str, Any]]]:
+        seen: dict[int, tuple[str, int, str]] = {}
+        return (self._decode(s, seen) for s in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
+            index = index[0]
+        if isinstance(index, int | np.integer):
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"sequence {index} is out of range for {self}")
+            return self._decode(int(index) % len(self), {})
+        sequences = np.arange(len(self))[index]
+        if sequences.ndim != 1:
+            raise IndexError("a Corpus takes an integer, a slice, or a 1-D mask or list of indices")
+        return take_tokens(self, *take_runs(self.offsets, sequences))
+
+    def _decode(self, s: int, seen: dict[int, tuple[str, int, str]]) -> list[dict[str, Any]]:
+        low, high = self.offsets[s : s + 2]
+        bounds = self.token_offsets[low : high + 1]
+        ids = self.ids[bounds[0] : bounds[-1]].tolist()
+        seen.update((i, unmark(self.names[i])) for i in set(ids).difference(seen))
+        values = self.values[bounds[0] : bounds[-1]].tolist() or [1.0] * len(ids)
+        entries = list(zip(map(seen.__getitem__, ids), values, strict=True))
+        tokens = [token_of(entries[a:b]) for a, b in pairwise((bounds - bounds[0]).tolist())]
+        for key, (owners, rows) in self.vectors.items():
+            for i in range(*np.searchsorted(owners, (low, high))):
+                tokens[owners[i] - low][key] = rows[i].copy()
+        return tokens
+
+
+def take_tokens(corpus: Corpus, tokens: Array, offsets: Array) -> Corpus:
+    """Make a corpus of the chosen tokens, cut into sequences at `offsets`."""
+    entries, token_offsets = take_runs(corpus.token_offsets, tokens)
+    names, ids = corpus.names, corpus.ids[entries]
+    if len(ids) < len(names):  # a small part should not pay for the names of the whole
+        names, ids = names.take(ids), np.arange(len(ids))
+    values = corpus.values[entries] if len(corpus.values) else corpus.values
+    vectors = {}
+    for key, (owners, rows) in corpus.vectors.items():
+        nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
+        found = owners[nearest] == tokens
+        vectors[key] = Vectors(np.flatnonzero(found), rows[nearest[found]])
+    return Corpus(names, ids, values, token_offsets, offsets, vectors)
+
+
+def merge_tokens(parts: Sequence[tuple[str, Corpus]]) -> Corpus:
+    """Give each token its features from every part, with the part's prefix before their keys."""
+    first = parts[0][1]
+    for prefix, part in parts:
+        check_same_lengths(first.offsets, part.offsets, repr(parts[0][0]), repr(prefix))
+    names = [part.names.prefixed(to_bytes(prefix)) for prefix, part in parts]
+    token_offsets = np.sum([part.token_offsets for _, part in parts], axis=0)
+    ids = np.empty(token_offsets[-1], np.int32)
+    values = np.ones(len(ids) * any(len(part.values) for _, part in parts))
+    filled, n_names = token_offsets[:-1].copy(), 0
+    vectors = {}
+    for prefix, part in parts:
+        sizes = np.diff(part.token_offsets)
+        places = np.repeat(filled - part.token_offsets[:-1], sizes) + np.arange(len(part.ids))
+        ids[places] = part.ids + n_names
+        if len(part.values):
+            values[places] = part.values
+        filled += sizes
+        n_names += len(part.names)
+        for key, rows in part.vectors.items():
+            if vectors.setdefault(prefix + key, rows) is not rows:
+                raise ValueError(f"two sources give a vector under the key {prefix + key!r}")
+    return Corpus(Names.concatenate(names), ids, values, token_offsets, first.offsets, vectors)
+
+
+def refuse_nan(corpus: Corpus) -> None:
+    """Raise on a missing value, for models that cannot sum it out."""
+    if len(corpus.values) and np.isnan(np.minimum.reduce(corpus.values)):
+        entry = np.argmax(np.isnan(corpus.values))
+        token = np.searchsorted(corpus.token_offsets, entry, side="right") - 1
+        raise _nan_error(corpus, int(token), unmark(corpus.names[corpus.ids[entry]])[0])
+    for key, (tokens, rows) in corpus.vectors.items():
+        if np.isnan(rows.min()):
+            raise _nan_error(corpus, tokens[np.isnan(rows).any(axis=1).argmax()], key)
+
+
+def _nan_error(corpus: Corpus, token: int, key: str) -> ValueError:
+    return ValueError(
+        f"X, {locate(corpus.offsets, token)}, key {key!r}: expected a finite number, got NaN. "
+        "Use None for a feature that is absent"
+    )

@@ -1,0 +1,144 @@
+"""Reading sequences of tokens, once and a batch at a time, into flat arrays."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skseq._jit import Array, offsets_of
+from skseq.corpus._checks import iter_sequences, locate
+from skseq.corpus._names import Names, Vocabulary
+from skseq.corpus._tokens import ROW_KEY, check_vectors, entries_of
+from skseq.corpus._walk import walk
+
+# A batch's names stay in the cache, and a generator's dicts are dropped soon.
+BATCH_TOKENS = 1024
+
+
+class Vectors(NamedTuple):
+    """The dense vectors under one key.
+
+    Attributes
+    ----------
+    tokens : ndarray of shape (n_rows,)
+        The rising indices of the tokens that have a vector.
+    rows : ndarray of shape (n_rows, width)
+        Their vectors, in float32 if all were given so and otherwise in float64.
+    """
+
+    tokens: Array
+    rows: Array
+
+
+def encode(X: Any) -> tuple[Names, Array, Array, Array, Array, dict[str, Vectors]]:
+    """Give the arguments of `Corpus`."""
+    reader = _Reader()
+    batches = reader.read(X)
+    first = next(batches)
+    if reader.finished:  # names may repeat, so a small input needs no vocabulary
+        names, values, token_offsets = first
+        columns = np.arange(len(names), dtype=np.int32)
+        return names, columns, values, token_offsets, offsets_of(reader.lengths), reader.vectors()
+
+    vocabulary = Vocabulary()
+    all_columns, all_values, sizes = [], [], []
+    batch: tuple[Names, Array, Array] | None = first
+    while batch is not None:
+        names, values, token_offsets = batch
+        all_columns.append(vocabulary.add(names))
+        all_values.append(values.copy() if (values != 1).any() else values[:0].copy())
+        sizes.append(np.diff(token_offsets))
+        batch = next(batches, None)
+    values = _concatenate_values(all_values, [len(columns) for columns in all_columns])
+    offsets = offsets_of(np.concatenate(sizes)), offsets_of(reader.lengths)
+    return vocabulary.names, np.concatenate(all_columns), values, *offsets, reader.vectors()
+
+
+def _concatenate_values(parts: list[Array], sizes: list[int]) -> Array:
+    """Join values, where an empty array stands for ones."""
+    if not any(map(len, parts)):
+        return np.empty(0)
+    pairs = zip(parts, sizes, strict=True)
+    return np.concatenate([part if len(part) else np.broadcast_to(1.0, n) for part, n in pairs])
+
+
+class _Reader:
+    """Yields the sparse entries of `X` in batches, and collects lengths and dense vectors."""
+
+    def __init__(self) -> None:
+        self.lengths: list[int] = []
+        self.finished = False
+        self._n_read = 0
+        self._vectors: dict[str, tuple[list[int], list[Array]]] = {}
+
+    def read(self, X: Any) -> Iterator[tuple[Names, Array, Array]]:
+        waiting: list[Any] = []
+        for sequence in iter_sequences(X):
+            self.lengths.append(len(sequence))
+            if isinstance(sequence, np.ndarray):
+                self._keep_array(sequence, self._n_read + len(waiting))
+                sequence = [{}] * len(sequence)
+            waiting += sequence
+            if len(waiting) >= BATCH_TOKENS:
+                n_batches = len(waiting) // BATCH_TOKENS
+                size = -(-len(waiting) // n_batches)
+                for low in range(0, len(waiting), size):
+                    yield self._read_batch(waiting[low : low + size])
+                waiting = []
+        self.finished = True
+        yield self._read_batch(waiting)
+
+    def vectors(self) -> dict[str, Vectors]:
+        found = {}
+        for key, (firsts, blocks) in self._vectors.items():
+            order = sorted(range(len(firsts)), key=firsts.__getitem__)
+            tokens = np.concatenate([np.arange(len(blocks[i])) + firsts[i] for i in order])
+            if not np.diff(tokens).all():
+                token = tokens[np.argmin(np.diff(tokens))]
+                raise ValueError(f"{self._place(token)}, key {key!r}: given two vectors")
+            found[key] = Vectors(tokens, np.concatenate([blocks[i] for i in order]))
+        return found
+
+    def _read_batch(self, tokens: list[Any]) -> tuple[Names, Array, Array]:
+        batch = walk(tokens) or self._read_in_python(tokens)
+        self._n_read += len(tokens)
+        return batch
+
+    def _read_in_python(self, tokens: list[Any]) -> tuple[Names, Array, Array]:
+        names, values, token_offsets = [], [], [0]
+        for t, token in enumerate(tokens, self._n_read):
+            try:
+                for name, value in entries_of(token):
+                    if isinstance(name, str):
+                        self._keep(name, t, np.array(value, ndmin=2))
+                    else:
+                        names.append(name)
+                        values.append(value)
+            except (TypeError, ValueError) as error:
+                raise self._placed(error, t) from None
+            token_offsets.append(len(names))
+        return Names.pack(names), np.array(values, np.float64), np.array(token_offsets)
+
+    def _keep_array(self, rows: Array, first: int) -> None:
+        if rows.size:
+            try:
+                self._keep(ROW_KEY, first, check_vectors(rows, ROW_KEY))
+            except ValueError as error:
+                raise self._placed(error, first + np.isinf(rows).any(axis=1).argmax()) from None
+
+    def _keep(self, key: str, first: int, rows: Array) -> None:
+        firsts, blocks = self._vectors.setdefault(key, ([], []))
+        if blocks and rows.shape[1] != blocks[0].shape[1]:
+            raise ValueError(
+                f", key {key!r}: expected a vector of {blocks[0].shape[1]} values, as at "
+                f"{locate(offsets_of(self.lengths), firsts[0])}, got {rows.shape[1]}"
+            )
+        firsts.append(first)
+        blocks.append(rows)
+
+    def _place(self, token: int) -> str:
+        return f"X, {locate(offsets_of(self.lengths), token)}"
+
+    def _placed(self, error: Exception, token: int) -> Exception:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        return kind(f"{self._place(token)}{error}")

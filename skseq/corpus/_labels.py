@@ -1,0 +1,110 @@
+"""Label lists to integers, and ragged results back to the user's form."""
+
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skseq._jit import Array, offsets_of
+from skseq.corpus._checks import describe, iter_sequences, locate
+
+
+class Labels(NamedTuple):
+    """Label lists laid end to end.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The distinct labels, sorted: int64, or Python strings in an object array.
+    codes : ndarray of shape (n_tokens,)
+        Each token's index into `classes`.
+    offsets : ndarray of shape (n_sequences + 1,)
+        Where each sequence starts.
+    """
+
+    classes: Array
+    codes: Array
+    offsets: Array
+
+    @classmethod
+    def encode(cls, y: Any, name: str = "y") -> "Labels":
+        """Check and encode a list of label lists, all strings or all integers."""
+        sequences = list(iter_sequences(y, name, "labels"))
+        offsets = offsets_of([len(sequence) for sequence in sequences])
+        flat = list(chain.from_iterable(sequences))
+        kinds = {_kind(kind) for kind in set(map(type, flat))}
+        if len(kinds) > 1 or None in kinds:
+            first = _kind(type(flat[0]))
+            t = next(t for t, label in enumerate(flat) if not first or _kind(type(label)) != first)
+            raise TypeError(
+                f"{name}, {locate(offsets, t)}: labels must be all strings or all integers, "
+                f"got {describe(flat[t])}" + (f" after {describe(flat[0])}" if t else "")
+            )
+        distinct = sorted(set(flat))
+        if kinds == {int}:
+            if not -(2**63) <= distinct[0] <= distinct[-1] < 2**63:
+                raise ValueError(f"{name}: integer labels must fit in 64 bits")
+            classes = np.array(distinct, dtype=np.int64)
+        else:
+            classes = np.array([str.__str__(label) for label in distinct], dtype=object)
+        index = {label: i for i, label in enumerate(distinct)}
+        return cls(classes, np.fromiter(map(index.__getitem__, flat), np.int32, len(flat)), offsets)
+
+    def codes_in(self, classes: Sequence[Any] | Array) -> Array:
+        """Give each token's index into other `classes`, or -1 where they lack its label."""
+        index = {label: i for i, label in enumerate(classes)}
+        if index and len(self.classes) and isinstance(self.classes[0], str) != isinstance(next(iter(index)), str):
+            raise TypeError(
+                f"cannot compare string labels with integer labels: got {self.classes.tolist()[0]!r} "
+                f"and {next(iter(index))!r}"
+            )
+        return np.array([index.get(label, -1) for label in self.classes], np.int32)[self.codes]
+
+    def take(self, sequences: Array) -> "Labels":
+        """Select sequences, and keep only the classes that they use."""
+        tokens, offsets = take_runs(self.offsets, sequences)
+        used, codes = np.unique(self.codes[tokens], return_inverse=True)
+        return Labels(self.classes[used], codes.astype(np.int32), offsets)
+
+    def neighbours(self) -> tuple[Array, Array]:
+        """Give the code before and the code after each token; ``len(classes)`` at a boundary."""
+        before, after = np.roll(self.codes, 1), np.roll(self.codes, -1)
+        bounds = np.unique(self.offsets)
+        before[bounds[:-1]] = after[bounds[1:] - 1] = len(self.classes)
+        return before, after
+
+    def count_steps(self, sample_weight: Array) -> Array:
+        """Count label -> label steps; the extra last row counts starts, and the last column stops."""
+        n = len(self.classes) + 1
+        weights = np.repeat(sample_weight, np.diff(self.offsets))
+        before, after = self.neighbours()
+        last = after == n - 1
+        counts = np.bincount(before.astype(np.int64) * n + self.codes, weights, n * n).reshape(n, n)
+        counts[:, -1] = np.bincount(self.codes[last], weights[last], n)
+        return counts
+
+    def to_lists(self) -> Array:
+        """Give an object array of label lists."""
+        return split(self.classes[self.codes].tolist(), self.offsets)
+
+
+def _kind(kind: type) -> type | None:
+    if issubclass(kind, str):
+        return str
+    return int if issubclass(kind, int | np.integer) and kind is not bool else None
+
+
+def split(flat: Any, offsets: Array) -> Array:
+    """Cut a list or an array into a 1-D object array of sequences, whatever their lengths."""
+    parts = (flat[low:high] for low, high in pairwise(offsets.tolist()))
+    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
+
+
+def take_runs(offsets: Array, runs: Array) -> tuple[Array, Array]:
+    """Give the indices of the items in the chosen runs, and those runs' new offsets."""
+    lengths = offsets[runs + 1] - offsets[runs]
+    taken = offsets_of(lengths)
+    items = np.repeat(offsets[runs] - taken[:-1], lengths)
+    items += np.arange(len(items))
+    return items, taken

@@ -1,0 +1,254 @@
+"""Feature names as packed UTF-8, and the hash table that numbers them.
+
+A corpus stores *marked* names, from which the token can be rebuilt: the key, one byte that
+gives the kind, and for strings the value. The marks never occur in UTF-8. A linear model needs
+only the *plain* name, ``key:value`` or ``key``.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skseq._jit import Array, as_input, inline, kernel, offsets_of
+from skseq._jit.memory import address_of, copy_bytes, load_word
+
+STRING, MEMBER, NUMBER, TRUE, FALSE = range(0xF8, 0xFD)
+COLON = ord(":")
+
+# Bytes kept after the last name, so that kernels can read names a word at a time.
+SLACK = 8
+
+MAX_NAMES = 2**31 - 1
+
+
+def to_bytes(text: str) -> bytes:
+    """Encode as UTF-8, letting lone surrogates through."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(name: bytes) -> str:
+    """Undo `to_bytes`."""
+    return name.decode("utf-8", "surrogatepass")
+
+
+class Names:
+    """An immutable list of byte strings: name ``i`` is ``data[offsets[i]:offsets[i + 1]]``."""
+
+    def __init__(self, data: Array, offsets: Array) -> None:
+        self.data = as_input(data[: offsets[-1] + SLACK], np.uint8)
+        self.offsets = as_input(offsets, np.int64)
+
+    @classmethod
+    def pack(cls, names: Iterable[bytes]) -> "Names":
+        """Copy from Python byte strings."""
+        names = list(names)
+        data = np.frombuffer(b"".join(names) + bytes(SLACK), np.uint8)
+        return cls(data, offsets_of(np.fromiter(map(len, names), np.int64, len(names))))
+
+    @classmethod
+    def from_strings(cls, strings: Sequence[str]) -> "Names":
+        """Encode strings, all in one call."""
+        data = np.frombuffer(to_bytes("".join(strings)) + bytes(SLACK), np.uint8)
+        offsets = offsets_of(np.fromiter(map(len, strings), np.int64, len(strings)))
+        if offsets[-1] + SLACK < len(data):
+            offsets = np.flatnonzero(data & 0xC0 != 0x80)[offsets]  # where characters begin
+        return cls(data, offsets)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Names"]) -> "Names":
+        """Lay several lists end to end."""
+        data = [part.data[:-SLACK] for part in parts] + [np.zeros(SLACK, np.uint8)]
+        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+        return cls(np.concatenate(data), offsets_of(lengths))
+
+    def __reduce__(self) -> tuple[type, tuple[Array, Array]]:
+        return Names, (self.data, self.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
+
+    def __iter__(self) -> Iterator[bytes]:
+        data = self.data.tobytes()
+        return (data[low:high] for low, high in pairwise(self.offsets.tolist()))
+
+    def join(self, pieces: ArrayLike) -> "Names":
+        """Make one name of each row of `pieces`, which holds indices into these names or -1."""
+        return Names(*_join(self.data, self.offsets, as_input(pieces, np.int32)))
+
+    def take(self, indices: Array) -> "Names":
+        """Select names by index."""
+        return self.join(indices[:, None])
+
+    def prefixed(self, prefix: bytes) -> "Names":
+        """Put the same bytes before every name."""
+        pieces = np.column_stack([np.full(len(self), len(self)), np.arange(len(self))])
+        return Names.concatenate([self, Names.pack([prefix])]).join(pieces)
+
+    def plain(self) -> tuple["Names", Array]:
+        """Give the plain form of marked names, and the mark of each."""
+        data, offsets, marks = _unmark(self.data, self.offsets)
+        return Names(data, offsets), marks
+
+
+class Vocabulary:
+    """Numbers distinct names from 0, in order of arrival. Any number of threads may `find`."""
+
+    def __init__(self, names: Names | None = None) -> None:
+        self._data = np.zeros(SLACK, np.uint8)
+        self._offsets = np.zeros(1, np.int64)
+        self._slots = np.zeros(1, np.uint64)  # 32 bits of hash, then the number + 1; 0 is empty
+        self._size = 0
+        if names is not None:
+            self.add(names)
+
+    def __reduce__(self) -> tuple[type, tuple[Names]]:
+        return Vocabulary, (self.names,)
+
+    def __len__(self) -> int:
+        return self._size
+
+    @property
+    def names(self) -> Names:
+        """The names, in the order of their numbers."""
+        return Names(self._data, self._offsets[: self._size + 1])
+
+    def find(self, names: Names) -> Array:
+        """Give each name's number, or -1 if it has none."""
+        table = (self._slots, self._data, self._offsets)
+        return _look_up(names.data, names.offsets, *table, -1)[0]
+
+    def add(self, names: Names) -> Array:
+        """Give each name's number, making new ones as needed."""
+        most = self._size + len(names)
+        if most > MAX_NAMES:
+            raise ValueError(f"the data has more than {MAX_NAMES:,} distinct features")
+        self._data = _grown(self._data, self._offsets[self._size] + len(names.data))
+        self._offsets = _grown(self._offsets, most + 1)
+        if len(self._slots) <= 2 * most:
+            self._slots = _rehashed(self._slots, 1 << (2 * most).bit_length())
+        table = (self._slots, self._data, self._offsets)
+        numbers, self._size = _look_up(names.data, names.offsets, *table, self._size)
+        return numbers
+
+
+def _grown(array: Array, size: int) -> Array:
+    if size <= len(array):
+        return array
+    grown = np.zeros(max(size, 2 * len(array)), array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
+@inline
+def _word(data: Array, at: int, end: int) -> np.uint64:
+    """Read up to 8 bytes, as a little-endian integer with zeros from `end` on."""
+    spare = np.uint64(8 * max(at + 8 - end, 0))
+    return load_word(data, at) << spare >> spare
+
+
+@inline
+def _hash(data: Array, low: int, high: int) -> np.uint64:
+    state = np.uint64(high - low)
+    for at in range(low, high, 8):
+        state = (state ^ _word(data, at, high)) * np.uint64(0x9E3779B97F4A7C15)
+        state ^= state >> np.uint64(32)
+    return state * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(32)
+
+
+@inline
+def _equal(a: Array, low: int, high: int, b: Array, b_low: int, b_high: int) -> bool:
+    if high - low != b_high - b_low:
+        return False
+    different = np.uint64(0)
+    for at in range(0, high - low, 8):
+        different |= _word(a, low + at, high) ^ _word(b, b_low + at, b_high)
+    return different == 0
+
+
+@kernel
+def _look_up(
+    data: Array, offsets: Array, slots: Array, known: Array, ends: Array, size: int
+) -> tuple[Array, int]:
+    """Probe linearly for each name. New ones are numbered from `size`, unless that is -1."""
+    numbers = np.empty(len(offsets) - 1, np.int32)
+    hashes = np.empty(len(numbers), np.uint64)
+    mask, half = len(slots) - 1, np.uint64(32)
+    for i in range(len(numbers)):
+        hashes[i] = _hash(data, offsets[i], offsets[i + 1])
+    for i in range(len(numbers)):
+        low, high = offsets[i], offsets[i + 1]
+        at, number = np.int64(hashes[i]) & mask, -1
+        while slots[at]:
+            if slots[at] >> half == hashes[i]:
+                other = np.int64(np.uint32(slots[at])) - 1
+                if _equal(data, low, high, known, ends[other], ends[other + 1]):
+                    number = other
+                    break
+            at = (at + 1) & mask
+        if number < 0 <= size:
+            number = size
+            size += 1
+            copy_bytes(known, ends[number], address_of(data, low), high - low)
+            ends[size] = ends[number] + high - low
+            slots[at] = hashes[i] << half | np.uint64(size)
+        numbers[i] = number
+    return numbers, size
+
+
+@kernel
+def _rehashed(old: Array, n_slots: int) -> Array:
+    slots = np.zeros(n_slots, np.uint64)
+    for slot in old:
+        if slot:
+            at = np.int64(slot >> np.uint64(32)) & (n_slots - 1)
+            while slots[at]:
+                at = (at + 1) & (n_slots - 1)
+            slots[at] = slot
+    return slots
+
+
+@kernel
+def _join(data: Array, offsets: Array, pieces: Array) -> tuple[Array, Array]:
+    ends = np.empty(len(pieces) + 1, np.int64)
+    ends[0] = size = 0
+    for i in range(len(pieces)):
+        for k in range(pieces.shape[1]):
+            piece = pieces[i, k]
+            if piece >= 0:
+                size += offsets[piece + 1] - offsets[piece]
+        ends[i + 1] = size
+    joined = np.zeros(size + SLACK, np.uint8)
+    at = 0
+    for i in range(len(pieces)):
+        for k in range(pieces.shape[1]):
+            piece = pieces[i, k]
+            if piece >= 0:
+                length = offsets[piece + 1] - offsets[piece]
+                copy_bytes(joined, at, address_of(data, offsets[piece]), length)
+                at += length
+    return joined, ends
+
+
+@kernel
+def _unmark(data: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    plain = np.zeros(len(data), np.uint8)
+    ends = np.zeros(len(offsets), np.int64)
+    marks = np.empty(len(offsets) - 1, np.uint8)
+    for i in range(len(marks)):
+        low, length = offsets[i], offsets[i + 1] - offsets[i]
+        copy_bytes(plain, ends[i], address_of(data, low), length)
+        key = 0
+        while data[low + key] < STRING:
+            key += 1
+        marks[i] = data[low + key]
+        if marks[i] >= NUMBER:
+            ends[i + 1] = ends[i] + key
+        else:
+            plain[ends[i] + key] = COLON
+            ends[i + 1] = ends[i] + length
+    return plain, ends, marks

@@ -1,0 +1,152 @@
+"""The fast way from ordinary tokens to marked names: a kernel that reads the Python objects.
+
+It knows only exact built-in types, so no Python code runs and nothing changes under it. For
+anything else, errors included, it gives up and `_tokens.py` does the same job in Python.
+"""
+
+import numpy as np
+
+from skseq._jit import Array, inline, kernel_with_gil
+from skseq._jit.memory import (
+    address_of,
+    as_double,
+    as_utf8,
+    clear_error,
+    copy_bytes,
+    dict_next,
+    error_occurred,
+    is_true,
+    list_item,
+    list_size,
+    type_of,
+)
+from skseq.corpus._names import FALSE, MEMBER, NUMBER, SLACK, STRING, TRUE, Names
+
+_OTHER, _STR, _BOOL, _NUMBER, _NONE, _LIST, _DICT = range(7)
+
+_ROLES = {
+    str: _STR,
+    bool: _BOOL,
+    float: _NUMBER,
+    dict: _DICT,
+    int: _NUMBER,
+    list: _LIST,
+    type(None): _NONE,
+    np.str_: _STR,
+    np.bool_: _BOOL,
+    **dict.fromkeys((np.float64, np.float32, np.int64, np.int32), _NUMBER),
+}
+_TYPES = np.array([(id(kind), role) for kind, role in _ROLES.items()], dtype=np.int64)
+
+# Fields of the kernel's state: output so far, then places for CPython to write to.
+_N_ENTRIES, _N_BYTES, _POSITION, _KEY, _VALUE, _SIZE = range(6)
+
+
+def walk(tokens: list[object]) -> tuple[Names, Array, Array] | None:
+    """Give each entry's marked name and value, and the tokens' offsets; None if one is unusual."""
+    token_offsets = np.zeros(len(tokens) + 1, np.int64)
+    n_entries, n_bytes = 64 * len(tokens), 2048 * len(tokens)
+    while True:
+        data = np.empty(n_bytes + SLACK, np.uint8)
+        offsets, values = np.empty(n_entries + 1, np.int64), np.empty(n_entries)
+        n_entries, n_bytes = _walk(id(tokens), _TYPES, data, offsets, values, token_offsets)
+        if n_entries < 0:
+            return None
+        if n_entries <= len(values) and n_bytes + SLACK <= len(data):
+            return Names(data, offsets[: n_entries + 1]), values[:n_entries], token_offsets
+
+
+@inline
+def _role(obj: int, types: Array) -> int:
+    for i in range(len(types)):
+        if type_of(obj) == types[i, 0]:
+            return types[i, 1]
+    return _OTHER
+
+
+@inline
+def _write(
+    key: int, mark: int, text: int, number: float, out: tuple[Array, Array, Array, Array]
+) -> bool:
+    """Append one entry, or only count it when out of room. `text` is a string or 0."""
+    data, offsets, values, state = out
+    key_bytes = as_utf8(key, address_of(state, _SIZE))
+    key_size = state[_SIZE]
+    text_bytes, text_size = key_bytes, 0
+    if text and key_bytes:
+        text_bytes = as_utf8(text, address_of(state, _SIZE))
+        text_size = state[_SIZE]
+    if not text_bytes:  # a lone surrogate
+        clear_error()
+        return False
+    entry, at = state[_N_ENTRIES], state[_N_BYTES]
+    end = at + key_size + 1 + text_size
+    if entry < len(values) and end <= len(data):
+        copy_bytes(data, at, key_bytes, key_size)
+        data[at + key_size] = mark
+        copy_bytes(data, at + key_size + 1, text_bytes, text_size)
+        offsets[entry + 1] = end
+        values[entry] = number
+    state[_N_ENTRIES], state[_N_BYTES] = entry + 1, end
+    return True
+
+
+@inline
+def _write_list(key: int, strings: int, types: Array, out: tuple[Array, Array, Array, Array]) -> bool:
+    """Append the members of a list under `key`, or with key 0 a list of feature names."""
+    for i in range(list_size(strings)):
+        text = list_item(strings, i)
+        if _role(text, types) != _STR:
+            return False
+        if not _write(key or text, MEMBER if key else TRUE, text if key else 0, 1.0, out):
+            return False
+    return True
+
+
+@inline
+def _write_dict(token: int, types: Array, out: tuple[Array, Array, Array, Array]) -> bool:
+    state = out[3]
+    state[_POSITION] = 0
+    while dict_next(
+        token, address_of(state, _POSITION), address_of(state, _KEY), address_of(state, _VALUE)
+    ):
+        key, value = state[_KEY], state[_VALUE]
+        role = _role(value, types) if _role(key, types) == _STR else _OTHER
+        mark, text, number = STRING, 0, 1.0
+        if role == _STR:
+            text = value
+        elif role == _BOOL:
+            mark = TRUE if is_true(value) else FALSE
+        elif role == _NUMBER:
+            mark, number = NUMBER, as_double(value)
+            if abs(number) == np.inf or (number == -1.0 and error_occurred()):
+                clear_error()
+                return False
+        elif role == _NONE or (role == _LIST and _write_list(key, value, types, out)):
+            continue
+        else:
+            return False
+        if not _write(key, mark, text, number, out):
+            return False
+    return True
+
+
+@kernel_with_gil
+def _walk(
+    tokens: int, types: Array, data: Array, offsets: Array, values: Array, token_offsets: Array
+) -> tuple[int, int]:
+    """Give the entries and bytes that the list at address `tokens` needs, or -1 to give up."""
+    state = np.zeros(6, np.int64)
+    out = (data, offsets, values, state)
+    offsets[0] = 0
+    for t in range(len(token_offsets) - 1):
+        token = list_item(tokens, t)
+        role = _role(token, types)
+        if role == _DICT:
+            written = _write_dict(token, types, out)
+        else:
+            written = role == _LIST and _write_list(0, token, types, out)
+        if not written:
+            return -1, -1
+        token_offsets[t + 1] = state[_N_ENTRIES]
+    return state[_N_ENTRIES], state[_N_BYTES]

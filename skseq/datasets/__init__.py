@@ -1,0 +1,43 @@
+"""A small corpus that ships with the package, for examples and first tries."""
+
+import re
+from importlib.resources import files
+
+from skseq.spans import spans_to_labels
+
+__all__ = ["load_sample"]
+
+_PIECE = re.compile(r"\[([A-Z]+) ([^\]]+)\]|(\S+)")
+
+
+def load_sample() -> tuple[list[list[str]], list[list[str]]]:
+    """Load English sentences with their people, organisations and places marked.
+
+    A language model wrote the sentences and they are model-labelled. The people, firms and events
+    are invented. The corpus is for trying the library, and too small for judging a method.
+
+    Returns
+    -------
+    X : list of lists of str
+        The words.
+    y : list of lists of str
+        BIO labels of the types PER, ORG and LOC.
+
+    Examples
+    --------
+    >>> X, y = load_sample()
+    >>> list(zip(X[0], y[0]))[:3]
+    [('Maria', 'B-PER'), ('Okafor', 'I-PER'), ('joined', 'O')]
+    """
+    X, y = [], []
+    for line in (files("skseq.datasets") / "sample.txt").read_text("utf-8").splitlines():
+        words: list[str] = []
+        spans = []
+        for kind, name, word in _PIECE.findall(line):
+            start = len(words)
+            words += (name or word).split()
+            if kind:
+                spans.append((start, len(words), kind))
+        X.append(words)
+        y.append(spans_to_labels(spans, len(words)))
+    return X, y

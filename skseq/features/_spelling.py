@@ -1,0 +1,69 @@
+"""What can be told from a word's spelling, in any script."""
+
+import re
+import unicodedata
+from functools import partial
+
+_LONG_RUN = re.compile(r"(.)\1+", re.DOTALL)
+_AFFIX = re.compile(r"(prefix|suffix)([1-9][0-9]*)")
+
+# Japanese marks kinds of word by script, as other languages do by case.
+_SCRIPTS = {"HIRAGANA": "H", "KATAKANA": "K", "CJK": "C"}
+
+
+class _Classes(dict[int, str]):
+    """A table for `str.translate`, from a character to its class, filled as it is used."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        category = unicodedata.category(character)
+        if category in ("Lu", "Lt"):
+            symbol = "X"
+        elif category == "Ll":
+            symbol = "x"
+        elif category[0] == "L":
+            symbol = _SCRIPTS.get(re.split("[ -]", unicodedata.name(character, ""))[0], "a")
+        else:  # a combining mark belongs to its letter
+            symbol = {"N": "d", "M": ""}.get(category[0], character)
+        self[code] = symbol
+        return symbol
+
+
+_CLASSES = _Classes()
+
+
+def is_spelling(name: str) -> bool:
+    """Tell whether `spell` knows this attribute."""
+    return name in ("word", "lower", "caps", "shape", "pattern") or bool(_AFFIX.fullmatch(name))
+
+
+def spell(words: list[str], names: list[str]) -> list[list[str]]:
+    """Give each named attribute of each word."""
+    lower = [word.lower() for word in map(partial(unicodedata.normalize, "NFC"), words)]
+    patterns = [word.translate(_CLASSES) for word in words]
+    columns = []
+    for name in names:
+        if affix := _AFFIX.fullmatch(name):
+            n = int(affix[2])
+            columns.append([w[:n] for w in lower] if affix[1] == "prefix" else [w[-n:] for w in lower])
+        elif name in _OF_PATTERN:
+            known = {pattern: _OF_PATTERN[name](pattern) for pattern in set(patterns)}
+            columns.append([known[pattern] for pattern in patterns])
+        else:
+            columns.append(words if name == "word" else lower)
+    return columns
+
+
+def _caps(pattern: str) -> str:
+    if "X" not in pattern:
+        return "lower" if "x" in pattern else "none"
+    if "x" not in pattern:
+        return "upper"
+    return "title" if pattern[0] == "X" else "mixed"
+
+
+_OF_PATTERN = {
+    "caps": _caps,
+    "shape": lambda pattern: _LONG_RUN.sub(r"\1", pattern),
+    "pattern": lambda pattern: _LONG_RUN.sub(lambda run: run[0][:4], pattern),
+}

@@ -1,0 +1,204 @@
+"""The standard features of words in context."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+from skseq._jit import Array
+from skseq.corpus import Corpus, check_number, describe, merge_tokens, split
+from skseq.features._base import SequenceTransformer
+from skseq.features._columns import read_columns, to_column
+from skseq.features._spelling import is_spelling, spell
+from skseq.features._templates import Column, Template, apply_templates
+
+# The most that `window`, `prefixes`, `suffixes` and a conjunction's offsets may be.
+MAX_REACH = 50
+
+
+class TokenFeatures(SequenceTransformer):
+    """Turn words into features of their spelling and their neighbours, in any language.
+
+    A token is a word, or a dict with a word and further columns such as a POS tag. A feature
+    joins *attributes* at offsets from the token: ``lower[-1]|lower[0]:san|juan``.
+
+    ====================  ===========================================  ==========
+    attribute             meaning                                      ``McCoy7``
+    ====================  ===========================================  ==========
+    ``word``              as given                                     ``McCoy7``
+    ``lower``             lower-cased, in Unicode's composed form      ``mccoy7``
+    ``prefix2``, ...      the first characters of ``lower``            ``mc``
+    ``suffix3``, ...      the last characters of ``lower``             ``oy7``
+    ``caps``              lower, upper, title, mixed or none           ``title``
+    ``pattern``           the characters' classes, runs cut to four    ``XxXxxd``
+    ``shape``             the same, runs cut to one                    ``XxXxd``
+    ====================  ===========================================  ==========
+
+    The strings of a further column, or from a function, are an attribute of that name. Its other
+    values (numbers, bools, lists, vectors) pass through as features of their own token.
+
+    Parameters
+    ----------
+    window : int, default=2
+        How many tokens on each side give features.
+    prefixes, suffixes : int, default=4
+        The longest affix.
+    conjunctions : "auto", None or list of templates, default="auto"
+        A template is a list of (attribute, offset) pairs. ``"auto"`` joins neighbouring words,
+        shapes and columns. It may also stand in the list, to add templates to those.
+    functions : mapping from str to callable, optional
+        Functions of a word, each called once for each distinct word.
+    columns : list of str, optional
+        The further columns to use; by default all.
+    word_key : str, default="word"
+        Where a dict has its word.
+
+    Examples
+    --------
+    >>> features = TokenFeatures(functions={"length": len}).transform([["San", "Juan"]])
+    >>> juan = features[0][1]
+    >>> juan["lower[-1]|lower[0]"], juan["shape[0]"], juan["length"]
+    ('san|juan', 'Xx', 4.0)
+    """
+
+    def __init__(
+        self,
+        window: int = 2,
+        *,
+        prefixes: int = 4,
+        suffixes: int = 4,
+        conjunctions: Any = "auto",
+        functions: Mapping[str, Callable[[str], Any]] | None = None,
+        columns: Sequence[str] | None = None,
+        word_key: str = "word",
+    ) -> None:
+        self.window = window
+        self.prefixes = prefixes
+        self.suffixes = suffixes
+        self.conjunctions = conjunctions
+        self.functions = functions
+        self.columns = columns
+        self.word_key = word_key
+
+    def transform(self, X: Any) -> Corpus:
+        """Make the features.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+            A sequence is a list of words, or of dicts that hold a word.
+
+        Returns
+        -------
+        Corpus
+            With the same sequences and tokens.
+        """
+        self._check_parameters()
+        words, fields, offsets = read_columns(X, self.word_key, self.columns)
+        types, _ = to_column(words)
+        further = list(fields)
+        for name, function in (self.functions or {}).items():
+            if name in fields:
+                raise ValueError(f"{name!r} names both a function and a column of X")
+            results = [function(word) for word in types.strings]
+            fields[name] = [results[code] for code in types.codes.tolist()]
+
+        columns, passed = {}, {}
+        for name, values in fields.items():
+            column, rest = to_column(values)
+            if column.strings and is_spelling(name):
+                raise ValueError(f"{name!r} is one of TokenFeatures' own attributes; rename yours")
+            if column.strings:
+                columns[name] = column
+            if rest is not None:
+                passed[name] = rest
+
+        templates = self._templates(list(columns), [name for name in further if name in columns])
+        templates = self._usable(templates, columns, list(fields) if words else None)
+        spellings = sorted({name for parts in templates for name, _ in parts} - columns.keys())
+        for name, strings in zip(spellings, spell(types.strings, spellings), strict=True):
+            columns[name] = Column(strings, types.codes)
+        corpus = apply_templates(templates, columns, offsets)
+        return merge_tokens([("", corpus), ("", _encoded(passed, offsets))]) if passed else corpus
+
+    def _templates(self, attributes: list[str], further: list[str]) -> list[Template]:
+        window = range(-self.window, self.window + 1)
+        own = ["word", "pattern"]
+        own += [f"prefix{n + 1}" for n in range(self.prefixes)]
+        own += [f"suffix{n + 1}" for n in range(self.suffixes)]
+        templates: list[Template] = [(), *(((name, 0),) for name in own)]
+        templates += [((name, k),) for name in ("lower", "shape", *attributes) for k in window]
+        templates += [(("caps", 0),)]
+        given = [self.conjunctions] if isinstance(self.conjunctions, str) else self.conjunctions
+        for template in given or ():
+            if isinstance(template, str):
+                usual = _usual_conjunctions(further, self.window)
+                templates += [t for t in usual if all(k in window for _, k in t)]
+            else:
+                templates.append(tuple((name, int(offset)) for name, offset in template))
+        return list(dict.fromkeys(templates))
+
+    @staticmethod
+    def _usable(
+        templates: list[Template], columns: dict[str, Column], fields: list[str] | None
+    ) -> list[Template]:
+        """Drop the templates whose columns hold no strings in this batch, and refuse unknown ones."""
+        names = {name for template in templates for name, _ in template}
+        absent = {name for name in names if name not in columns and not is_spelling(name)}
+        if fields is not None and (unknown := absent.difference(fields)):
+            raise ValueError(
+                f"conjunctions names {min(unknown)!r}, which is no attribute, function or column of X"
+            )
+        return [t for t in templates if absent.isdisjoint(dict(t))] if absent else templates
+
+    def _check_parameters(self) -> None:
+        for name in ("window", "prefixes", "suffixes"):
+            check_number(name, getattr(self, name), 0, integer=True)
+            if getattr(self, name) > MAX_REACH:
+                raise ValueError(f"{name} must be at most {MAX_REACH}, got {getattr(self, name)}")
+        functions = {} if self.functions is None else self.functions
+        if not isinstance(functions, Mapping) or not all(
+            isinstance(name, str) and callable(function) for name, function in functions.items()
+        ):
+            raise TypeError(f"functions must map names to functions, got {describe(functions)}")
+        if not (self.columns is None or _is_list_of(self.columns, lambda c: isinstance(c, str))):
+            raise TypeError(f"columns must be None or a list of keys, got {describe(self.columns)}")
+        given = self.conjunctions
+        if not (given is None or _is_auto(given) or _is_list_of(given, _is_template)):
+            raise ValueError(
+                "conjunctions must be 'auto', None or a list of templates such as "
+                f"[('lower', -1), ('pos', 0)], with offsets within {MAX_REACH}, got {given!r}"
+            )
+
+
+def _usual_conjunctions(further: list[str], window: int) -> Iterator[Template]:
+    for k in (-1, 0):
+        yield ("lower", k), ("lower", k + 1)
+    yield ("shape", -1), ("shape", 0), ("shape", 1)
+    for name in further:
+        for length in (2, 3):
+            for first in range(-window, window + 2 - length):
+                yield tuple((name, first + k) for k in range(length))
+
+
+def _encoded(fields: dict[str, list[Any]], offsets: Array) -> Corpus:
+    tokens = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
+    return Corpus.from_dicts(split(tokens, offsets))
+
+
+def _is_list_of(value: Any, is_item: Callable[[Any], bool]) -> bool:
+    return isinstance(value, list | tuple) and all(map(is_item, value))
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _is_template(value: Any) -> bool:
+    return _is_auto(value) or (_is_list_of(value, _is_part) and len(value) > 0)
+
+
+def _is_part(part: Any) -> bool:
+    match part:
+        case (str(), Integral() as offset):
+            return abs(int(offset)) <= MAX_REACH
+    return False

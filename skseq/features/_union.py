@@ -1,0 +1,194 @@
+"""Several transformers' features for the same tokens."""
+
+from typing import Any, Self
+
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from skseq._jit import offsets_of
+from skseq.corpus import Corpus, check_same_lengths, describe, iter_sequences, merge_tokens
+from skseq.features._base import SequenceTransformer
+from skseq.features._sentence import SentenceFeatures
+
+
+class TokenUnion(SequenceTransformer):
+    """Give each token the features from several transformers.
+
+    Keys get the prefix ``name__``, so two transformers never clash. As in scikit-learn's
+    `FeatureUnion`, ``name`` and ``name__parameter`` can be searched over.
+
+    Parameters
+    ----------
+    transformer_list : list of (str, transformer) pairs
+        A transformer may also be a plain function from a sentence to dicts, ``"passthrough"``
+        for the tokens as they are, or ``"drop"``.
+
+    Attributes
+    ----------
+    transformers_ : list of (str, transformer) pairs
+        Fitted copies, without those dropped. A union of transformers that learn nothing needs
+        no fit.
+
+    Examples
+    --------
+    >>> from skseq import TokenFeatures
+    >>> def places(words):
+    ...     return [{"place": i} for i in range(len(words))]
+    >>> union = TokenUnion([("words", TokenFeatures()), ("mine", places)])
+    >>> fox = union.fit_transform([["red", "fox"]])[0][1]
+    >>> fox["words__lower[-1]"], fox["mine__place"]
+    ('red', 1.0)
+    """
+
+    def __init__(self, transformer_list: list[tuple[str, Any]]) -> None:
+        self.transformer_list = transformer_list
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = any(_needs_fit(part) for _, part in self._pairs())
+        return tags
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add each transformer under its name, and its parameters.
+
+        Returns
+        -------
+        dict
+        """
+        params = super().get_params(deep=False)
+        for name, part in self._pairs() if deep else ():
+            params[name] = part
+            if hasattr(part, "get_params"):
+                params |= {f"{name}__{key}": value for key, value in part.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, or replace transformers by name.
+
+        Parameters
+        ----------
+        **params
+            Any keys of `get_params`.
+
+        Returns
+        -------
+        self
+        """
+        self.transformer_list = params.pop("transformer_list", self.transformer_list)
+        if any(name in params for name, _ in self._pairs()):
+            self.transformer_list = [(name, params.pop(name, part)) for name, part in self._pairs()]
+        return super().set_params(**params)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit a copy of each transformer.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        y : iterable of label lists, optional
+
+        Returns
+        -------
+        self
+        """
+        X, y = _rereadable(X), _rereadable(y, "y")
+        self.transformers_ = [(name, clone(part).fit(X, y)) for name, part in self._active()]
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Corpus:
+        """Fit a copy of each transformer, and merge what their `fit_transform` gives.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        y : iterable of label lists, optional
+
+        Returns
+        -------
+        Corpus
+        """
+        X, y = _rereadable(X), _rereadable(y, "y")
+        parts = [(name, clone(part)) for name, part in self._active()]
+        merged = _merge(X, {name: part.fit_transform(X, y) for name, part in parts})
+        self.transformers_ = parts
+        return merged
+
+    def transform(self, X: Any) -> Corpus:
+        """Merge the transformers' features, token by token.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+
+        Returns
+        -------
+        Corpus
+        """
+        check_is_fitted(self)
+        X = _rereadable(X)
+        parts = self.transformers_ if get_tags(self).requires_fit else self._active()
+        return _merge(X, {name: part.transform(X) for name, part in parts})
+
+    def _pairs(self) -> list[tuple[str, Any]]:
+        """Give the list, or nothing if it is malformed: only using the union may raise."""
+        try:
+            return [(name, part) for name, part in self.transformer_list if isinstance(name, str)]
+        except (TypeError, ValueError):
+            return []
+
+    def _active(self) -> list[tuple[str, Any]]:
+        names = [name for name, _ in self._pairs()]
+        if not names or len(names) != len(self.transformer_list):
+            raise TypeError(
+                "transformer_list must be a list of (name, transformer) pairs, "
+                f"got {describe(self.transformer_list)}"
+            )
+        for name in names:
+            if "__" in name or name == "transformer_list" or names.count(name) > 1:
+                raise ValueError(f"transformer_list: the name {name!r} is taken, or holds '__'")
+        active = [(n, _as_transformer(n, part)) for n, part in self._pairs() if part != "drop"]
+        if not active:
+            raise ValueError("transformer_list: every transformer is dropped")
+        return active
+
+
+def _needs_fit(part: Any) -> bool:
+    if hasattr(part, "steps"):  # a Pipeline's tags do not say
+        return any(_needs_fit(step) for _, step in part.steps)
+    return hasattr(part, "__sklearn_tags__") and get_tags(part).requires_fit
+
+
+def _as_transformer(name: str, part: Any) -> Any:
+    if hasattr(part, "transform") and hasattr(part, "fit_transform"):
+        return part
+    if part == "passthrough":
+        return SentenceFeatures(_unchanged)
+    if callable(part):
+        return SentenceFeatures(part)
+    raise TypeError(
+        f"transformer_list, {name!r}: expected a transformer, a function, 'passthrough' or "
+        f"'drop', got {describe(part)}"
+    )
+
+
+def _unchanged(sequence: Any) -> Any:
+    return sequence
+
+
+def _rereadable(data: Any, name: str = "X") -> Any:
+    return data if data is None or isinstance(data, Corpus) else list(iter_sequences(data, name))
+
+
+def _merge(X: Any, outputs: dict[str, Any]) -> Corpus:
+    offsets = X.offsets if isinstance(X, Corpus) else offsets_of([len(tokens) for tokens in X])
+    parts = []
+    for name, output in outputs.items():
+        parts.append((f"{name}__", Corpus.from_dicts(output)))
+        check_same_lengths(offsets, parts[-1][1].offsets, "X", f"the output of {name!r}")
+    return merge_tokens(parts)

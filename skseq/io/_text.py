@@ -1,0 +1,61 @@
+"""Text files, plain or gzipped."""
+
+import codecs
+import gzip
+import os
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+FilePath = str | os.PathLike[str]
+
+MAX_LINE = 1_000_000
+
+
+def read_lines(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number, without its ending or a byte order mark."""
+    opener = gzip.open if _is_gzip(path) else open
+    advice = (
+        f"{path} is not {encoding} text. Pass its encoding, such as encoding='latin-1' or "
+        "encoding='utf-16'; a gzipped file's name must end in .gz"
+    )
+    try:
+        with opener(path, "rt", encoding=encoding) as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+                if "\0" in line:  # UTF-16 without a mark is valid UTF-8
+                    raise ValueError(advice)
+                if len(line) > MAX_LINE:
+                    raise ValueError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
+                yield number, line.rstrip("\n").removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise ValueError(advice) from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+
+
+def write_lines(path: FilePath, lines: Iterable[str], encoding: str) -> None:
+    """Write a file in one step, so that a failure leaves what was there."""
+    data = codecs.encode("".join(f"{line}\n" for line in lines), encoding)
+    data = gzip.compress(data, mtime=0) if _is_gzip(path) else data
+    target = Path(path)
+    if target.exists() and not target.is_file():  # such as /dev/stdout
+        target.write_bytes(data)
+        return
+    target = target.resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _is_gzip(path: FilePath) -> bool:
+    return os.fspath(path).lower().endswith(".gz")

@@ -1,0 +1,126 @@
+"""The fitted weights of a linear model, and the scores that they give."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from skseq._jit import Array, aligned_empty, as_input, kernel, padded_width
+from skseq.corpus import FALSE, Corpus, Vocabulary, locate, refuse_nan, to_text
+from skseq.linear._dense import add_vector_scores
+
+_IS_FALSE = -2
+
+
+class Weights:
+    """A sparse matrix of features by labels with named rows, and a dense one for each vector key.
+
+    Feature ``f`` has the weights ``values[indptr[f]:indptr[f + 1]]``, for the labels at the same
+    places in `labels`. ``dense[key]`` has shape (width of the vectors, n_labels).
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        indptr: Array,
+        labels: Array,
+        values: Array,
+        dense: Mapping[str, Array],
+        n_labels: int,
+    ) -> None:
+        self.vocabulary = vocabulary
+        self.indptr = as_input(indptr, np.uint32)
+        self.labels = as_input(labels, np.uint16)
+        self.values = as_input(values, np.float64)
+        self.dense = dict(dense)
+        self.n_labels = n_labels
+        self._width = padded_width(n_labels, np.float64)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        sparse = (self.vocabulary, self.indptr, self.labels, self.values)
+        return Weights, (*sparse, self.dense, self.n_labels)
+
+    def feature_names(self) -> list[str]:
+        """Name the sparse rows, then the dense ones."""
+        dense = [f"{key}:{i}" for key, matrix in self.dense.items() for i in range(len(matrix))]
+        return [*map(to_text, self.vocabulary.names), *dense]
+
+    def to_matrix(self) -> csr_array:
+        """Copy all weights into one matrix of shape (n_features, n_labels)."""
+        arrays = (self.values, self.labels.astype(np.int32), self.indptr.astype(np.int32))
+        sparse = csr_array(arrays, shape=(len(self.vocabulary), self.n_labels), copy=True)
+        return vstack([sparse, *map(csr_array, self.dense.values())], format="csr")
+
+    def match(self, corpus: Corpus) -> "Matched":
+        """Check a corpus against these weights, and look its names up."""
+        refuse_nan(corpus)
+        for key, (tokens, rows) in corpus.vectors.items():
+            if key in self.dense and rows.shape[1] != len(self.dense[key]):
+                raise ValueError(
+                    f"X, {locate(corpus.offsets, tokens[0])}, key {key!r}: expected a vector of "
+                    f"{len(self.dense[key])} values, as in training, got {rows.shape[1]}"
+                )
+        names, marks = corpus.names.plain()
+        features = self.vocabulary.find(names)
+        features[marks == FALSE] = _IS_FALSE
+        return Matched(self, corpus, features)
+
+
+class Matched(NamedTuple):
+    """A corpus with the model's feature for each of its names: negative if there is none."""
+
+    weights: Weights
+    corpus: Corpus
+    features: Array
+
+    def scores(self, low: int, high: int) -> Array:
+        """Score the tokens ``low:high``, in rows padded with zeros."""
+        weights, corpus = self.weights, self.corpus
+        scores = aligned_empty(high - low, weights._width, np.float64)
+        entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
+        _sparse_scores(*entries, self.features, weights.indptr, weights.labels, weights.values, scores)
+        for key, matrix in weights.dense.items():
+            if key in corpus.vectors:
+                add_vector_scores(corpus.vectors[key], low, matrix, scores)
+        if (len(corpus.values) or corpus.vectors) and not np.isfinite(scores).all():
+            token = low + np.isfinite(scores).all(axis=1).argmin()
+            raise ValueError(
+                f"X, {locate(corpus.offsets, token)}: its values are so large that its score overflows"
+            )
+        return scores
+
+    def share_known(self) -> float:
+        """Give the share of the non-zero entries and vectors that have weights, from a sample."""
+        corpus, weights = self.corpus, self.weights
+        stride = len(corpus.ids) // 5000 * 2 + 1
+        sample = self.features[corpus.ids[::stride]]
+        if len(corpus.values):
+            sample = sample[corpus.values[::stride] != 0]
+        known, total = stride * (sample >= 0).sum(), stride * (sample != _IS_FALSE).sum()
+        for key, (tokens, _) in corpus.vectors.items():
+            known += len(tokens) * (key in weights.dense)
+            total += len(tokens)
+        return known / total if total and (len(weights.values) or weights.dense) else 1.0
+
+
+@kernel
+def _sparse_scores(
+    token_offsets: Array,
+    ids: Array,
+    values: Array,
+    features: Array,
+    indptr: Array,
+    labels: Array,
+    weights: Array,
+    scores: Array,
+) -> None:
+    for t in range(len(scores)):
+        for j in range(scores.shape[1]):
+            scores[t, j] = 0.0
+        for k in range(token_offsets[t], token_offsets[t + 1]):
+            f = features[ids[k]]
+            if f >= 0:
+                value = values[k] if len(values) else 1.0
+                for w in range(np.uint64(indptr[f]), np.uint64(indptr[f + 1])):
+                    scores[t, labels[w]] += value * weights[w]
