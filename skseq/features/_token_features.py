@@ -122,12 +122,12 @@ class TokenFeatures(SequenceTransformer):
 
     def _templates(self, attributes: list[str], further: list[str]) -> list[Template]:
         window = range(-self.window, self.window + 1)
-        own = ["word", "pattern"]
+        own, closer = ["word", "pattern"], ["caps"] + ["suffix2"] * (self.suffixes >= 2)
         own += [f"prefix{n + 1}" for n in range(self.prefixes)]
         own += [f"suffix{n + 1}" for n in range(self.suffixes)]
         templates: list[Template] = [(), *(((name, 0),) for name in own)]
         templates += [((name, k),) for name in ("lower", "shape", *attributes) for k in window]
-        templates += [(("caps", 0),)]
+        templates += [((name, k),) for name in closer for k in window if abs(k) <= 1]
         given = [self.conjunctions] if isinstance(self.conjunctions, str) else self.conjunctions
         for template in given or ():
             if isinstance(template, str):
@@ -171,10 +171,13 @@ class TokenFeatures(SequenceTransformer):
 
 
 def _usual_conjunctions(further: list[str], window: int) -> Iterator[Template]:
-    for k in (-1, 0):
-        yield ("lower", k), ("lower", k + 1)
+    for left, right in ((-1, 0), (0, 1), (-1, 1)):
+        yield ("lower", left), ("lower", right)
     yield ("shape", -1), ("shape", 0), ("shape", 1)
     for name in further:
+        for k in (-1, 1):
+            yield ("lower", 0), (name, k)
+            yield ("lower", k), (name, 0)
         for length in (2, 3):
             for first in range(-window, window + 2 - length):
                 yield tuple((name, first + k) for k in range(length))

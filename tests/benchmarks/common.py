@@ -1,0 +1,62 @@
+"""What the benchmarks share. Import it first: it limits the libraries to one thread."""
+
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"
+
+SHARED = Path(__file__).resolve().parents[3] / "shared"
+if not SHARED.is_dir():
+    sys.exit(f"The benchmarks need the data sets and workloads.py in {SHARED}")
+sys.path.append(str(SHARED))
+
+import sklearn_crfsuite  # noqa: E402
+import workloads  # noqa: E402
+
+from skseq import CRF  # noqa: E402
+
+NAMES = list(workloads.WORKLOADS)
+DATA = workloads.DATA
+
+
+def ours(**parameters):
+    """Our form of the peer's model."""
+    return CRF(**{"c2": 1, "fit_boundaries": False, "constraints": None, **parameters})
+
+
+def peer(**parameters):
+    return sklearn_crfsuite.CRF(**{"c2": 1, "all_possible_transitions": True, **parameters})
+
+
+def warm_up():
+    """Compile or load the kernels, which startup.py times apart."""
+    X, y = [[{"w": "red", "cap": False}, {"w": "fox"}]] * 600, [["J", "N"]] * 600
+    for model in (ours(), ours(c1=0.1)):
+        model.fit(X, y).predict(X)
+        model.predict_proba(X)
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def race(first, second, rounds=5):
+    """Median times of two functions, taken in turns so that both meet the same noise."""
+    times = [(seconds(first), seconds(second)) for _ in range(rounds)]
+    return tuple(map(statistics.median, zip(*times, strict=True)))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def table(*columns):
+    print()
+    row(*columns)
+    print("|---" * len(columns) + "|")
