@@ -60,6 +60,21 @@ def address_of(typer: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typer: Any, array: Any, index: Any) -> Any:
+    """Start loading ``array[index]`` into the cache, without waiting. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), _BYTE.as_pointer())
+        flag = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # read, keep, data
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
 def type_of(typer: Any, obj: Any) -> Any:
     """Give ``id(type(obj))``."""
 

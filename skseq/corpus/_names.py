@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skseq._jit import Array, as_input, inline, kernel, offsets_of
-from skseq._jit.memory import address_of, copy_bytes, load_word
+from skseq._jit.memory import address_of, copy_bytes, load_word, prefetch
+from skseq._jit.vector import short_loop
 
 STRING, MEMBER, NUMBER, TRUE, FALSE = range(0xF8, 0xFD)
 COLON = ord(":")
@@ -21,6 +22,8 @@ COLON = ord(":")
 SLACK = 8
 
 MAX_NAMES = 2**31 - 1
+
+_AHEAD = 64
 
 
 def to_bytes(text: str) -> bytes:
@@ -155,6 +158,7 @@ def _word(data: Array, at: int, end: int) -> np.uint64:
 def _hash(data: Array, low: int, high: int) -> np.uint64:
     state = np.uint64(high - low)
     for at in range(low, high, 8):
+        short_loop()
         state = (state ^ _word(data, at, high)) * np.uint64(0x9E3779B97F4A7C15)
         state ^= state >> np.uint64(32)
     return state * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(32)
@@ -166,8 +170,24 @@ def _equal(a: Array, low: int, high: int, b: Array, b_low: int, b_high: int) -> 
         return False
     different = np.uint64(0)
     for at in range(0, high - low, 8):
+        short_loop()
         different |= _word(a, low + at, high) ^ _word(b, b_low + at, b_high)
     return different == 0
+
+
+@inline
+def _fetch_ahead(
+    data: Array, offsets: Array, slots: Array, known: Array, ends: Array, hashes: Array
+) -> None:
+    """Hash some names, and overlap the three cache misses that finding each would wait for."""
+    mask = len(slots) - 1
+    for i in range(len(offsets) - 1):
+        hashes[i] = _hash(data, offsets[i], offsets[i + 1])
+        prefetch(slots, np.int64(hashes[i]) & mask)
+    for i in range(len(offsets) - 1):
+        prefetch(ends, np.int64(np.uint32(slots[np.int64(hashes[i]) & mask])))
+    for i in range(len(offsets) - 1):
+        prefetch(known, ends[np.uint32(slots[np.int64(hashes[i]) & mask])] - SLACK)
 
 
 @kernel
@@ -176,15 +196,15 @@ def _look_up(
 ) -> tuple[Array, int]:
     """Probe linearly for each name. New ones are numbered from `size`, unless that is -1."""
     numbers = np.empty(len(offsets) - 1, np.int32)
-    hashes = np.empty(len(numbers), np.uint64)
+    hashes = np.empty(_AHEAD, np.uint64)
     mask, half = len(slots) - 1, np.uint64(32)
     for i in range(len(numbers)):
-        hashes[i] = _hash(data, offsets[i], offsets[i + 1])
-    for i in range(len(numbers)):
-        low, high = offsets[i], offsets[i + 1]
-        at, number = np.int64(hashes[i]) & mask, -1
+        if i % _AHEAD == 0:
+            _fetch_ahead(data, offsets[i : i + _AHEAD + 1], slots, known, ends, hashes)
+        low, high, code = offsets[i], offsets[i + 1], hashes[i % _AHEAD]
+        at, number = np.int64(code) & mask, -1
         while slots[at]:
-            if slots[at] >> half == hashes[i]:
+            if slots[at] >> half == code:
                 other = np.int64(np.uint32(slots[at])) - 1
                 if _equal(data, low, high, known, ends[other], ends[other + 1]):
                     number = other
@@ -195,7 +215,7 @@ def _look_up(
             size += 1
             copy_bytes(known, ends[number], address_of(data, low), high - low)
             ends[size] = ends[number] + high - low
-            slots[at] = hashes[i] << half | np.uint64(size)
+            slots[at] = code << half | np.uint64(size)
         numbers[i] = number
     return numbers, size
 
@@ -219,6 +239,7 @@ def _join(data: Array, offsets: Array, pieces: Array) -> tuple[Array, Array]:
     for i in range(len(pieces)):
         for k in range(pieces.shape[1]):
             piece = pieces[i, k]
+            short_loop()
             if piece >= 0:
                 size += offsets[piece + 1] - offsets[piece]
         ends[i + 1] = size
@@ -243,7 +264,7 @@ def _unmark(data: Array, offsets: Array) -> tuple[Array, Array, Array]:
         low, length = offsets[i], offsets[i + 1] - offsets[i]
         copy_bytes(plain, ends[i], address_of(data, low), length)
         key = 0
-        while data[low + key] < STRING:
+        while data[np.uint64(low + key)] < STRING:
             key += 1
         marks[i] = data[low + key]
         if marks[i] >= NUMBER:

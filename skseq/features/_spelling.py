@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import partial
+from operator import itemgetter
 
 _LONG_RUN = re.compile(r"(.)\1+", re.DOTALL)
 _AFFIX = re.compile(r"(prefix|suffix)([1-9][0-9]*)")
@@ -45,7 +46,8 @@ def spell(words: list[str], names: list[str]) -> list[list[str]]:
     for name in names:
         if affix := _AFFIX.fullmatch(name):
             n = int(affix[2])
-            columns.append([w[:n] for w in lower] if affix[1] == "prefix" else [w[-n:] for w in lower])
+            cut = itemgetter(slice(n) if affix[1] == "prefix" else slice(-n, None))
+            columns.append(list(map(cut, lower)))
         elif name in _OF_PATTERN:
             known = {pattern: _OF_PATTERN[name](pattern) for pattern in set(patterns)}
             columns.append([known[pattern] for pattern in patterns])

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from skseq._jit import Array, as_input, kernel
+from skseq._jit import Array, as_input, inline, kernel
+from skseq._jit.vector import short_loop
 from skseq.corpus import STRING, TRUE, Corpus, Names, Vocabulary, mark
 
 # Attributes, each at an offset from the token, whose values together make one feature.
@@ -30,13 +32,14 @@ def apply_templates(
     """Give each token the feature ``a[-1]|b[0]:x|y`` for each template; the empty one is a bias."""
     keys, parts = _compiled(tuple(templates), tuple(columns))
     vocabulary = Vocabulary()
-    strings = sum((column.strings for column in columns.values()), _FIXED)
-    numbers = np.append(vocabulary.add(Names.from_strings(strings)), -1)
+    strings = list(chain(_FIXED, *(column.strings for column in columns.values())))
+    numbers = vocabulary.add(Names.from_strings(strings))
     values = np.empty((len(columns), offsets[-1]), np.int32)
     first = len(_FIXED)
     for row, column in zip(values, columns.values(), strict=True):
-        row[:] = numbers[np.where(column.codes < 0, -1, column.codes + first)]
-        first += len(column.strings)
+        last = first + len(column.strings)
+        row[:] = np.concatenate([numbers[first:last], [-1]])[column.codes]
+        first = last
 
     ids, token_offsets, pieces = _number(values, as_input(offsets, np.int64), parts, len(vocabulary))
     names = Names.concatenate([vocabulary.names, keys]).join(pieces)
@@ -54,67 +57,98 @@ def _compiled(templates: tuple[Template, ...], attributes: tuple[str, ...]) -> t
     return Names.pack(mark(key, STRING) if key else mark("bias", TRUE) for key in keys), parts
 
 
+@inline
+def _read(values: Array, column: int, t: int, shift: int, low: int, high: int) -> int:
+    """Give a neighbour's value. Beyond the ends it is a margin, if token `t` has the column."""
+    if low <= t + shift < high:
+        return values[np.uint64(column), np.uint64(t + shift)]
+    return -1 if values[column, t] < 0 else _BEFORE if shift < 0 else _AFTER
+
+
+@inline
+def _number_values(
+    values: Array, offsets: Array, part: Array, slots: Array, pieces: Array, first: int, ids: Array
+) -> int:
+    """Number the features of a template with one part. Its value is its slot."""
+    n_names, column, shift = first, part[0], part[1]
+    for s in range(len(offsets) - 1):
+        low, high = offsets[s], offsets[s + 1]
+        for t in range(low, high):
+            value = _read(values, column, t, shift, low, high)
+            if value >= 0 and slots[value] < first:
+                pieces[n_names, 1], slots[value] = value, n_names
+                n_names += 1
+            ids[t] = slots[value] if value >= 0 else -1
+    return n_names
+
+
+@inline
+def _number_tuples(
+    values: Array, offsets: Array, parts: Array, slots: Array, pieces: Array, first: int, ids: Array
+) -> int:
+    """Number the features of any template, by hashing. The next free row of `pieces` is the key."""
+    n_names = first
+    for s in range(len(offsets) - 1):
+        low, high = offsets[s], offsets[s + 1]
+        for t in range(low, high):
+            code = lowest = 0
+            for p in range(len(parts)):
+                short_loop()
+                value = _read(values, parts[p, 0], t, parts[p, 1], low, high)
+                pieces[n_names, 2 * p + 1] = value
+                code, lowest = (code + value) * 0x9E3779B1 & 0x7FFFFFFF, min(lowest, value)
+            at = code * len(slots) >> 31
+            while slots[at] >= first:
+                same = True
+                for p in range(len(parts)):
+                    short_loop()
+                    same &= pieces[slots[at], 2 * p + 1] == pieces[n_names, 2 * p + 1]
+                if same:
+                    break
+                at = at + 1 if at + 1 < len(slots) else 0
+            if slots[at] < first and lowest == 0:
+                slots[at] = n_names
+                n_names += 1
+            ids[t] = slots[at] if lowest == 0 else -1
+    return n_names
+
+
 @kernel
 def _number(values: Array, offsets: Array, parts: Array, n_strings: int) -> tuple[Array, Array, Array]:
-    """Number the distinct features, and give the pieces of each one's name: key, value, |, ...
-
-    A part beyond the sequence's ends reads as a margin, if the token itself has that column.
-    """
-    n_tokens, n_templates = values.shape[1], len(parts)
-    ids = np.empty((n_tokens, n_templates), np.int32)
-    pieces = np.empty((2 * n_tokens, 2 * parts.shape[1]), np.int32)
-    key = np.empty(parts.shape[1], np.int32)
-    n_slots = 2
-    while n_slots <= 2 * n_tokens:
-        n_slots *= 2
-    slots = np.full(n_slots, -1, np.int32)
+    """Number the distinct features, and give the pieces of each one's name: key, value, |, ..."""
+    n_tokens, n_templates, width = values.shape[1], len(parts), 2 * parts.shape[1]
+    ids = np.empty((n_templates, n_tokens), np.int32)
+    pieces = np.empty((4 * n_tokens, width), np.int32)
+    slots = np.full(max(3 * n_tokens, n_strings), -1, np.int32)  # earlier templates' count as empty
     n_names = 0
     for k in range(n_templates):
         if n_names + n_tokens > len(pieces):
-            grown = np.empty((2 * len(pieces), pieces.shape[1]), np.int32)
+            old, pieces = pieces, np.empty((2 * len(pieces), width), np.int32)
             for i in range(n_names):
-                for p in range(pieces.shape[1]):
-                    grown[i, p] = pieces[i, p]
-            pieces = grown
-        first, n_parts = n_names, 0  # slots that hold earlier names count as empty
-        while n_parts < len(key) and parts[k, n_parts, 0] >= 0:
-            n_parts += 1
-        for s in range(len(offsets) - 1):
-            for t in range(offsets[s], offsets[s + 1]):
-                code, missing = 0, False
-                for p in range(n_parts):
-                    column, near = parts[k, p, 0], t + parts[k, p, 1]
-                    if offsets[s] <= near < offsets[s + 1]:
-                        key[p] = values[column, near]
-                    else:
-                        key[p] = -1 if values[column, t] < 0 else _BEFORE if near < t else _AFTER
-                    missing |= key[p] < 0
-                    code = (code + key[p]) * 0x9E3779B1 & 0x7FFFFFFF
-                if missing:
-                    ids[t, k] = -1
-                    continue
-                at = code * n_slots >> 31
-                while slots[at] >= first:
-                    same = True
-                    for p in range(n_parts):
-                        same &= pieces[slots[at], 2 * p + 1] == key[p]
-                    if same:
-                        break
-                    at = (at + 1) & (n_slots - 1)
-                if slots[at] < first:
-                    for p in range(len(key)):
-                        pieces[n_names, 2 * p] = _JOINER if p < n_parts else -1
-                        pieces[n_names, 2 * p + 1] = key[p] if p < n_parts else -1
-                    pieces[n_names, 0] = n_strings + k
-                    slots[at] = n_names
-                    n_names += 1
-                ids[t, k] = slots[at]
+                for p in range(width):
+                    short_loop()
+                    pieces[i, p] = old[i, p]
+        first, n = n_names, 0
+        while n < parts.shape[1] and parts[k, n, 0] >= 0:
+            n += 1
+        if n == 1:
+            n_names = _number_values(values, offsets, parts[k, 0], slots, pieces, first, ids[k])
+        else:
+            n_names = _number_tuples(values, offsets, parts[k, :n], slots, pieces, first, ids[k])
+        for i in range(first, n_names):
+            for p in range(2, 2 * n, 2):
+                short_loop()
+                pieces[i, p] = _JOINER
+            for p in range(2 * n, width):
+                short_loop()
+                pieces[i, p] = -1
+            pieces[i, 0] = n_strings + k
 
-    flat, token_offsets = ids.ravel(), np.zeros(n_tokens + 1, np.int64)
+    flat, token_offsets = np.empty(ids.size, np.int32), np.zeros(n_tokens + 1, np.int64)
     n_entries = 0
     for t in range(n_tokens):
         for k in range(n_templates):
-            flat[n_entries] = number = ids[t, k]
-            n_entries += number >= 0
+            flat[n_entries] = ids[k, t]
+            n_entries += ids[k, t] >= 0
         token_offsets[t + 1] = n_entries
     return flat[:n_entries], token_offsets, pieces[:n_names]

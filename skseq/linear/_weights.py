@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from skseq._jit import Array, aligned_empty, as_input, kernel, padded_width
+from skseq._jit.vector import fma, lanes, load, short_loop, store
 from skseq.corpus import FALSE, Corpus, Vocabulary, locate, refuse_nan, to_text
 from skseq.linear._dense import add_vector_scores
 
@@ -35,7 +36,15 @@ class Weights:
         self.values = as_input(values, np.float64)
         self.dense = dict(dense)
         self.n_labels = n_labels
-        self._width = padded_width(n_labels, np.float64)
+        # Features with many labels are the frequent ones. For speed they get padded rows too.
+        width, counts = padded_width(n_labels, np.float64), np.diff(self.indptr)
+        wide = np.flatnonzero(counts >= max(3, width // 8))
+        self._table = aligned_empty(len(wide), width, np.float64)
+        self._table[:, :n_labels], self._table[:, n_labels:] = self._sparse()[wide].toarray(), 0
+        # Each feature's first weight and their number, or its row and -1. Two more are empty.
+        self._places = np.zeros((len(counts) + 2, 2), np.int32)
+        self._places[:-2, 0], self._places[:-2, 1] = self.indptr[:-1], counts
+        self._places[wide, 0], self._places[wide, 1] = np.arange(len(wide)), -1
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         sparse = (self.vocabulary, self.indptr, self.labels, self.values)
@@ -48,9 +57,11 @@ class Weights:
 
     def to_matrix(self) -> csr_array:
         """Copy all weights into one matrix of shape (n_features, n_labels)."""
+        return vstack([self._sparse().copy(), *map(csr_array, self.dense.values())], format="csr")
+
+    def _sparse(self) -> csr_array:
         arrays = (self.values, self.labels.astype(np.int32), self.indptr.astype(np.int32))
-        sparse = csr_array(arrays, shape=(len(self.vocabulary), self.n_labels), copy=True)
-        return vstack([sparse, *map(csr_array, self.dense.values())], format="csr")
+        return csr_array(arrays, shape=(len(self.vocabulary), self.n_labels))
 
     def match(self, corpus: Corpus) -> "Matched":
         """Check a corpus against these weights, and look its names up."""
@@ -64,7 +75,7 @@ class Weights:
         names, marks = corpus.names.plain()
         features = self.vocabulary.find(names)
         features[marks == FALSE] = _IS_FALSE
-        return Matched(self, corpus, features)
+        return Matched(self, corpus, features, self._places.take(features, axis=0))
 
 
 class Matched(NamedTuple):
@@ -73,13 +84,14 @@ class Matched(NamedTuple):
     weights: Weights
     corpus: Corpus
     features: Array
+    places: Array
 
     def scores(self, low: int, high: int) -> Array:
         """Score the tokens ``low:high``, in rows padded with zeros."""
         weights, corpus = self.weights, self.corpus
-        scores = aligned_empty(high - low, weights._width, np.float64)
+        scores = aligned_empty(high - low, weights._table.shape[1], np.float64)
         entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
-        _sparse_scores(*entries, self.features, weights.indptr, weights.labels, weights.values, scores)
+        _sparse_scores(*entries, self.places, weights._table, weights.labels, weights.values, scores)
         for key, matrix in weights.dense.items():
             if key in corpus.vectors:
                 add_vector_scores(corpus.vectors[key], low, matrix, scores)
@@ -109,18 +121,24 @@ def _sparse_scores(
     token_offsets: Array,
     ids: Array,
     values: Array,
-    features: Array,
-    indptr: Array,
+    places: Array,
+    table: Array,
     labels: Array,
     weights: Array,
     scores: Array,
 ) -> None:
+    width, step = scores.shape[1], lanes(scores)
     for t in range(len(scores)):
-        for j in range(scores.shape[1]):
-            scores[t, j] = 0.0
-        for k in range(token_offsets[t], token_offsets[t + 1]):
-            f = features[ids[k]]
-            if f >= 0:
-                value = values[k] if len(values) else 1.0
-                for w in range(np.uint64(indptr[f]), np.uint64(indptr[f + 1])):
-                    scores[t, labels[w]] += value * weights[w]
+        for j in range(0, width, step):
+            store(scores, t, j, 0)
+        # Whole rows come first: reading a vector just after writing one of its cells stalls.
+        for k in range(np.uint64(token_offsets[t]), np.uint64(token_offsets[t + 1])):
+            name, value = np.uint32(ids[k]), values[k] if len(values) else 1.0
+            if places[name, 1] < 0:
+                for j in range(0, width, step):
+                    store(scores, t, j, fma(load(table, places[name, 0], j), value, load(scores, t, j)))
+        for k in range(np.uint64(token_offsets[t]), np.uint64(token_offsets[t + 1])):
+            name, value = np.uint32(ids[k]), values[k] if len(values) else 1.0
+            for w in range(places[name, 0], places[name, 0] + places[name, 1]):
+                short_loop()
+                scores[t, labels[np.uint32(w)]] += value * weights[np.uint32(w)]
