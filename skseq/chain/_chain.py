@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from skseq._jit import Array, aligned_empty, as_input, padded_width
-from skseq._jit.products import TILE
-from skseq.chain._forward_backward import SHRINK, log_forward_backward, scaled_forward_backward
+from skseq.chain._logarithmic import SHRINK, log_forward_backward
+from skseq.chain._scaled import n_spare_rows, scaled_forward_backward
 from skseq.chain._viterbi import path_scores, viterbi
 
 # Ceiling, floor and negligible marginal of `scaled_forward_backward`, by bytes in the dtype.
@@ -142,7 +142,7 @@ class Chain:
         weights = as_input(np.ones(len(lengths)) if weights is None else weights, np.float64)
         if weights.shape != lengths.shape:
             raise ValueError(f"weights must have shape {lengths.shape}, got {weights.shape}")
-        spare = aligned_empty(2 * (lengths.max(initial=0) + TILE + 3), self.width, self.dtype)
+        spare = aligned_empty(n_spare_rows(lengths.max(initial=0)), self.width, self.dtype)
         marginals = aligned_empty(len(padded), self.width, self.dtype)
         log_z = np.empty(len(lengths))
         counts = np.zeros((self.n_labels * count_pairs, self.n_labels))
