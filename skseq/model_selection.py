@@ -59,7 +59,9 @@ def cross_val_predict_proba(
     options = {"cv": splits, "n_jobs": n_jobs, "params": params, "error_score": "raise"}
     models = cross_validate(estimator, X, y, scoring=_no_score, return_estimator=True, **options)
 
-    classes = np.unique(np.concatenate([labels.classes, *(m.classes_ for m in models["estimator"])]))
+    classes = np.unique(
+        np.concatenate([labels.classes, *(m.classes_ for m in models["estimator"])])
+    )
     proba: Array = np.empty(len(X), dtype=object)
     for model, test in zip(models["estimator"], tests, strict=True):
         columns = np.searchsorted(classes, model.classes_)

@@ -104,8 +104,12 @@ def spans_to_labels(spans: Iterable[Any], n_tokens: int, scheme: str = "bio") ->
     labels = ["O"] * n_tokens
     for span in spans:
         start, end, label = span[:3]
-        if not (isinstance(start, Integral) and isinstance(end, Integral) and isinstance(label, str)):
-            raise TypeError(f"a span is (start, end, label): two integers and a string, got {span!r}")
+        if not (
+            isinstance(start, Integral) and isinstance(end, Integral) and isinstance(label, str)
+        ):
+            raise TypeError(
+                f"a span is (start, end, label): two integers and a string, got {span!r}"
+            )
         first, last = int(start), int(end)
         if not 0 <= first < last <= n_tokens:
             raise ValueError(f"span {span!r} is empty or lies outside the {n_tokens} tokens")
@@ -170,14 +174,16 @@ class SpanTable:
 
     def __init__(self, labels: Labels, name: str = "y", scheme: str | None = None) -> None:
         check_option("scheme", scheme, (None, *SCHEMES))
-        alphabet = "OBIESLU" if scheme is None else "O" + _PREFIXES[scheme] + "B" * (scheme == "iob1")
+        alphabet = (
+            "OBIESLU" if scheme is None else "O" + _PREFIXES[scheme] + "B" * (scheme == "iob1")
+        )
         parts = []
         for code, label in enumerate(labels.classes.tolist()):
             part = parse_label(label)
             if part is None or part[0] not in alphabet:
                 place = f"{name}, {locate(labels.offsets, int(np.argmax(labels.codes == code)))}"
                 raise ValueError(
-                    f"{place}: {label!r} is no label of the {scheme} scheme; see skseq.spans.convert"
+                    f"{place}: {label!r} is no label of the {scheme} scheme; see spans.convert"
                     if part
                     else f"{place}: expected a span label such as 'B-PER' or 'O', got {label!r}. "
                     "For labels of single tokens, use the token metrics: token_accuracy_score "

@@ -54,7 +54,9 @@ def address_of(typer: Any, array: Any, index: Any) -> Any:
     """Give the address of ``array[index]``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(_span(context, builder, array, *values, _WORD(0)), _WORD)
+        return builder.ptrtoint(
+            _span(context, builder, array, values[0], values[1], _WORD(0)), _WORD
+        )
 
     return types.int64(array, types.int64), generate
 

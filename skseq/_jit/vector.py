@@ -111,9 +111,11 @@ def splat(typer: Any, matrix: Any, scalar: Any) -> Any:
 @intrinsic
 def cell(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Read ``matrix[row, column]`` without the test for negative indices."""
-    return _vector_of(matrix).dtype(matrix, row, column), (
-        lambda context, builder, *call: builder.load(_address(context, builder, *call, 1))
-    )
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, 1))
+
+    return _vector_of(matrix).dtype(matrix, row, column), generate
 
 
 @intrinsic

@@ -104,8 +104,7 @@ class Chain:
             forth, first, last = (np.exp(a - b) for a, b in zip(parts, self._peaks, strict=True))
             self._forth = _padded(forth, dtype, 0)
             self._back = _padded(forth.T, dtype, 0)
-            edges = _padded([np.zeros(n), first, last], dtype, [[-np.inf], [0], [0]])
-            self._edges = edges
+            self._edges = _padded([np.zeros(n), first, last], dtype, [[-np.inf], [0.0], [0.0]])
             leaving = np.vstack([self.transitions, self.start, np.zeros(n)]) * SHRINK
             arriving = np.vstack([self.transitions.T, self.stop]) * SHRINK
         self._leaving = _padded(leaving, np.float64, -np.inf)
@@ -223,7 +222,8 @@ class Chain:
         padded, offsets, _ = self._prepare(scores, offsets, self.dtype)
         path = np.asarray(path)
         if path.shape != (len(padded),) or (
-            len(path) and not (path.dtype.kind in "iu" and 0 <= path.min() <= path.max() < self.n_labels)
+            len(path)
+            and not (path.dtype.kind in "iu" and 0 <= path.min() <= path.max() < self.n_labels)
         ):
             raise ValueError(f"path must hold {len(padded)} labels from 0 to {self.n_labels - 1}")
         path = as_input(path, np.int32)

@@ -1,6 +1,6 @@
 """Forward-backward on scaled probabilities (Rabiner 1989): fast, and it knows when it failed.
 
-With ``factors[t] = exp(scores[t] - peak[t])`` and ``scale[t]`` whatever makes ``alpha[t]`` sum to 1::
+With ``factors[t] = exp(scores[t] - peak[t])``, and ``scale[t]`` such that ``alpha[t]`` sums to 1::
 
     alpha[t] = (alpha[t - 1] @ forth) * factors[t] * scale[t]
     beta[t - 1] = (factors[t] * beta[t] * scale[t]) @ back

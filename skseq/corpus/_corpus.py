@@ -155,7 +155,7 @@ def merge_tokens(parts: Sequence[tuple[str, Corpus]]) -> Corpus:
     ids = np.empty(token_offsets[-1], np.int32)
     values = np.ones(len(ids) * any(len(part.values) for _, part in parts))
     filled, n_names = token_offsets[:-1].copy(), 0
-    vectors = {}
+    vectors: dict[str, Vectors] = {}
     for prefix, part in parts:
         sizes = np.diff(part.token_offsets)
         places = np.repeat(filled - part.token_offsets[:-1], sizes) + np.arange(len(part.ids))

@@ -124,7 +124,8 @@ class _Reader:
             try:
                 self._keep(ROW_KEY, first, check_vectors(rows, ROW_KEY))
             except ValueError as error:
-                raise self._placed(error, first + np.isinf(rows).any(axis=1).argmax()) from None
+                token = first + int(np.isinf(rows).any(axis=1).argmax())
+                raise self._placed(error, token) from None
 
     def _keep(self, key: str, first: int, rows: Array) -> None:
         firsts, blocks = self._vectors.setdefault(key, ([], []))

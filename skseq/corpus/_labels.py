@@ -1,6 +1,5 @@
 """Label lists to integers, and ragged results back to the user's form."""
 
-from collections.abc import Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -51,14 +50,14 @@ class Labels(NamedTuple):
         index = {label: i for i, label in enumerate(distinct)}
         return cls(classes, np.fromiter(map(index.__getitem__, flat), np.int32, len(flat)), offsets)
 
-    def codes_in(self, classes: Sequence[Any] | Array) -> Array:
+    def codes_in(self, classes: Array) -> Array:
         """Give each token's index into other `classes`, or -1 where they lack its label."""
-        index = {label: i for i, label in enumerate(classes)}
-        if index and len(self.classes) and isinstance(self.classes[0], str) != isinstance(next(iter(index)), str):
+        if len(classes) and len(self.classes) and classes.dtype != self.classes.dtype:
             raise TypeError(
-                f"cannot compare string labels with integer labels: got {self.classes.tolist()[0]!r} "
-                f"and {next(iter(index))!r}"
+                "cannot compare string labels with integer labels: "
+                f"got {self.classes.item(0)!r} and {classes.item(0)!r}"
             )
+        index = {label: i for i, label in enumerate(classes)}
         return np.array([index.get(label, -1) for label in self.classes], np.int32)[self.codes]
 
     def take(self, sequences: Array) -> "Labels":
@@ -75,7 +74,7 @@ class Labels(NamedTuple):
         return before, after
 
     def count_steps(self, sample_weight: Array) -> Array:
-        """Count label -> label steps; the extra last row counts starts, and the last column stops."""
+        """Count label -> label steps. An extra row counts starts, and an extra column stops."""
         n = len(self.classes) + 1
         weights = np.repeat(sample_weight, np.diff(self.offsets))
         before, after = self.neighbours()

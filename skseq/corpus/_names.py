@@ -205,7 +205,7 @@ def _look_up(
         at, number = np.int64(code) & mask, -1
         while slots[at]:
             if slots[at] >> half == code:
-                other = np.int64(np.uint32(slots[at])) - 1
+                other = int(np.int64(np.uint32(slots[at]))) - 1
                 if _equal(data, low, high, known, ends[other], ends[other + 1]):
                     number = other
                     break

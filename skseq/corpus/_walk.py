@@ -24,7 +24,7 @@ from skseq.corpus._names import FALSE, MEMBER, NUMBER, SLACK, STRING, TRUE, Name
 
 _OTHER, _STR, _BOOL, _NUMBER, _NONE, _LIST, _DICT = range(7)
 
-_ROLES = {
+_ROLES: dict[type, int] = {
     str: _STR,
     bool: _BOOL,
     float: _NUMBER,
@@ -92,7 +92,9 @@ def _write(
 
 
 @inline
-def _write_list(key: int, strings: int, types: Array, out: tuple[Array, Array, Array, Array]) -> bool:
+def _write_list(
+    key: int, strings: int, types: Array, out: tuple[Array, Array, Array, Array]
+) -> bool:
     """Append the members of a list under `key`, or with key 0 a list of feature names."""
     for i in range(list_size(strings)):
         text = list_item(strings, i)

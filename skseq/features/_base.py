@@ -7,7 +7,7 @@ from sklearn.utils import Tags
 
 
 class SequenceTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """A transformer from sequences to a `Corpus` with the same tokens. By default it learns nothing."""
+    """Turns sequences into a `Corpus` with the same tokens. By default it learns nothing."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

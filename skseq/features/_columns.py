@@ -23,7 +23,9 @@ def read_columns(
     fields: dict[str, list[Any]] = {}
     if not _all_strings(tokens):
         if set(map(type, tokens)) != {dict}:
-            tokens = [token if isinstance(token, Mapping) else {word_key: token} for token in tokens]
+            tokens = [
+                token if isinstance(token, Mapping) else {word_key: token} for token in tokens
+            ]
         words = [token.get(word_key) for token in tokens]
         if not _all_strings(words):
             t = next(t for t, word in enumerate(words) if not isinstance(word, str))

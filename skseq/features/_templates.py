@@ -41,7 +41,9 @@ def apply_templates(
         row[:] = np.concatenate([numbers[first:last], [-1]])[column.codes]
         first = last
 
-    ids, token_offsets, pieces = _number(values, as_input(offsets, np.int64), parts, len(vocabulary))
+    ids, token_offsets, pieces = _number(
+        values, as_input(offsets, np.int64), parts, len(vocabulary)
+    )
     names = Names.concatenate([vocabulary.names, keys]).join(pieces)
     return Corpus(names, ids, np.empty(0), token_offsets, offsets, {})
 
@@ -114,7 +116,9 @@ def _number_tuples(
 
 
 @kernel
-def _number(values: Array, offsets: Array, parts: Array, n_strings: int) -> tuple[Array, Array, Array]:
+def _number(
+    values: Array, offsets: Array, parts: Array, n_strings: int
+) -> tuple[Array, Array, Array]:
     """Number the distinct features, and give the pieces of each one's name: key, value, |, ..."""
     n_tokens, n_templates, width = values.shape[1], len(parts), 2 * parts.shape[1]
     ids = np.empty((n_templates, n_tokens), np.int32)

@@ -141,12 +141,12 @@ class TokenFeatures(SequenceTransformer):
     def _usable(
         templates: list[Template], columns: dict[str, Column], fields: list[str] | None
     ) -> list[Template]:
-        """Drop the templates whose columns hold no strings in this batch, and refuse unknown ones."""
+        """Drop templates whose columns hold no strings in this batch, and refuse unknown ones."""
         names = {name for template in templates for name, _ in template}
         absent = {name for name in names if name not in columns and not is_spelling(name)}
         if fields is not None and (unknown := absent.difference(fields)):
             raise ValueError(
-                f"conjunctions names {min(unknown)!r}, which is no attribute, function or column of X"
+                f"conjunctions names {min(unknown)!r}, which is no attribute, function or column"
             )
         return [t for t in templates if absent.isdisjoint(dict(t))] if absent else templates
 

@@ -1,5 +1,6 @@
 """CoNLL column files: a token a line, and a blank line between sequences."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -50,6 +51,10 @@ def read_conll(
         Documents numbered from 0; only if `return_groups`.
     """
     names = None if columns is None else _check_columns(columns)
+    if names is None and os.fspath(path).lower().removesuffix(".gz").endswith(".conllu"):
+        raise ValueError(
+            f"{path} is named as CoNLL-U, whose first column is no word; use read_conllu"
+        )
     found = Collector()
     width, source = (len(names), "columns names") if names else (0, "")
     for number, line in read_lines(path, encoding):
@@ -163,8 +168,13 @@ def _field(value: Any, encoding: str) -> str | None:
 def _check_columns(columns: Any) -> list[str | None]:
     names = [columns] if isinstance(columns, str) else list(columns)
     named = [name for name in names if name is not None]
-    if not all(isinstance(name, str) for name in named) or len(set(named)) < len(named) or not set(named) - {"label"}:
+    if (
+        not all(isinstance(name, str) for name in named)
+        or len(set(named)) < len(named)
+        or not set(named) - {"label"}
+    ):
         raise ValueError(
-            f"columns must be distinct names or None, such as ('word', None, 'label'), got {columns!r}"
+            "columns must be distinct names or None, such as ('word', None, 'label'), "
+            f"got {columns!r}"
         )
     return names

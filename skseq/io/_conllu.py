@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from skseq.corpus import check_option
@@ -47,20 +48,28 @@ def read_conllu(
         Documents numbered from 0; only if `return_groups`.
     """
     names = [columns] if isinstance(columns, str) else list(columns)
-    for name in names or [None]:
+    for name in names or [""]:
         check_option("each of columns", name, FIELDS)
     check_option("label", label, (*FIELDS, "tree", None))
     places = {name: FIELDS.index(name) for name in names}
     found = Collector()
-    for number, line in read_lines(path, encoding):
+    furthest = (0, 0)  # the open sentence's highest head, and its line
+    for number, line in chain(read_lines(path, encoding), [(0, "")]):
         if not line.strip():
+            if furthest[0] > found.position:
+                raise ValueError(
+                    f"{path}, line {furthest[1]}: the head is {furthest[0]}, "
+                    f"but the sentence has {found.position} words"
+                )
+            furthest = (0, 0)
             found.end_sequence()
         elif line.startswith("#"):
-            if _NEW_DOCUMENT.match(line):
+            if _NEW_DOCUMENT.match(line) and found.position == 0:
                 found.end_document()
         elif fields := _word_fields(line, found.position + 1, f"{path}, line {number}"):
             token = {name: fields[place] for name, place in places.items()}
             value = _label(fields, label, f"{path}, line {number}")
+            furthest = max(furthest, (value[0], number)) if label == "tree" else furthest
             found.add(token if len(names) > 1 else token[names[0]], value)
     return found.result(label is not None, return_groups)
 
@@ -75,7 +84,9 @@ def _word_fields(line: str, expected_id: int, place: str) -> list[str] | None:
         hint = ". Is a blank line missing before it?" * (fields[0] == "1")
         raise ValueError(f"{place}: expected word number {expected_id}, got {fields[0]!r}{hint}")
     if "" in fields:
-        raise ValueError(f"{place}: the {FIELDS[fields.index('')]} column is empty; write _ for none")
+        raise ValueError(
+            f"{place}: the {FIELDS[fields.index('')]} column is empty; write _ for none"
+        )
     return fields
 
 

@@ -81,13 +81,17 @@ class History:
             right = np.diag(sy) * r + gamma * ((yy * r).sum(axis=1) - yg)
             s_factors = -solve_triangular(sy, right, trans="T", check_finite=False)
             y_factors = gamma * r
-        self._sweep(_combine, self._rows, self._scaling, slope, gamma, slots, s_factors, y_factors, out)
+        self._sweep(
+            _combine, self._rows, self._scaling, slope, gamma, slots, s_factors, y_factors, out
+        )
 
     def _sweep(self, function: Callable[..., None], *arguments: object) -> None:
         sweep(self._workers, function, self._n_chunks, *arguments)
 
 
-def sweep(workers: Workers, function: Callable[..., None], n_chunks: int, *arguments: object) -> None:
+def sweep(
+    workers: Workers, function: Callable[..., None], n_chunks: int, *arguments: object
+) -> None:
     """Run ``function(low, high, *arguments)`` over all chunks."""
     workers.share(lambda low, high: function(low, high, *arguments), n_chunks, LEAST_CHUNKS)
 

@@ -112,7 +112,8 @@ class _Search:
     def advance(self, least: float, cautious: bool, rescale: bool) -> float | None:
         """Move along `direction`, unless it promises `least` or less; give that promise.
 
-        None means that no step was found. Afterwards `there` is the point that was left.
+        None means that no step was found, though a gain should have shown above rounding.
+        After a move, `there` is the point that was left.
         """
         step = 1.0
         promised = -self._place(step)
@@ -132,12 +133,15 @@ class _Search:
                 return abs(promised)
             fitted = -expected / (2 * (change - expected))  # the least of a parabola
             step *= min(fitted, 0.5) if fitted > 0.1 else 0.1
-        return None
+        return 0.0 if cautious and abs(promised) < self._rounding() else None
+
+    def _rounding(self) -> float:
+        return float(64 * np.finfo(self._objective.dtype).eps) * max(self.here.loss, 1)
 
     def _change(self, loss: float, expected: float) -> float:
         """Measure the change of loss; where rounding hides it, from the two gradients."""
         change = loss - self.here.loss
-        if not abs(change) < 8 * np.finfo(self._objective.dtype).eps * max(self.here.loss, 1):
+        if not abs(change) < self._rounding():
             return change
         bend = (self.there.gradient - self.here.gradient) * (self.there.x - self.here.x)
         return expected + bend.sum() / 2

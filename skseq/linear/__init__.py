@@ -2,6 +2,7 @@
 
 from skseq.linear._chain_loss import ChainLoss, Edges
 from skseq.linear._layout import Layout
+from skseq.linear._train import train
 from skseq.linear._weights import Weights
 
-__all__ = ["ChainLoss", "Edges", "Layout", "Weights"]
+__all__ = ["ChainLoss", "Edges", "Layout", "Weights", "train"]

@@ -28,7 +28,9 @@ class Sums(NamedTuple):
 class Block:
     """The tokens ``low:high`` of a corpus, as a linear map from weights to padded scores."""
 
-    def __init__(self, corpus: Corpus, layout: Layout, low: int, high: int, dtype: np.dtype) -> None:
+    def __init__(
+        self, corpus: Corpus, layout: Layout, low: int, high: int, dtype: np.dtype
+    ) -> None:
         self._layout, self._vectors, self._dtype = layout, corpus.vectors, dtype
         self._low, self._n_tokens = low, high - low
         self._width = padded_width(layout.n_labels, dtype)
@@ -36,7 +38,9 @@ class Block:
         entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
         features = (layout.features, layout.shrink, layout.indptr)
         arranged = _arrange(*entries, *features, layout.n_labels, n_vectors)
-        self._n_rows, self._ends, self._table_rows, self._runs, self._rows, self._firsts = arranged[:6]
+        self._n_rows, self._ends, self._table_rows, self._runs, self._rows, self._firsts = arranged[
+            :6
+        ]
         self._table_values, self._values = (
             (values if (values != 1).any() else values[:0]).astype(dtype) for values in arranged[6:]
         )
@@ -107,8 +111,8 @@ def _arrange(
             state[f], present[n_table] = ~n_table, f
             n_table, n_reads, count = n_table + 1, n_reads + count, 1
         runs[n + 2] += count
-    for n in range(n_labels + 1):
-        runs[n + 2] += runs[n + 1]
+    for size in range(n_labels + 1):
+        runs[size + 2] += runs[size + 1]
 
     rows, firsts = np.empty(runs[-1], np.uint32), np.empty(runs[-1], np.uint32)
     item_values, table_values = np.empty(runs[-1]), np.empty(n_reads)
@@ -223,7 +227,9 @@ def _collect(
             row, first = rows[i], np.uint64(firsts[i])
             for w in range(first, first + np.uint64(n)):
                 short_loop()
-                cell = tokens[row, labels[w]] if row < n_tokens else table[row - n_tokens, labels[w]]
+                cell = (
+                    tokens[row, labels[w]] if row < n_tokens else table[row - n_tokens, labels[w]]
+                )
                 sums[at] = value * cell
                 at += np.uint64(1)
 

@@ -51,7 +51,8 @@ class ChainLoss:
     """Sum over sequences of ``sample_weight * (log Z - score of the labels)``.
 
     The vector holds the weights of `layout`, then those of `edges`. The gradient is the
-    features' expected counts less their observed ones.
+    features' expected counts less their observed ones. `dtype` is the precision of a pass, and
+    `reach` the least usual value that the scaling believes.
     """
 
     def __init__(
@@ -63,14 +64,15 @@ class ChainLoss:
         edges: Edges,
         c1: float,
         c2: float,
-        dtype: DTypeLike,
         workers: Workers,
+        dtype: DTypeLike,
+        reach: float,
     ) -> None:
         self.dtype = np.dtype(dtype)
         self._layout, self._edges, self._workers = layout, edges, workers
         ones = np.ones(edges.weighted.sum())
         self.penalty = Penalty(c1, c2, np.append(layout.units(), ones))
-        self._usual = np.maximum(np.append(layout.magnitudes(), ones) * self.penalty.units, 1e-12)
+        self._usual = np.append(np.maximum(layout.usual_values(), reach), ones)
         self._observed_edges = labels.count_steps(sample_weight)
 
         def prepare(sequences: tuple[int, int]) -> _Batch:
@@ -91,7 +93,10 @@ class ChainLoss:
         chain = self._edges.chain(x[size:], self.dtype)
         weights = x[:size].astype(self.dtype)
         loss, curvature = 0.0, np.zeros(len(x) * with_scaling)
-        expected_edges, label_totals = np.zeros(self._observed_edges.shape), np.zeros((2, chain.n_labels))
+        expected_edges, label_totals = (
+            np.zeros(self._observed_edges.shape),
+            np.zeros((2, chain.n_labels)),
+        )
         shares = self._workers.map(lambda b: _share(b, weights, chain, with_scaling), self._batches)
         for batch, share in zip(self._batches, shares, strict=True):
             loss += share.loss
@@ -135,7 +140,9 @@ def _share(batch: _Batch, weights: Array, chain: Chain, with_curvature: bool) ->
         _variances(marginals, offsets, sample_weight, scores, totals)
         curvature = block.sums(scores, squared=True)
     _to_residuals(marginals, offsets, codes, sample_weight, expected_edges)
-    return _Share(loss, block.sums(marginals), curvature, expected_edges, totals[:, : chain.n_labels])
+    return _Share(
+        loss, block.sums(marginals), curvature, expected_edges, totals[:, : chain.n_labels]
+    )
 
 
 @kernel
@@ -152,7 +159,9 @@ def _variances(marginals: Array, offsets: Array, weights: Array, out: Array, tot
 
 
 @kernel
-def _to_residuals(marginals: Array, offsets: Array, codes: Array, weights: Array, edges: Array) -> None:
+def _to_residuals(
+    marginals: Array, offsets: Array, codes: Array, weights: Array, edges: Array
+) -> None:
     """Count the expected starts and stops, then subtract the observed labels."""
     boundary = len(edges) - 1
     for s in range(len(weights)):

@@ -27,7 +27,7 @@ def add_vector_scores(
 def sum_by_vector(
     vectors: Vectors, low: int, rows: Array, n_labels: int, shrink: Array, squared: bool
 ) -> Array:
-    """Give ``(vectors * shrink).T @ rows`` over the tokens from `low` on, or that of the squares."""
+    """Give ``(vectors * shrink).T @ rows`` over the tokens from `low` on, or with squares."""
     sums = np.zeros((len(shrink), n_labels))
     _add_sums(*_between(vectors, low, len(rows)), shrink, squared, rows, sums)
     return sums

@@ -56,7 +56,9 @@ class Layout:
             self._dense_typical[key] = np.exp2(logs / np.maximum((sample > 0).sum(axis=0), 1))
         sizes = [len(shrink) * n_labels for shrink in self.dense_shrink.values()]
         bounds = offsets_of(sizes) + len(labels)
-        self._dense_places = dict(zip(self.dense_shrink, map(slice, bounds, bounds[1:]), strict=False))
+        self._dense_places = dict(
+            zip(self.dense_shrink, map(slice, bounds, bounds[1:]), strict=False)
+        )
         self.size = int(bounds[-1])
 
     def _number_features(self, corpus: Corpus, min_count: int) -> None:
@@ -76,7 +78,9 @@ class Layout:
         np.maximum.at(largest, numbers, peaks[used])
         self.shrink = _shrink(largest)
         self.n_entries = int(counts[used].sum())
-        self._typical = np.exp2(np.bincount(numbers, logs[used]) / np.bincount(numbers, counts[used]))
+        self._typical = np.exp2(
+            np.bincount(numbers, logs[used]) / np.bincount(numbers, counts[used])
+        )
 
     def dense_part(self, vector: Array, key: str) -> Array:
         """View the matrix for one key of dense vectors."""
@@ -86,9 +90,9 @@ class Layout:
         """Give the factor from each place in the vector to the weight on the unshrunk feature."""
         return self._for_each_weight(self.shrink, self.dense_shrink)
 
-    def magnitudes(self) -> Array:
-        """Give each weight's usual feature value: the geometric mean, with 1 for smaller values."""
-        return self._for_each_weight(self._typical, self._dense_typical)
+    def usual_values(self) -> Array:
+        """Give each weight's usual shrunken value: a geometric mean, counting small values as 1."""
+        return self._for_each_weight(self._typical, self._dense_typical) * self.units()
 
     def _for_each_weight(self, sparse: Array, dense: dict[str, Array]) -> Array:
         rest = [np.repeat(values, self.n_labels) for values in dense.values()]

@@ -91,14 +91,16 @@ class Matched(NamedTuple):
         weights, corpus = self.weights, self.corpus
         scores = aligned_empty(high - low, weights._table.shape[1], np.float64)
         entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
-        _sparse_scores(*entries, self.places, weights._table, weights.labels, weights.values, scores)
+        _sparse_scores(
+            *entries, self.places, weights._table, weights.labels, weights.values, scores
+        )
         for key, matrix in weights.dense.items():
             if key in corpus.vectors:
                 add_vector_scores(corpus.vectors[key], low, matrix, scores)
         if (len(corpus.values) or corpus.vectors) and not np.isfinite(scores).all():
-            token = low + np.isfinite(scores).all(axis=1).argmin()
+            token = low + int(np.isfinite(scores).all(axis=1).argmin())
             raise ValueError(
-                f"X, {locate(corpus.offsets, token)}: its values are so large that its score overflows"
+                f"X, {locate(corpus.offsets, token)}: values are so large that a score overflows"
             )
         return scores
 
@@ -136,7 +138,12 @@ def _sparse_scores(
             name, value = np.uint32(ids[k]), values[k] if len(values) else 1.0
             if places[name, 1] < 0:
                 for j in range(0, width, step):
-                    store(scores, t, j, fma(load(table, places[name, 0], j), value, load(scores, t, j)))
+                    store(
+                        scores,
+                        t,
+                        j,
+                        fma(load(table, places[name, 0], j), value, load(scores, t, j)),
+                    )
         for k in range(np.uint64(token_offsets[t]), np.uint64(token_offsets[t + 1])):
             name, value = np.uint32(ids[k]), values[k] if len(values) else 1.0
             for w in range(places[name, 0], places[name, 0] + places[name, 1]):

@@ -23,7 +23,7 @@ def _scorer(metric: Callable[..., Any]) -> Any:
 
 
 class _LogLossScorer:
-    """Minus `token_log_loss`. It reads the columns' labels from the model, as a fold may lack one."""
+    """Minus `token_log_loss`. The model names the columns, as a fold may lack a label."""
 
     def __init__(self) -> None:
         self._request = MetadataRequest(owner=repr(self))

@@ -158,8 +158,8 @@ def _count(
     counts = np.zeros((3, len(types)))
     for row, (starts, _, kinds) in zip(counts, (right, found, gold), strict=True):
         np.add.at(row, np.array([index[kind] for kind in kinds], np.intp), weights[starts])
-    present = counts.any(axis=0)
-    return [kind for kind, keep in zip(types, present, strict=True) if keep], counts[:, present]
+    present = np.flatnonzero(counts.any(axis=0))
+    return [types[k] for k in present], counts[:, present]
 
 
 def _ratios(counts: Array) -> Array:

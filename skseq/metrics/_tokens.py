@@ -93,7 +93,9 @@ def token_confusion_matrix(
     true, predicted, weights, n = _flatten(y_true, y_pred, labels, sample_weight)
     listed = (true >= 0) & (predicted >= 0)
     cells = (true.astype(np.int64) * n + predicted)[listed]
-    return np.bincount(cells, None if sample_weight is None else weights[listed], n * n).reshape(n, n)
+    return np.bincount(cells, None if sample_weight is None else weights[listed], n * n).reshape(
+        n, n
+    )
 
 
 def token_log_loss(

@@ -1,6 +1,7 @@
 """The linear-chain conditional random field."""
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq.corpus import Corpus, check_number, check_option
-from skseq.learn import Result, Workers, minimize, progress_bar
-from skseq.linear import ChainLoss, Edges, Layout
+from skseq.learn import Result, Workers, progress_bar
+from skseq.linear import ChainLoss, Edges, Layout, train
 from skseq.tagging._base import BaseTagger, TokenScorer, TrainingSet
-
-# Passes run in float32 until they gain less than this share of the loss, and then in float64.
-_FLOAT32_TOL = 1e-6
 
 
 class CRF(BaseTagger):
@@ -142,7 +140,7 @@ class CRF(BaseTagger):
         if not result.converged:
             advice = "max_iter" if len(result.losses) == self.max_iter else "c2"
             warnings.warn(
-                f"CRF has not converged after {len(result.losses)} iterations; raise {advice} or tol",
+                f"CRF did not converge in {len(result.losses)} iterations; raise {advice} or tol",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -175,29 +173,24 @@ class CRF(BaseTagger):
         weighted[-1, -1] = False
         return Edges(data.allowed, weighted)
 
-    def _optimise(self, data: TrainingSet, layout: Layout, edges: Edges, workers: Workers) -> Result:
+    def _optimise(
+        self, data: TrainingSet, layout: Layout, edges: Edges, workers: Workers
+    ) -> Result:
         # With weights of mean 1, tolerances and float32 serve for any scale of sample_weight.
         unit = float(np.sum(data.sample_weight / len(data.sample_weight)))
         weights, c1, c2 = data.sample_weight / unit, float(self.c1) / unit, float(self.c2) / unit
-        x, losses = np.zeros(layout.size + edges.weighted.sum()), []
-        # More history saves passes. This much costs about a tenth of one, in time and memory.
-        memory = int(np.clip(1.3 * layout.n_entries / max(len(x), 1), 6, 40))
+        loss = partial(ChainLoss, data.corpus, data.labels, weights, layout, edges, c1, c2, workers)
         with progress_bar("CRF", self.verbose) as show:
-            for dtype, tol in ((np.float32, max(self.tol, _FLOAT32_TOL)), (np.float64, self.tol)):
-                x, more, converged = minimize(
-                    ChainLoss(data.corpus, data.labels, weights, layout, edges, c1, c2, dtype, workers),
-                    x,
-                    memory=memory,
-                    max_iter=self.max_iter - len(losses),
-                    tol=float(tol),
-                    workers=workers,
-                    report=lambda loss: show(loss * unit),
-                )
-                losses += [loss * unit for loss in more]
-                converged &= tol == self.tol
-                if converged or len(losses) >= self.max_iter:
-                    break
-        return Result(x, losses, converged)
+            x, losses, converged = train(
+                loss,
+                layout,
+                np.zeros(layout.size + edges.weighted.sum()),
+                max_iter=self.max_iter,
+                tol=float(self.tol),
+                workers=workers,
+                report=lambda value: show(value * unit),
+            )
+        return Result(x, [value * unit for value in losses], converged)
 
     def _scorer(self, corpus: Corpus) -> TokenScorer:
         return self._weights.match(corpus)

@@ -39,7 +39,9 @@ def compare(name, X, y, rival, model):
 
 def main():
     warm_up()
-    table("workload", "peer, whole fit", "peer, to our loss", "skseq", "loss against peer's", "ratio")
+    table(
+        "workload", "peer, whole fit", "peer, to our loss", "skseq", "loss against peer's", "ratio"
+    )
     ratios = []
     for name in NAMES:
         X, y = workloads.load(name)

@@ -1,4 +1,4 @@
-"""Time a process's first fit and predict, with an empty cache of kernels and then with a full one."""
+"""Time a process's first fit and predict, with an empty cache of kernels and then a full one."""
 
 import os
 import statistics

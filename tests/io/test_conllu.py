@@ -1,0 +1,76 @@
+import pytest
+
+from skseq.io import read_conllu
+
+TEXT = """\
+# newdoc id = one
+# text = del mar
+1-2|del|_|_|_|_|_|_|_|_
+1|de|de|ADP|P|_|2|case|_|_
+2|el mar|el|DET|D|_|0|root|_|_
+2.1|es|ser|AUX|V|_|_|_|0:root|_
+
+1|#|#|SYM|S|_|0|root|_|_
+
+# newdoc
+1|_|_|X|X|_|0|root|_|_
+""".replace("|", "\t")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "f.conllu").write_bytes(text.encode())
+        return read_conllu(tmp_path / "f.conllu", **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text", [TEXT, "\ufeff" + TEXT.replace("\n", " \r\n"), TEXT.replace("\n", "\t\n").rstrip()]
+)
+def test_words_and_documents(read, text):
+    X, y, groups = read(text, return_groups=True)
+    assert X == [["de", "el mar"], ["#"], ["_"]]
+    assert (y, groups.tolist()) == ([["ADP", "DET"], ["SYM"], ["X"]], [0, 0, 1])
+
+
+def test_columns_and_labels(read):
+    X, y = read(TEXT, columns=("lemma", "xpos"), label="tree")
+    assert (X[0][1], y[0]) == ({"lemma": "el", "xpos": "D"}, [(2, "case"), (0, "root")])
+    assert read(TEXT, label="xpos")[1][0] == ["P", "D"]
+    assert read(TEXT, label=None)[1] is None
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (TEXT.replace("\t", " "), {}, "f.conllu, line 3: CoNLL-U has 10 columns"),
+        (TEXT.replace("\n\n", "\n"), {}, "line 7: expected word number 3.*blank line"),
+        (TEXT.replace("ADP", ""), {}, "line 4: the upos column is empty"),
+        (TEXT.replace("2\tcase", "_\tcase"), {"label": "tree"}, "line 4: expected the number"),
+        (TEXT.replace("2\tcase", "3\tcase"), {"label": "tree"}, "line 4: the head is 3"),
+        (TEXT, {"columns": ("pos",)}, "columns"),
+        (TEXT, {"columns": ()}, "columns"),
+        (TEXT, {"label": "ner"}, "label"),
+    ],
+    ids=range(8),
+)
+def test_bad_files_and_options(read, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, **options)
+
+
+def test_published_counts(data):
+    X, y, groups = read_conllu(data / "ud_english_ewt/en_ewt-ud-dev.conllu.gz", return_groups=True)
+    assert (len(X), sum(map(len, y)), len(groups)) == (2001, 25_147, 2001)
+
+
+def test_the_validators_valid_cases(data):
+    paths = sorted((data / "formats" / "conllu_valid").iterdir())
+    assert len(paths) == 9
+    for path in paths:
+        n_words = sum(
+            line.split("\t")[0].isdigit() for line in path.read_text("utf-8").splitlines()
+        )
+        assert sum(map(len, read_conllu(path, label="tree")[1])) == n_words

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skseq.corpus import Corpus, Labels
+from skseq.learn import Workers, _workers
+from skseq.linear import ChainLoss, Edges, Layout
+from tests import naive
+
+
+def make_loss(n_labels, all_pairs, dtype, with_numbers):
+    X, y = naive.tagged([4, 0, 1, 9, 25, 3] * 3, range(n_labels))
+    random = np.random.default_rng(1)
+    for t, token in enumerate(token for sequence in X for token in sequence):
+        token["bias"] = True
+        if not with_numbers:
+            del token["noise"]
+        elif t % 3:
+            token |= {"v": random.normal(size=3) * [1, 50, 0.1], "year": 2000 + t, "zero": 0}
+    corpus, labels = Corpus.from_dicts(X), Labels.encode(y)
+    weights = random.random(len(X)) + 0.5
+    layout = Layout(corpus, labels, all_pairs, min_count=1)
+    allowed = (labels.count_steps(weights) > 0) | (random.random((layout.n_labels + 1,) * 2) < 0.5)
+    edges = Edges(allowed, allowed & (random.random(allowed.shape) < 0.8))
+    loss = ChainLoss(corpus, labels, weights, layout, edges, 0, 0, Workers(), dtype, 1e-2)
+    x = random.normal(size=layout.size + edges.weighted.sum())
+
+    def by_name(x):
+        """The same loss from the weights' names, with none of the blocks' machinery."""
+        model, chain = layout.weights(x), edges.chain(x[layout.size :])
+        rows = dict(zip(model.feature_names(), model.to_matrix().toarray(), strict=True))
+        total = 0
+        for sequence, codes, weight in zip(
+            X, np.split(labels.codes, labels.offsets[1:-1]), weights, strict=True
+        ):
+            if sequence:
+                scores = [
+                    sum(v * rows[k] for k, v in naive.features(t).items() if v) for t in sequence
+                ]
+                tables = np.array(scores), chain.transitions, chain.start, chain.stop
+                total += weight * (naive.log_partition(*tables) - naive.path_score(*tables, codes))
+        return total
+
+    return loss, x, by_name
+
+
+@pytest.mark.parametrize("block_tokens", [30, 10_000])
+@pytest.mark.parametrize("with_numbers", [False, True])
+@pytest.mark.parametrize("all_pairs", [False, True])
+@pytest.mark.parametrize("n_labels", [2, 9, 20, 40, 70])
+def test_loss_and_gradient(n_labels, all_pairs, with_numbers, block_tokens, monkeypatch):
+    monkeypatch.setattr(_workers, "BLOCK_TOKENS", block_tokens)
+    loss, x, by_name = make_loss(n_labels, all_pairs, np.float64, with_numbers)
+    gradient = np.zeros(len(x))
+    value, scaling = loss.evaluate(x, gradient, with_scaling=True)
+    assert_allclose(value, by_name(x), rtol=1e-10)
+    assert (scaling > 0).all()
+
+    for direction in np.random.default_rng(2).normal(size=(4, len(x))):
+        up, down = (
+            loss.evaluate(x + h * direction, np.zeros(len(x)), False) for h in (1e-6, -1e-6)
+        )
+        assert_allclose(gradient @ direction, (up.loss - down.loss) / 2e-6, rtol=1e-5, atol=1e-5)
+
+    quick, single = make_loss(n_labels, all_pairs, np.float32, with_numbers)[0], np.zeros(len(x))
+    assert_allclose(quick.evaluate(x, single, False).loss, value, rtol=1e-5)
+    assert_allclose(single, gradient, atol=1e-4)

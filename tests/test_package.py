@@ -1,0 +1,43 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from skseq.datasets import load_sample
+from skseq.io import write_conll
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def run_python(*arguments, cwd=ROOT):
+    return subprocess.check_output([sys.executable, *arguments], text=True, cwd=cwd)
+
+
+def test_importing_compiles_nothing_and_needs_no_peer():
+    program = """
+import gc, sys, numba, skseq
+kernels = [k for k in gc.get_objects() if isinstance(k, numba.core.registry.CPUDispatcher)]
+kernels = [k for k in kernels if k.py_func.__module__.startswith("skseq")]
+print(len(kernels) > 20, any(k.signatures for k in kernels), "pycrfsuite" in sys.modules)
+"""
+    assert run_python("-c", program).split() == ["True", "False", "False"]
+
+
+@pytest.mark.parametrize("with_files", [False, True])
+def test_the_quickstart(with_files, tmp_path):
+    X, y = load_sample()
+    write_conll(tmp_path / "train.gz", X[:200], y[:200])
+    write_conll(tmp_path / "test", X[200:], y[200:])
+    files = [tmp_path / "train.gz", tmp_path / "test"] * with_files
+    output = run_python("docs/examples/quickstart.py", *files)
+    assert float(re.search(r"micro avg +\S+ +\S+ +(\S+)", output)[1]) > 0.6
+    assert "/B-" in output.splitlines()[-1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_the_examples_in_the_docs_run(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    run_python("-W", "error::UserWarning", "-c", "\n".join(blocks), cwd=tmp_path)
