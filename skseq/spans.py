@@ -64,7 +64,7 @@ def labels_to_spans(
     strict : bool, default=False
         Whether to leave out the spans that are not well formed.
     scheme : {"io", "iob1", "bio", "bioes", "bilou"}, optional
-        By default, the scheme that these labels break least.
+        By default BIO, or BIOES or BILOU if the labels have their prefixes.
 
     Returns
     -------
@@ -75,8 +75,12 @@ def labels_to_spans(
     >>> [span[:3] for span in labels_to_spans(["B-PER", "I-PER", "O", "I-LOC"])]
     [(0, 2, 'PER'), (3, 4, 'LOC')]
     """
-    table = SpanTable(Labels.encode([labels], "labels"), "labels", scheme)
-    starts, ends, types = table.select((scheme or table.best_scheme()) if strict else None)
+    encoded = Labels.encode([labels], "labels")
+    table = SpanTable(encoded, "labels", scheme)
+    if strict and scheme is None:  # one sequence is too little to tell IO or IOB1 from a slip
+        used = {label[0] for label in encoded.classes}
+        scheme = "bioes" if used & {"E", "S"} else "bilou" if used & {"L", "U"} else "bio"
+    starts, ends, types = table.select(scheme if strict else None)
     return list(map(Span, starts.tolist(), ends.tolist(), types.tolist()))
 
 
@@ -103,7 +107,7 @@ def spans_to_labels(spans: Iterable[Any], n_tokens: int, scheme: str = "bio") ->
     check_number("n_tokens", n_tokens, 0, integer=True)
     labels = ["O"] * n_tokens
     for span in spans:
-        start, end, label = span[:3]
+        start, end, label = (*span, None, None, None)[:3]
         if not (
             isinstance(start, Integral) and isinstance(end, Integral) and isinstance(label, str)
         ):
@@ -172,7 +176,9 @@ def _label(prefix: str, kind: str) -> str:
 class SpanTable:
     """All the spans in encoded labels, as arrays. Given a `scheme`, it refuses other prefixes."""
 
-    def __init__(self, labels: Labels, name: str = "y", scheme: str | None = None) -> None:
+    def __init__(
+        self, labels: Labels, name: str = "y", scheme: str | None = None, advice: str = ""
+    ) -> None:
         check_option("scheme", scheme, (None, *SCHEMES))
         alphabet = (
             "OBIESLU" if scheme is None else "O" + _PREFIXES[scheme] + "B" * (scheme == "iob1")
@@ -182,13 +188,8 @@ class SpanTable:
             part = parse_label(label)
             if part is None or part[0] not in alphabet:
                 place = f"{name}, {locate(labels.offsets, int(np.argmax(labels.codes == code)))}"
-                raise ValueError(
-                    f"{place}: {label!r} is no label of the {scheme} scheme; see spans.convert"
-                    if part
-                    else f"{place}: expected a span label such as 'B-PER' or 'O', got {label!r}. "
-                    "For labels of single tokens, use the token metrics: token_accuracy_score "
-                    "and token_f1_score"
-                )
+                kind = f"{scheme} label" if part else "span label such as 'B-PER' or 'O'"
+                raise ValueError(f"{place}: expected a {kind}, got {label!r}. {advice}".strip())
             parts.append(part)
         self._offsets = labels.offsets
         prefixes = np.array([ord(prefix) for prefix, _ in [*parts, ("O", "")]], np.uint8)

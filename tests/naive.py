@@ -58,7 +58,7 @@ def features(token, prefix=""):
         elif isinstance(value, dict):
             values.update(features(value, f"{prefix}{key}:"))
         elif isinstance(value, np.ndarray):
-            values.update({f"{prefix}{key}:{i}": float(x) for i, x in enumerate(value)})
+            values.update({f"{prefix}{key}[{i}]": float(x) for i, x in enumerate(value)})
         elif isinstance(value, list | set | tuple):
             values.update(f"{prefix}{key}:{member}" for member in value)
         elif value is not None:

@@ -26,7 +26,7 @@ def test_each_scheme(scheme):
     assert detect_scheme([labels]) == scheme
     assert convert([[], WRITTEN["bilou"].split()], scheme) == [[], labels]
     expected = SPANS if scheme != "io" else [Span(0, 4, "A"), *SPANS[2:]]
-    assert labels_to_spans(labels) == labels_to_spans(labels, strict=True) == expected
+    assert labels_to_spans(labels) == labels_to_spans(labels, True, scheme) == expected
 
 
 @given(any_labels)
@@ -47,6 +47,8 @@ def test_bare_prefixes():
 def test_strict_reading_drops_only_the_broken_spans():
     labels = ["B-X", "I-X", "O", "E-X", "B-X", "E-X", "B-X", "E-Y", "S-Y"]
     assert labels_to_spans(labels, True, "bioes") == [Span(4, 6, "X"), Span(8, 9, "Y")]
+    assert labels_to_spans(labels, True) == labels_to_spans(labels, True, "bioes")
+    assert labels_to_spans(["O", "I-X", "I-X"], strict=True) == []
 
 
 @pytest.mark.parametrize("label", ["NOUN", "B-", "O-X", "BI-X", "b-X", "-X", ""])

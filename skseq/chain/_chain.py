@@ -1,11 +1,12 @@
 """The checked interface to the chain kernels."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from skseq._jit import Array, aligned_empty, as_input, padded_width
+from skseq._jit import Array, aligned_empty, as_input, offsets_of, padded_width
 from skseq.chain._logarithmic import SHRINK, log_forward_backward
 from skseq.chain._scaled import n_spare_rows, scaled_forward_backward
 from skseq.chain._viterbi import path_scores, viterbi
@@ -139,8 +140,8 @@ class Chain:
         scores = np.asarray(scores)
         padded, offsets, lengths = self._prepare(scores, offsets, self.dtype)
         weights = as_input(np.ones(len(lengths)) if weights is None else weights, np.float64)
-        if weights.shape != lengths.shape:
-            raise ValueError(f"weights must have shape {lengths.shape}, got {weights.shape}")
+        if weights.shape != lengths.shape or not np.isfinite(weights).all():
+            raise ValueError(f"weights must be {len(lengths)} finite numbers")
         spare = aligned_empty(n_spare_rows(lengths.max(initial=0)), self.width, self.dtype)
         marginals = aligned_empty(len(padded), self.width, self.dtype)
         log_z = np.empty(len(lengths))
@@ -152,13 +153,14 @@ class Chain:
         with np.errstate(over="ignore", invalid="ignore"):
             log_z += np.where(lengths > 0, (lengths - 1) * step + first + last, 0)
 
-        for s in np.flatnonzero(~np.isfinite(log_z)):
-            rows = slice(offsets[s], offsets[s + 1])
-            log_z[s], exact, pairs = self._in_logs(padded[rows], int(count_pairs))
+        failed = np.flatnonzero(~np.isfinite(log_z))
+        if len(failed):
+            rows = np.concatenate([np.arange(offsets[s], offsets[s + 1]) for s in failed])
+            again = padded[rows, : self.n_labels], offsets_of(lengths[failed]), weights[failed]
+            log_z[failed], exact, pairs = self._more_safely(*again, count_pairs)
             marginals[rows] = 0
-            marginals[rows, : self.n_labels] = weights[s] * exact
-            if count_pairs:
-                counts += weights[s] * pairs[0]
+            marginals[rows, : self.n_labels] = exact
+            counts += 0 if pairs is None else pairs
         return Posterior(log_z, marginals[:, : scores.shape[1]], counts if count_pairs else None)
 
     def pair_marginals(self, scores: ArrayLike) -> Array:
@@ -227,7 +229,10 @@ class Chain:
         ):
             raise ValueError(f"path must hold {len(padded)} labels from 0 to {self.n_labels - 1}")
         path = as_input(path, np.int32)
-        return path_scores(padded, offsets, path, self.transitions, self.start, self.stop)
+        sums = path_scores(padded, offsets, path, self.transitions, self.start, self.stop)
+        if not (sums < np.inf).all():
+            _check_scores("scores", padded)
+        return sums
 
     def _prepare(
         self, scores: ArrayLike, offsets: ArrayLike | None, dtype: DTypeLike
@@ -252,8 +257,23 @@ class Chain:
         padded = as_input(scores, dtype) if scores.shape[1] == width else _padded(scores, dtype, 0)
         return padded, offsets, lengths
 
-    def _in_logs(self, padded: Array, n_pair_tables: int) -> tuple[float, Array, Array]:
-        scores = as_input(padded[:, : self.n_labels], np.float64)
+    def _more_safely(
+        self, scores: Array, offsets: Array, weights: Array, count_pairs: bool
+    ) -> Posterior:
+        """Redo sequences that underflowed: float32 in float64, and float64 in logarithms."""
+        if self.dtype == np.float32:
+            double = Chain(self.transitions, self.start, self.stop)
+            return double.forward_backward(scores, offsets, weights, count_pairs)
+        log_z, marginals = np.empty(len(weights)), np.empty(scores.shape)
+        counts = np.zeros(self.transitions.shape)
+        for s, (low, high) in enumerate(pairwise(offsets)):
+            log_z[s], exact, pairs = self._in_logs(scores[low:high], int(count_pairs))
+            marginals[low:high] = weights[s] * exact
+            counts += weights[s] * pairs.sum(axis=0)
+        return Posterior(log_z, marginals, counts if count_pairs else None)
+
+    def _in_logs(self, scores: Array, n_pair_tables: int) -> tuple[float, Array, Array]:
+        scores = as_input(scores[:, : self.n_labels], np.float64)
         _check_scores("scores", scores)
         marginals = np.zeros(scores.shape)
         pairs = np.zeros((n_pair_tables, self.n_labels, self.n_labels))

@@ -20,7 +20,8 @@ def _normalise(logs: Array) -> float:
         return peak
     mass = 0.0
     for value in logs:
-        mass += math.exp((value - peak) / SHRINK)
+        if value - peak > -50 * SHRINK:  # less cannot show beside the peak's 1
+            mass += math.exp((value - peak) / SHRINK)
     rest = math.log(mass) * SHRINK
     for i in range(len(logs)):
         logs[i] = (logs[i] - peak) - rest  # in two steps, as a huge peak would absorb the rest

@@ -9,7 +9,7 @@ from skseq.corpus._checks import (
     iter_sequences,
     locate,
 )
-from skseq.corpus._corpus import Corpus, merge_tokens, refuse_nan, take_tokens
+from skseq.corpus._corpus import Corpus, assemble, merge_tokens, refuse_nan, take_tokens
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import Labels, split
 from skseq.corpus._names import FALSE, STRING, TRUE, Names, Vocabulary, to_bytes, to_text
@@ -24,6 +24,7 @@ __all__ = [
     "Names",
     "Vectors",
     "Vocabulary",
+    "assemble",
     "check_number",
     "check_option",
     "check_same_lengths",

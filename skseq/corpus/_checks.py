@@ -1,7 +1,7 @@
 """Checks on the nesting of `X` and `y`, on sample weights, and on parameters."""
 
-import math
 import reprlib
+import sys
 from collections.abc import Collection, Iterator, Mapping, Set
 from numbers import Integral, Real
 from typing import Any
@@ -52,6 +52,8 @@ def iter_sequences(data: Any, name: str = "X", items: str = "tokens") -> Iterato
                 f"{name}, sequence {s}: expected a list of {items}, got {describe(sequence)}. "
                 f"{name} is a list of sequences, each a list of {items}: [[a, b], [c], ...]; "
                 "wrap a single sequence in a list"
+                + ", and a function of one sentence in SentenceFeatures"
+                * (items == "tokens")
             )
 
 
@@ -99,9 +101,14 @@ def check_sample_weight(sample_weight: Any, n_sequences: int) -> Array:
 def check_number(name: str, value: Any, at_least: float, integer: bool = False) -> None:
     """Require a parameter to be a finite number with a lower bound."""
     expected = f"{name} must be {'an integer' if integer else 'a finite number'} >= {at_least}"
-    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
+    kinds: Any = Integral if integer else Real
+    if isinstance(value, bool) or not isinstance(value, kinds):
         raise TypeError(f"{expected}, got {value!r}")
-    if not at_least <= float(value) < math.inf:
+    if (
+        not at_least
+        <= (value.item() if isinstance(value, np.generic) else value)
+        <= sys.float_info.max
+    ):
         raise ValueError(f"{expected}, got {value!r}")
 
 

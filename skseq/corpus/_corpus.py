@@ -47,27 +47,17 @@ class Corpus:
     [{'end': True}, {'cap': False}]
     """
 
-    def __init__(
-        self,
-        names: Names,
-        ids: Array,
-        values: Array,
-        token_offsets: Array,
-        offsets: Array,
-        vectors: Mapping[str, Vectors],
-    ) -> None:
-        self.names = names
-        self.ids = as_input(ids, np.int32)
-        self.values = as_input(values, np.float64)
-        self.token_offsets = as_input(token_offsets, np.int64)
-        self.offsets = as_input(offsets, np.int64)
-        self.vectors = {
-            key: Vectors(as_input(tokens, np.int64), as_input(rows, rows.dtype))
-            for key, (tokens, rows) in vectors.items()
-            if len(tokens)
-        }
-        self.n_tokens = len(token_offsets) - 1
-        self.shape = (len(offsets) - 1,)
+    names: Names
+    ids: Array
+    values: Array
+    token_offsets: Array
+    offsets: Array
+    vectors: dict[str, Vectors]
+    n_tokens: int
+    shape: tuple[int]
+
+    def __init__(self, *_: object) -> None:
+        raise TypeError("make a Corpus with Corpus.from_dicts(X)")
 
     @classmethod
     def from_dicts(cls, X: Any) -> "Corpus":
@@ -88,11 +78,11 @@ class Corpus:
         TypeError, ValueError
             On wrong nesting, a value of no known kind, or infinity.
         """
-        return X if isinstance(X, Corpus) else cls(*encode(X))
+        return X if isinstance(X, Corpus) else assemble(*encode(X))
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         arrays = (self.ids, self.values, self.token_offsets, self.offsets)
-        return Corpus, (self.names, *arrays, self.vectors)
+        return assemble, (self.names, *arrays, self.vectors)
 
     def __repr__(self) -> str:
         return f"<Corpus of {len(self)} sequences, {self.n_tokens} tokens>"
@@ -130,6 +120,29 @@ class Corpus:
         return tokens
 
 
+def assemble(
+    names: Names,
+    ids: Array,
+    values: Array,
+    token_offsets: Array,
+    offsets: Array,
+    vectors: Mapping[str, Vectors],
+) -> Corpus:
+    """Make a corpus from arrays that the library has built. Nothing is checked."""
+    corpus = object.__new__(Corpus)
+    corpus.names, corpus.ids = names, as_input(ids, np.int32)
+    corpus.values = as_input(values, np.float64)
+    corpus.token_offsets = as_input(token_offsets, np.int64)
+    corpus.offsets = as_input(offsets, np.int64)
+    corpus.vectors = {
+        key: Vectors(as_input(tokens, np.int64), as_input(rows, rows.dtype))
+        for key, (tokens, rows) in vectors.items()
+        if len(tokens)
+    }
+    corpus.n_tokens, corpus.shape = len(token_offsets) - 1, (len(offsets) - 1,)
+    return corpus
+
+
 def take_tokens(corpus: Corpus, tokens: Array, offsets: Array) -> Corpus:
     """Make a corpus of the chosen tokens, cut into sequences at `offsets`."""
     entries, token_offsets = take_runs(corpus.token_offsets, tokens)
@@ -142,7 +155,7 @@ def take_tokens(corpus: Corpus, tokens: Array, offsets: Array) -> Corpus:
         nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
         found = owners[nearest] == tokens
         vectors[key] = Vectors(np.flatnonzero(found), rows[nearest[found]])
-    return Corpus(names, ids, values, token_offsets, offsets, vectors)
+    return assemble(names, ids, values, token_offsets, offsets, vectors)
 
 
 def merge_tokens(parts: Sequence[tuple[str, Corpus]]) -> Corpus:
@@ -167,7 +180,7 @@ def merge_tokens(parts: Sequence[tuple[str, Corpus]]) -> Corpus:
         for key, rows in part.vectors.items():
             if vectors.setdefault(prefix + key, rows) is not rows:
                 raise ValueError(f"two sources give a vector under the key {prefix + key!r}")
-    return Corpus(Names.concatenate(names), ids, values, token_offsets, first.offsets, vectors)
+    return assemble(Names.concatenate(names), ids, values, token_offsets, first.offsets, vectors)
 
 
 def refuse_nan(corpus: Corpus) -> None:

@@ -1,6 +1,6 @@
 """Reading sequences of tokens, once and a batch at a time, into flat arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from skseq.corpus._names import Names, Vocabulary
 from skseq.corpus._tokens import ROW_KEY, check_vectors, entries_of
 from skseq.corpus._walk import walk
 
-# A batch's names stay in the cache, and a generator's dicts are dropped soon.
+# So that a batch's names stay in the cache.
 BATCH_TOKENS = 1024
 
 
@@ -31,7 +31,7 @@ class Vectors(NamedTuple):
 
 
 def encode(X: Any) -> tuple[Names, Array, Array, Array, Array, dict[str, Vectors]]:
-    """Give the arguments of `Corpus`."""
+    """Give the arguments of `assemble`."""
     reader = _Reader()
     batches = reader.read(X)
     first = next(batches)
@@ -72,15 +72,18 @@ class _Reader:
         self._vectors: dict[str, tuple[list[int], list[Array]]] = {}
 
     def read(self, X: Any) -> Iterator[tuple[Names, Array, Array]]:
+        # A generator may fill the same array or dicts again, so nothing of it is kept waiting.
+        is_lazy = not isinstance(X, Sized)
         waiting: list[Any] = []
         for sequence in iter_sequences(X):
             self.lengths.append(len(sequence))
             if isinstance(sequence, np.ndarray):
-                self._keep_array(sequence, self._n_read + len(waiting))
+                rows = sequence.copy() if is_lazy else sequence
+                self._keep_array(rows, self._n_read + len(waiting))
                 sequence = [{}] * len(sequence)
             waiting += sequence
-            if len(waiting) >= BATCH_TOKENS:
-                n_batches = len(waiting) // BATCH_TOKENS
+            if len(waiting) >= (1 if is_lazy else BATCH_TOKENS):
+                n_batches = max(len(waiting) // BATCH_TOKENS, 1)
                 size = -(-len(waiting) // n_batches)
                 for low in range(0, len(waiting), size):
                     yield self._read_batch(waiting[low : low + size])

@@ -60,9 +60,8 @@ class Labels(NamedTuple):
         index = {label: i for i, label in enumerate(classes)}
         return np.array([index.get(label, -1) for label in self.classes], np.int32)[self.codes]
 
-    def take(self, sequences: Array) -> "Labels":
-        """Select sequences, and keep only the classes that they use."""
-        tokens, offsets = take_runs(self.offsets, sequences)
+    def take(self, tokens: Array, offsets: Array) -> "Labels":
+        """Select tokens, cut them into sequences at `offsets`, and keep the classes in use."""
         used, codes = np.unique(self.codes[tokens], return_inverse=True)
         return Labels(self.classes[used], codes.astype(np.int32), offsets)
 

@@ -49,6 +49,11 @@ class SentenceFeatures(SequenceTransformer):
                 lengths.append(len(sequence))
                 yield self.function(sequence)
 
-        corpus = Corpus.from_dicts(featurise(iter_sequences(X)))
+        try:
+            corpus = Corpus.from_dicts(featurise(iter_sequences(X)))
+        except (TypeError, ValueError) as error:
+            name = getattr(self.function, "__name__", self.function)
+            error.add_note(f"Raised while making features with the function {name}.")
+            raise
         check_same_lengths(offsets_of(lengths), corpus.offsets, "X", "the function's result")
         return corpus

@@ -9,7 +9,7 @@ import numpy as np
 
 from skseq._jit import Array, as_input, inline, kernel
 from skseq._jit.vector import short_loop
-from skseq.corpus import STRING, TRUE, Corpus, Names, Vocabulary, mark
+from skseq.corpus import STRING, TRUE, Corpus, Names, Vocabulary, assemble, mark
 
 # Attributes, each at an offset from the token, whose values together make one feature.
 Template = tuple[tuple[str, int], ...]
@@ -45,7 +45,7 @@ def apply_templates(
         values, as_input(offsets, np.int64), parts, len(vocabulary)
     )
     names = Names.concatenate([vocabulary.names, keys]).join(pieces)
-    return Corpus(names, ids, np.empty(0), token_offsets, offsets, {})
+    return assemble(names, ids, np.empty(0), token_offsets, offsets, {})
 
 
 @lru_cache(maxsize=16)

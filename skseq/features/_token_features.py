@@ -1,18 +1,17 @@
 """The standard features of words in context."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from numbers import Integral
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, check_number, describe, merge_tokens, split
+from skseq.corpus import Corpus, check_number, describe, locate, merge_tokens, split
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
+from skseq.features._conjunctions import MAX_REACH, check_conjunctions, expand_conjunctions
 from skseq.features._spelling import is_spelling, spell
 from skseq.features._templates import Column, Template, apply_templates
-
-# The most that `window`, `prefixes`, `suffixes` and a conjunction's offsets may be.
-MAX_REACH = 50
 
 
 class TokenFeatures(SequenceTransformer):
@@ -34,7 +33,8 @@ class TokenFeatures(SequenceTransformer):
     ====================  ===========================================  ==========
 
     The strings of a further column, or from a function, are an attribute of that name. Its other
-    values (numbers, bools, lists, vectors) pass through as features of their own token.
+    values (numbers, bools, lists, vectors) pass through as features of their own token, except
+    that the bools of an attribute named in `conjunctions` are read as strings.
 
     Parameters
     ----------
@@ -51,6 +51,11 @@ class TokenFeatures(SequenceTransformer):
         The further columns to use; by default all.
     word_key : str, default="word"
         Where a dict has its word.
+
+    Attributes
+    ----------
+    columns_ : list of str
+        The further columns that every training token had. `transform` refuses data without them.
 
     Examples
     --------
@@ -79,8 +84,42 @@ class TokenFeatures(SequenceTransformer):
         self.columns = columns
         self.word_key = word_key
 
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Note the further columns, so that `transform` can tell when one has gone missing.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        y
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        self.columns_ = _complete(self._read(X)[1])
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Corpus:
+        """Fit and transform, reading `X` once.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        y
+            Ignored.
+
+        Returns
+        -------
+        Corpus
+        """
+        words, fields, offsets = self._read(X)
+        corpus = self._featurise(words, fields, offsets)
+        self.columns_ = _complete(fields)
+        return corpus
+
     def transform(self, X: Any) -> Corpus:
-        """Make the features.
+        """Make the features. This needs no fit.
 
         Parameters
         ----------
@@ -92,19 +131,34 @@ class TokenFeatures(SequenceTransformer):
         Corpus
             With the same sequences and tokens.
         """
+        words, fields, offsets = self._read(X)
+        if words and (
+            missing := [key for key in getattr(self, "columns_", ()) if key not in fields]
+        ):
+            raise ValueError(
+                f"every training token had the column {missing[0]!r}, but no token of X has it. "
+                "Give tokens in the same form as in fit"
+            )
+        return self._featurise(words, fields, offsets)
+
+    def _read(self, X: Any) -> tuple[list[str], dict[str, list[Any]], Array]:
         self._check_parameters()
-        words, fields, offsets = read_columns(X, self.word_key, self.columns)
+        return read_columns(X, self.word_key, self.columns)
+
+    def _featurise(self, words: list[str], further: dict[str, list[Any]], offsets: Array) -> Corpus:
         types, _ = to_column(words)
-        further = list(fields)
+        fields = dict(further)
         for name, function in (self.functions or {}).items():
             if name in fields:
                 raise ValueError(f"{name!r} names both a function and a column of X")
             results = [function(word) for word in types.strings]
             fields[name] = [results[code] for code in types.codes.tolist()]
 
+        asked = expand_conjunctions(self.conjunctions, [], self.window)
+        joined = {name for template in asked for name, _ in template}
         columns, passed = {}, {}
         for name, values in fields.items():
-            column, rest = to_column(values)
+            column, rest = to_column(_as_text(name, values, offsets) if name in joined else values)
             if column.strings and is_spelling(name):
                 raise ValueError(f"{name!r} is one of TokenFeatures' own attributes; rename yours")
             if column.strings:
@@ -128,13 +182,7 @@ class TokenFeatures(SequenceTransformer):
         templates: list[Template] = [(), *(((name, 0),) for name in own)]
         templates += [((name, k),) for name in ("lower", "shape", *attributes) for k in window]
         templates += [((name, k),) for name in closer for k in window if abs(k) <= 1]
-        given = [self.conjunctions] if isinstance(self.conjunctions, str) else self.conjunctions
-        for template in given or ():
-            if isinstance(template, str):
-                usual = _usual_conjunctions(further, self.window)
-                templates += [t for t in usual if all(k in window for _, k in t)]
-            else:
-                templates.append(tuple((name, int(offset)) for name, offset in template))
+        templates += expand_conjunctions(self.conjunctions, further, self.window)
         return list(dict.fromkeys(templates))
 
     @staticmethod
@@ -160,48 +208,27 @@ class TokenFeatures(SequenceTransformer):
             isinstance(name, str) and callable(function) for name, function in functions.items()
         ):
             raise TypeError(f"functions must map names to functions, got {describe(functions)}")
-        if not (self.columns is None or _is_list_of(self.columns, lambda c: isinstance(c, str))):
-            raise TypeError(f"columns must be None or a list of keys, got {describe(self.columns)}")
-        given = self.conjunctions
-        if not (given is None or _is_auto(given) or _is_list_of(given, _is_template)):
-            raise ValueError(
-                "conjunctions must be 'auto', None or a list of templates such as "
-                f"[('lower', -1), ('pos', 0)], with offsets within {MAX_REACH}, got {given!r}"
+        keys = () if self.columns is None else self.columns
+        if not (isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys)):
+            raise TypeError(f"columns must be None or a list of keys, got {describe(keys)}")
+        check_conjunctions(self.conjunctions)
+
+
+def _complete(fields: dict[str, list[Any]]) -> list[str]:
+    return [key for key, values in fields.items() if all(value is not None for value in values)]
+
+
+def _as_text(name: str, values: list[Any], offsets: Array) -> list[str | None]:
+    """Give the values of an attribute that a conjunction names."""
+    for t, value in enumerate(values):
+        if not isinstance(value, str | bool | np.bool_ | None):
+            raise TypeError(
+                f"X, {locate(offsets, t)}, key {name!r}: a conjunction joins strings or bools, "
+                f"got {describe(value)}"
             )
-
-
-def _usual_conjunctions(further: list[str], window: int) -> Iterator[Template]:
-    for left, right in ((-1, 0), (0, 1), (-1, 1)):
-        yield ("lower", left), ("lower", right)
-    yield ("shape", -1), ("shape", 0), ("shape", 1)
-    for name in further:
-        for k in (-1, 1):
-            yield ("lower", 0), (name, k)
-            yield ("lower", k), (name, 0)
-        for length in (2, 3):
-            for first in range(-window, window + 2 - length):
-                yield tuple((name, first + k) for k in range(length))
+    return [None if value is None else str(value) for value in values]
 
 
 def _encoded(fields: dict[str, list[Any]], offsets: Array) -> Corpus:
     tokens = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
     return Corpus.from_dicts(split(tokens, offsets))
-
-
-def _is_list_of(value: Any, is_item: Callable[[Any], bool]) -> bool:
-    return isinstance(value, list | tuple) and all(map(is_item, value))
-
-
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
-def _is_template(value: Any) -> bool:
-    return _is_auto(value) or (_is_list_of(value, _is_part) and len(value) > 0)
-
-
-def _is_part(part: Any) -> bool:
-    match part:
-        case (str(), Integral() as offset):
-            return abs(int(offset)) <= MAX_REACH
-    return False

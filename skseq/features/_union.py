@@ -132,7 +132,7 @@ class TokenUnion(SequenceTransformer):
         """
         check_is_fitted(self)
         X = _rereadable(X)
-        parts = self.transformers_ if get_tags(self).requires_fit else self._active()
+        parts = getattr(self, "transformers_", None) or self._active()
         return _merge(X, {name: part.transform(X) for name, part in parts})
 
     def _pairs(self) -> list[tuple[str, Any]]:
@@ -189,6 +189,10 @@ def _merge(X: Any, outputs: dict[str, Any]) -> Corpus:
     offsets = X.offsets if isinstance(X, Corpus) else offsets_of([len(tokens) for tokens in X])
     parts = []
     for name, output in outputs.items():
-        parts.append((f"{name}__", Corpus.from_dicts(output)))
+        try:
+            parts.append((f"{name}__", Corpus.from_dicts(output)))
+        except (TypeError, ValueError) as error:
+            error.add_note(f"Here X is the output of {name!r} in the TokenUnion.")
+            raise
         check_same_lengths(offsets, parts[-1][1].offsets, "X", f"the output of {name!r}")
     return merge_tokens(parts)

@@ -10,7 +10,7 @@ from typing import Any
 from skseq._jit import offsets_of
 from skseq.corpus import Labels, check_same_lengths, describe, iter_sequences
 from skseq.io._collect import Collector
-from skseq.io._text import FilePath, read_lines, write_lines
+from skseq.io._text import MAX_LINE, FilePath, read_lines, write_lines
 
 DOCSTART = "-DOCSTART-"
 
@@ -73,7 +73,8 @@ def read_conll(
                     f"got {describe(line)}. For words without labels, pass columns=['word']"
                 )
         if len(fields) != width:
-            hint = ". If this is CoNLL-U, use read_conllu" * (10 in (width, len(fields)))
+            hint = ". Spaces part columns, as tabs do" * ("\t" in line and len(fields) > width)
+            hint = ". If this is CoNLL-U, use read_conllu" if 10 in (width, len(fields)) else hint
             raise ValueError(
                 f"{path}, line {number}: found {len(fields)} columns in {line[:80]!r}, "
                 f"but {source} {width}{hint}"
@@ -107,8 +108,9 @@ def write_conll(
     X : iterable of sequences
         Of words, or of dicts from column names to strings or numbers.
     y : iterable of label lists, optional
+        Integers, like other numbers, are read back as strings.
     columns : sequence of str, optional
-        The keys to write, with ``"label"`` for `y`. By default all keys, and then `y`.
+        The keys to write, with ``"label"`` for `y`. By default the word, the other keys and `y`.
     encoding : str, default="utf-8"
     groups : array-like of shape (n_sequences,), optional
         A ``-DOCSTART-`` line is written wherever this changes.
@@ -127,6 +129,7 @@ def write_conll(
             token["label"] = label
     if columns is None:
         names: list[Any] = list(dict.fromkeys(chain.from_iterable(tokens)))
+        names.sort(key=lambda name: (name != "word", name == "label"))  # as read_conll expects
     elif "label" not in (names := _check_columns(columns)) and y is not None:
         raise ValueError("columns must say where y goes, with 'label'")
     documents = [None] * len(sequences) if groups is None else list(groups)
@@ -152,7 +155,9 @@ def _lines(
                     f"{describe(token.get(name))}. A field is {encoding} text or a number, is not "
                     f"empty or {DOCSTART}, and has no space, tab or line break"
                 )
-            yield "\t".join(filter(None, fields))
+            if len(line := "\t".join(filter(None, fields))) >= MAX_LINE:
+                raise ValueError(f"sequence {s}, token {t}: longer than {MAX_LINE:,} characters")
+            yield line
         yield ""
 
 

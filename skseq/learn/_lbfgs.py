@@ -32,10 +32,14 @@ class Evaluation(NamedTuple):
 
 
 class Objective(Protocol):
-    """A smooth convex loss, apart from its penalty."""
+    """A smooth convex loss, apart from its penalty.
+
+    No step is tried in which ``abs(change of x) * sensitivity`` exceeds 1 anywhere.
+    """
 
     dtype: np.dtype
     penalty: Penalty
+    sensitivity: Array
 
     def evaluate(self, x: Array, gradient: Array, with_scaling: bool) -> Evaluation:
         """Give the loss at `x`, and add its gradient to `gradient`."""
@@ -103,6 +107,7 @@ class _Search:
         self._objective, self._workers, self._size = objective, workers, len(start)
         self._c1, self._c2 = float(objective.penalty.c1), float(objective.penalty.c2)
         self._units = self._chunked(objective.penalty.units)
+        self._sensitivity = self._chunked(objective.sensitivity)
         self.slope, self.direction = self._chunked(0), self._chunked(0)
         self.here = _Point(self._chunked(start), self._chunked(0), np.inf)
         self.there = _Point(self._chunked(0), self._chunked(0), np.inf)
@@ -121,8 +126,9 @@ class _Search:
             return abs(promised)
         if cautious:  # with no history the length means little: hope for a part of the loss
             step = min(step, 0.5 * max(self.here.loss, 1) / abs(promised))
-        for trial in range(_MAX_TRIALS):
-            expected = self._place(step) if trial or cautious else -promised
+        step = min(step, 1 / max(self._boldness, 1))
+        for _ in range(_MAX_TRIALS):
+            expected = self._place(step) if step < 1 else -promised
             if not expected < 0:  # weights that stop at zero can spoil a long step
                 step *= 0.25
                 continue
@@ -148,10 +154,11 @@ class _Search:
 
     def _place(self, step: float) -> float:
         """Put `there` one step from `here`, and give the change of loss to first order."""
-        sums = np.empty((len(self._units), 2))
+        sums = np.empty((3, len(self._units)))
         points = (self.here.x, self.slope, self.direction, step, *self.there[:2])
-        self._sweep(_step, *points, sums)
-        expected, self._penalty = sums.sum(axis=0).tolist()
+        self._sweep(_step, *points, self._sensitivity, sums)
+        expected, self._penalty = sums[:2].sum(axis=1).tolist()
+        self._boldness = float(sums[2].max(initial=0))
         return expected
 
     def _evaluate(self, with_scaling: bool) -> Evaluation:
@@ -191,11 +198,12 @@ def _step(
     step: float,
     new_x: Array,
     new_gradient: Array,
+    sensitivity: Array,
     sums: Array,
 ) -> None:
-    """Move, start the gradient with L2's, and sum the expected change and the penalty."""
+    """Move, start the gradient with L2's, and find the expected change, penalty and boldness."""
     for c in range(low, high):
-        expected = penalty = 0.0
+        expected = penalty = boldness = 0.0
         for j in range(CHUNK):
             moved = x[c, j] + step * direction[c, j]
             # Under L1 a weight stops at zero, and leaves zero only downhill.
@@ -205,7 +213,8 @@ def _step(
             new_x[c, j], new_gradient[c, j] = moved, 2 * c2 * weight * units[c, j]
             expected += slope[c, j] * (moved - x[c, j])
             penalty += c1 * abs(weight) + c2 * weight * weight
-        sums[c, 0], sums[c, 1] = expected, penalty
+            boldness = max(boldness, abs(moved - x[c, j]) * sensitivity[c, j])
+        sums[0, c], sums[1, c], sums[2, c] = expected, penalty, boldness
 
 
 @kernel

@@ -25,6 +25,26 @@ class Sums(NamedTuple):
     dense: dict[str, Array]
 
 
+class _Items(NamedTuple):
+    """Item i ties buffer row ``rows[i]`` to weights from ``firsts[i]`` on, with ``values[i]``.
+
+    The items ``runs[n]:runs[n + 1]`` have n weights each. Empty `values` stand for ones.
+    """
+
+    runs: Array
+    rows: Array
+    firsts: Array
+    values: Array
+
+
+class _Reads(NamedTuple):
+    """Token t adds the table's rows ``rows[ends[t]:ends[t + 1]]``, times `values` if any."""
+
+    ends: Array
+    rows: Array
+    values: Array
+
+
 class Block:
     """The tokens ``low:high`` of a corpus, as a linear map from weights to padded scores."""
 
@@ -37,20 +57,19 @@ class Block:
         n_vectors = padded_width(layout.n_labels, np.float32) // 16
         entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
         features = (layout.features, layout.shrink, layout.indptr)
-        arranged = _arrange(*entries, *features, layout.n_labels, n_vectors)
-        self._n_rows, self._ends, self._table_rows, self._runs, self._rows, self._firsts = arranged[
-            :6
-        ]
-        self._table_values, self._values = (
-            (values if (values != 1).any() else values[:0]).astype(dtype) for values in arranged[6:]
-        )
-        self._n_sums = int(np.diff(self._runs) @ np.arange(len(self._runs) - 1))
+        self._n_rows, items, reads = _arrange(*entries, *features, layout.n_labels, n_vectors)
+
+        def compact(values: Array) -> Array:
+            return (values if (values != 1).any() else values[:0]).astype(dtype)
+
+        self._items = _Items._make((*items[:-1], compact(items[-1])))
+        self._reads = _Reads._make((*reads[:-1], compact(reads[-1])))
+        self._n_sums = int(np.diff(self._items.runs) @ np.arange(layout.n_labels + 1))
 
     def scores(self, vector: Array) -> Array:
         """Give scores of shape (n_tokens, width), from a vector of weights in the block's dtype."""
         buffer = aligned_empty(self._n_rows, self._width, self._dtype)
-        items = (self._runs, self._rows, self._firsts, self._values, self._layout.labels)
-        _spread(*items, vector, self._ends, self._table_rows, self._table_values, buffer)
+        _spread(*self._items, self._layout.labels, vector, *self._reads, buffer)
         scores = buffer[: self._n_tokens]
         for key, shrink in self._layout.dense_shrink.items():
             matrix = self._layout.dense_part(vector, key)
@@ -59,13 +78,15 @@ class Block:
 
     def sums(self, rows: Array, squared: bool = False) -> Sums:
         """Multiply `rows`, shaped like the scores, by the transposed values or their squares."""
-        values, table_values = self._values, self._table_values
+        items, reads = self._items, self._reads
         if squared:
-            values, table_values = values**2, table_values**2
+            items, reads = (
+                items._replace(values=items.values**2),
+                reads._replace(values=reads.values**2),
+            )
         table = aligned_empty(self._n_rows - self._n_tokens, self._width, self._dtype)
         sparse = np.empty(self._n_sums, self._dtype)
-        items = (self._runs, self._rows, self._firsts, values, self._layout.labels)
-        _collect(*items, rows, self._ends, self._table_rows, table_values, table, sparse)
+        _collect(*items, self._layout.labels, rows, *reads, table, sparse)
         n_labels = self._layout.n_labels
         dense = {
             key: sum_by_vector(self._vectors[key], self._low, rows, n_labels, shrink, squared)
@@ -75,7 +96,7 @@ class Block:
 
     def add(self, sums: Sums, vector: Array) -> None:
         """Add the result of `sums` to a float64 vector like the weights."""
-        _add(self._runs, self._firsts, sums.sparse, vector)
+        _add(self._items.runs, self._items.firsts, sums.sparse, vector)
         for key, matrix in sums.dense.items():
             self._layout.dense_part(vector, key)[...] += matrix
 
@@ -90,8 +111,8 @@ def _arrange(
     indptr: Array,
     n_labels: int,
     n_vectors: int,
-) -> tuple[int, Array, Array, Array, Array, Array, Array, Array]:
-    """Split entries into those that read the table and items; ``runs[n]`` starts items of n."""
+) -> tuple[int, tuple[Array, ...], tuple[Array, ...]]:
+    """Give the number of rows in the buffer, and the fields of `_Items` and of `_Reads`."""
     n_tokens = len(token_offsets) - 1
     state = np.zeros(len(shrink), np.int32)  # a feature's count, and later ~(its table row)
     present = np.empty(token_offsets[-1] - token_offsets[0], np.int32)
@@ -137,7 +158,11 @@ def _arrange(
                 item, runs[n + 1] = runs[n + 1], runs[n + 1] + 1
                 rows[item], firsts[item], item_values[item] = t, indptr[f], value
         ends[t + 1] = read
-    return n_tokens + n_table, ends, table_rows, runs[:-1], rows, firsts, table_values, item_values
+    return (
+        n_tokens + n_table,
+        (runs[:-1], rows, firsts, item_values),
+        (ends, table_rows, table_values),
+    )
 
 
 @kernel

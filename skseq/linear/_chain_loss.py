@@ -12,6 +12,10 @@ from skseq.learn import Evaluation, Penalty, Workers, cut_blocks
 from skseq.linear._block import Block, Sums
 from skseq.linear._layout import Layout
 
+# The most that one step may change a weight's usual part in a score. Longer steps are nearly
+# always refused, and are slow to try because their scores underflow.
+MAX_MOVE = 10.0
+
 
 class Edges(NamedTuple):
     """Which steps of a chain are possible, and which of those have a weight.
@@ -73,6 +77,7 @@ class ChainLoss:
         ones = np.ones(edges.weighted.sum())
         self.penalty = Penalty(c1, c2, np.append(layout.units(), ones))
         self._usual = np.append(np.maximum(layout.usual_values(), reach), ones)
+        self.sensitivity = self._usual / MAX_MOVE
         self._observed_edges = labels.count_steps(sample_weight)
 
         def prepare(sequences: tuple[int, int]) -> _Batch:
@@ -88,8 +93,6 @@ class ChainLoss:
     def evaluate(self, x: Array, gradient: Array, with_scaling: bool) -> Evaluation:
         """Give the loss at `x`, and add its gradient to `gradient`."""
         size = self._layout.size
-        if not max(x.max(initial=0), -x.min(initial=0)) < 1e25:  # a wild step; scores may overflow
-            return Evaluation(np.inf, None)
         chain = self._edges.chain(x[size:], self.dtype)
         weights = x[:size].astype(self.dtype)
         loss, curvature = 0.0, np.zeros(len(x) * with_scaling)

@@ -39,8 +39,8 @@ class Weights:
         # Features with many labels are the frequent ones. For speed they get padded rows too.
         width, counts = padded_width(n_labels, np.float64), np.diff(self.indptr)
         wide = np.flatnonzero(counts >= max(3, width // 8))
-        self._table = aligned_empty(len(wide), width, np.float64)
-        self._table[:, :n_labels], self._table[:, n_labels:] = self._sparse()[wide].toarray(), 0
+        self.table = aligned_empty(len(wide), width, np.float64)
+        self.table[:, :n_labels], self.table[:, n_labels:] = self._sparse()[wide].toarray(), 0
         # Each feature's first weight and their number, or its row and -1. Two more are empty.
         self._places = np.zeros((len(counts) + 2, 2), np.int32)
         self._places[:-2, 0], self._places[:-2, 1] = self.indptr[:-1], counts
@@ -52,7 +52,7 @@ class Weights:
 
     def feature_names(self) -> list[str]:
         """Name the sparse rows, then the dense ones."""
-        dense = [f"{key}:{i}" for key, matrix in self.dense.items() for i in range(len(matrix))]
+        dense = [f"{key}[{i}]" for key, matrix in self.dense.items() for i in range(len(matrix))]
         return [*map(to_text, self.vocabulary.names), *dense]
 
     def to_matrix(self) -> csr_array:
@@ -89,11 +89,9 @@ class Matched(NamedTuple):
     def scores(self, low: int, high: int) -> Array:
         """Score the tokens ``low:high``, in rows padded with zeros."""
         weights, corpus = self.weights, self.corpus
-        scores = aligned_empty(high - low, weights._table.shape[1], np.float64)
+        scores = aligned_empty(high - low, weights.table.shape[1], np.float64)
         entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
-        _sparse_scores(
-            *entries, self.places, weights._table, weights.labels, weights.values, scores
-        )
+        _sparse_scores(*entries, self.places, weights.table, weights.labels, weights.values, scores)
         for key, matrix in weights.dense.items():
             if key in corpus.vectors:
                 add_vector_scores(corpus.vectors[key], low, matrix, scores)

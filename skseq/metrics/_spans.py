@@ -11,6 +11,10 @@ from skseq.spans import SpanTable
 
 _AVERAGES = ("micro", "macro", "weighted")
 _COLUMNS = ("precision", "recall", "f1-score", "support")
+_ADVICE = (
+    "Labels of single tokens need the token metrics, such as token_accuracy_score. Strict span "
+    "scores need one scheme, by default that of y_true, and skseq.spans.convert rewrites others"
+)
 
 
 def span_f1_score(
@@ -143,11 +147,11 @@ def _count(
     """Give the types, and their right, predicted and true spans, of shape (3, n_types)."""
     check_option("strict", strict, (True, False))
     true, predicted, weights = encode_pair(y_true, y_pred, sample_weight)
-    true_table = SpanTable(true, "y_true", scheme)
+    true_table = SpanTable(true, "y_true", scheme, _ADVICE)
     if strict and scheme is None and true_table:
         scheme = true_table.best_scheme()
         scheme = "iob1" if scheme == "io" else scheme  # which is the same, but knows B
-    tables = true_table, SpanTable(predicted, "y_pred", scheme)
+    tables = true_table, SpanTable(predicted, "y_pred", scheme, _ADVICE)
     gold, found = (table.select(scheme if strict else None) for table in tables)
     _, i, j = np.intersect1d(gold[0], found[0], assume_unique=True, return_indices=True)
     same = i[(gold[1][i] == found[1][j]) & (gold[2][i] == found[2][j])]

@@ -6,7 +6,14 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import Labels, check_option, check_same_lengths, check_sample_weight, locate
+from skseq.corpus import (
+    Labels,
+    check_option,
+    check_same_lengths,
+    check_sample_weight,
+    iter_sequences,
+    locate,
+)
 from skseq.metrics._inputs import encode_pair, token_weights
 
 
@@ -121,7 +128,10 @@ def token_log_loss(
     """
     true = Labels.encode(y_true, "y_true")
     classes = true.classes if labels is None else _check_labels(labels)
-    tables = [_check_table(table, s, len(classes)) for s, table in enumerate(y_proba)]
+    tables = [
+        _check_table(table, s, len(classes))
+        for s, table in enumerate(iter_sequences(y_proba, "y_proba", "rows"))
+    ]
     check_same_lengths(true.offsets, offsets_of([len(t) for t in tables]), "y_true", "y_proba")
     weights = token_weights(true, sample_weight)
     rows, codes = np.concatenate(tables), true.codes_in(classes)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skseq._jit import Array
+from skseq._jit import Array, offsets_of
 from skseq.chain import Chain, NoPathError
 from skseq.corpus import (
     Corpus,
@@ -20,6 +20,7 @@ from skseq.corpus import (
     check_sample_weight,
     refuse_nan,
     split,
+    take_tokens,
 )
 from skseq.learn import Workers, cut_blocks
 from skseq.metrics import token_accuracy_score
@@ -44,7 +45,7 @@ class TokenScorer(Protocol):
 
 
 class TrainingSet(NamedTuple):
-    """Checked data, without sequences of weight zero, whose labels obey `allowed`."""
+    """Checked data, whose labels obey `allowed`. Sequences of weight zero are empty."""
 
     corpus: Corpus
     sample_weight: Array
@@ -155,7 +156,10 @@ class BaseTagger(BaseEstimator, ABC):
         -------
         float
         """
-        return token_accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        corpus, labels = self._corpus_to_tag(X), Labels.encode(y)
+        check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
+        predicted = self.predict(corpus)
+        return token_accuracy_score(labels.to_lists(), predicted, sample_weight=sample_weight)
 
     def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         check_option("decoder", self.decoder, DECODERS)
@@ -163,16 +167,17 @@ class BaseTagger(BaseEstimator, ABC):
         check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
         refuse_nan(corpus)
         weights = check_sample_weight(sample_weight, len(corpus))
-        kept = None if weights.all() else np.flatnonzero(weights)
-        if kept is not None:
-            corpus, weights = corpus[kept], weights[kept]
+        if not weights.all():  # emptied rather than removed, so that errors keep their numbering
+            lengths = np.diff(corpus.offsets)
+            kept = np.flatnonzero(np.repeat(weights, lengths)), offsets_of(lengths * (weights > 0))
+            corpus, labels = take_tokens(corpus, *kept), labels.take(*kept)
         if corpus.n_tokens == 0:
             raise ValueError("X has no tokens to train on")
         if len(labels.classes) > MAX_LABELS:
             raise ValueError(
                 f"y has {len(labels.classes):,} distinct labels; the limit is {MAX_LABELS:,}"
             )
-        return TrainingSet(corpus, weights, *apply_constraints(self.constraints, labels, kept))
+        return TrainingSet(corpus, weights, *apply_constraints(self.constraints, labels))
 
     def _corpus_to_tag(self, X: Any) -> Corpus:
         if not hasattr(self, "classes_"):  # the full check costs as much as tagging a sentence
@@ -195,7 +200,11 @@ class BaseTagger(BaseEstimator, ABC):
             try:
                 return of_block(scorer.scores(low, int(offsets[-1])), offsets - low, low)
             except NoPathError as error:
-                raise NoPathError(sequences[0] + error.sequence) from None
+                cause = f"the {self.scheme_} scheme" if self.scheme_ else "the constraints"
+                raise ValueError(
+                    f"X, sequence {sequences[0] + error.sequence}: under {cause} the model has no "
+                    "labelling for it. To allow any labels, fit with constraints=None"
+                ) from None
 
         with Workers(self.n_jobs) as workers:
             blocks = cut_blocks(corpus.offsets, len(self.classes_))

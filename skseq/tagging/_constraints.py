@@ -23,19 +23,17 @@ class Constrained(NamedTuple):
     scheme: str | None
 
 
-def apply_constraints(constraints: Any, labels: Labels, kept: Array | None) -> Constrained:
-    """Work out the allowed steps, and mend slips. Only the `kept` sequences count and remain."""
-    if constraints is None or isinstance(constraints, str):
-        if constraints not in ("auto", None, *_SCHEMES):
-            raise _bad_constraints(constraints)
-        given, labels = labels, labels if kept is None else labels.take(kept)
-        if constraints == "auto":
-            return _detected(labels)
-        if constraints is None:
-            return _free(labels)
-        SpanTable(given, scheme=constraints)  # for errors in the user's own numbering
+def apply_constraints(constraints: Any, labels: Labels) -> Constrained:
+    """Work out the allowed steps, and mend slips."""
+    if constraints is None:
+        return _free(labels)
+    if not isinstance(constraints, str):
+        return _listed(constraints, labels)
+    if constraints == "auto":
+        return _detected(labels)
+    if constraints in _SCHEMES:
         return _named(labels, constraints)
-    return _listed(constraints, labels, kept)
+    raise _bad_constraints(constraints)
 
 
 def _free(labels: Labels) -> Constrained:
@@ -59,7 +57,7 @@ def _detected(labels: Labels) -> Constrained:
 
 
 def _named(labels: Labels, scheme: str) -> Constrained:
-    table = SpanTable(labels)
+    table = SpanTable(labels, "y", scheme, f"Such labels cannot have constraints={scheme!r}")
     if 2 * (n_broken := table.n_broken(scheme)) > len(table):
         raise ValueError(
             f"constraints={scheme!r}, but {n_broken} of the {len(table)} spans in y break that "
@@ -68,10 +66,10 @@ def _named(labels: Labels, scheme: str) -> Constrained:
     return _mended(table, scheme)
 
 
-def _listed(pairs: Any, given: Labels, kept: Array | None) -> Constrained:
+def _listed(pairs: Any, labels: Labels) -> Constrained:
     if isinstance(pairs, Mapping) or not isinstance(pairs, Iterable) or iter(pairs) is pairs:
         raise _bad_constraints(pairs)
-    index = {label: i for i, label in enumerate(given.classes)}
+    index = {label: i for i, label in enumerate(labels.classes)}
     allowed = np.ones((len(index) + 1,) * 2, bool)
     allowed[:-1, :-1] = False
     for pair in pairs:
@@ -82,17 +80,15 @@ def _listed(pairs: Any, given: Labels, kept: Array | None) -> Constrained:
         if pair[0] in index and pair[1] in index:  # a fold may lack a label
             allowed[index[pair[0]], index[pair[1]]] = True
 
-    before, _ = given.neighbours()
-    if not (obeys := allowed[before, given.codes]).all():
+    before, _ = labels.neighbours()
+    if not (obeys := allowed[before, labels.codes]).all():
         t = int(obeys.argmin())
-        first, second = given.classes[given.codes[t - 1 : t + 1]].tolist()
+        first, second = labels.classes[labels.codes[t - 1 : t + 1]].tolist()
         raise ValueError(
-            f"y, {locate(given.offsets, t)}: {second!r} follows {first!r}, "
+            f"y, {locate(labels.offsets, t)}: {second!r} follows {first!r}, "
             "which is not among the pairs in constraints"
         )
-    labels = given if kept is None else given.take(kept)
-    used = [*(index[label] for label in labels.classes), -1]
-    return Constrained(labels, allowed[np.ix_(used, used)], None)
+    return Constrained(labels, allowed, None)
 
 
 def _bad_constraints(value: Any) -> ValueError:

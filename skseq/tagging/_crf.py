@@ -50,7 +50,7 @@ class CRF(BaseTagger):
         Whether `predict` gives the best path, or the arg max of `predict_proba`, which may
         break the constraints.
     max_iter : int, default=1000
-    tol : float, default=3e-4
+    tol : float, default=5e-4
         Stop when ten iterations together lower the loss by less than this share of it.
     n_jobs : int, optional
         Threads; None is one, and -1 is one a core. Results do not depend on it.
@@ -93,7 +93,7 @@ class CRF(BaseTagger):
         fit_boundaries: bool = True,
         decoder: str = "viterbi",
         max_iter: int = 1000,
-        tol: float = 3e-4,
+        tol: float = 5e-4,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -177,8 +177,9 @@ class CRF(BaseTagger):
         self, data: TrainingSet, layout: Layout, edges: Edges, workers: Workers
     ) -> Result:
         # With weights of mean 1, tolerances and float32 serve for any scale of sample_weight.
-        unit = float(np.sum(data.sample_weight / len(data.sample_weight)))
-        weights, c1, c2 = data.sample_weight / unit, float(self.c1) / unit, float(self.c2) / unit
+        unit = float(np.sum(data.sample_weight / np.count_nonzero(data.sample_weight)))
+        weights = data.sample_weight / unit
+        c1, c2 = (min(float(c) / unit, 1e300) for c in (self.c1, self.c2))
         loss = partial(ChainLoss, data.corpus, data.labels, weights, layout, edges, c1, c2, workers)
         with progress_bar("CRF", self.verbose) as show:
             x, losses, converged = train(
@@ -197,7 +198,7 @@ class CRF(BaseTagger):
 
     @property
     def feature_names_(self) -> Array:
-        """The features that have weights, of shape (n_features,). A vector's are ``key:0``, ..."""
+        """The features that have weights, of shape (n_features,). A vector's are ``key[i]``."""
         check_is_fitted(self)
         return np.array(self._weights.feature_names(), dtype=object)
 

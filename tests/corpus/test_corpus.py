@@ -111,6 +111,17 @@ def test_slices_of_a_corpus_that_spans_many_batches(index):
     assert list(corpus[index]) == list(corpus[index, ...]) == expected
 
 
+def test_a_generator_may_reuse_its_buffers():
+    def sequences():
+        rows, token = np.empty((1, 1)), {}
+        for i in range(2):
+            rows[:] = token["n"] = i
+            yield from (rows, [token])
+
+    expected = [[{key: i}] for i in range(2) for key in "xn"]
+    assert list(Corpus.from_dicts(sequences())) == expected
+
+
 def test_bad_indices():
     corpus = Corpus.from_dicts(naive.TOY_X)
     for index in (2, -3, [2], [[0]], "a", (0, 1)):

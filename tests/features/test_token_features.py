@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_equal
 from sklearn.pipeline import make_pipeline
 
-from skseq import Corpus, TokenFeatures
+from skseq import Corpus, TokenFeatures, TokenUnion
 
 words = st.text("aB1-é雪\0", max_size=4)
 tokens = words | st.fixed_dictionaries(
@@ -106,6 +106,26 @@ def test_own_conjunctions_replace_or_extend_the_usual_ones():
     assert joined(None) == {}
     assert joined([mine]) == {"suffix5[-3]|pos[0]": "lking|V"}
     assert joined(["auto", mine]) == joined("auto") | joined([mine])
+
+
+def test_a_conjunction_joins_bools_and_refuses_numbers():
+    conjunctions = [[("lower", -1), ("f", 0)]]
+    token = features(["a", "B"], functions={"f": str.istitle}, conjunctions=conjunctions)[1]
+    assert token["lower[-1]|f[0]"] == "a|True"
+    with pytest.raises(TypeError, match="token 0, key 'f': a conjunction"):
+        features(["a", "B"], functions={"f": len}, conjunctions=conjunctions)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_transform"])
+@pytest.mark.parametrize("transformer", [TokenFeatures(), TokenUnion([("t", TokenFeatures())])])
+def test_a_column_that_goes_missing_is_an_error(transformer, method):
+    getattr(transformer, method)(
+        [[{"word": "a", "pos": "D", "rare": "x"}, {"word": "b", "pos": "N"}]]
+    )
+    assert len(transformer.transform([[{"word": "a", "pos": "D"}], []])) == 2
+    for token in ("a", {"word": "a", "POS": "D"}):
+        with pytest.raises(ValueError, match="column 'pos'"):
+            transformer.transform([[token]])
 
 
 def test_functions_run_once_a_word():

@@ -129,6 +129,11 @@ def test_a_refused_write_leaves_the_old_file(file, X, y, message):
     assert os.listdir(path.parent) == [path.name]
 
 
+def test_the_word_is_written_first(tmp_path):
+    write_conll(tmp_path / "f", [[{"pos": "DT", "word": "the"}]], [["O"]])
+    assert read_conll(tmp_path / "f") == ([["the"]], [["O"]])
+
+
 def test_writing_keeps_a_files_permissions(file):
     path = file("old", "modèle 雪")
     path.chmod(0o600)

@@ -9,7 +9,7 @@ from skseq.learn import Evaluation, Penalty, Workers, minimize
 class Squares:
     """Half the squared error of ``A @ x`` against b; A is a matrix, or a vector for a diagonal."""
 
-    dtype = np.dtype(np.float64)
+    dtype, sensitivity = np.dtype(np.float64), 0
 
     def __init__(self, A, b, c1=0.0, c2=0.0):
         self.A, self.b, self.penalty = A, b, Penalty(c1, c2, np.ones(A.shape[-1]))

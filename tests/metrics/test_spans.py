@@ -95,7 +95,5 @@ def test_token_labels_are_pointed_to_the_token_metrics(labels):
 
 
 def test_strict_scores_refuse_a_different_scheme():
-    with pytest.raises(
-        ValueError, match="y_pred, sequence 0, token 0: 'S-X' is no label of the bio"
-    ):
+    with pytest.raises(ValueError, match="y_pred, sequence 0, token 0: expected a bio label"):
         span_f1_score([["B-X"]], [["S-X"]], strict=True)

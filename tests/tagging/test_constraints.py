@@ -66,14 +66,14 @@ def test_a_slip_is_trained_on_in_valid_form():
 def test_a_named_scheme_takes_bare_prefixes_and_refuses_other_labels():
     assert fit([["B", "I", "O"]], constraints="bio").start_[1] == -np.inf
     with pytest.raises(ValueError, match="sequence 1, token 0"):
-        fit([["O"], ["S-X"]], [0, 1], constraints="bio")
+        fit([["NOUN"], ["S-X"]], [0, 1], constraints="bio")
     with pytest.raises(ValueError, match="convert"):
         fit(BIO, constraints="bioes")
 
 
 def test_listed_pairs():
     pairs = [("A", "B"), ("B", "A"), ("B", "absent")]
-    crf = fit([["A", "B", "A"], ["C"]], [1, 0], constraints=pairs)
+    crf = fit([["A", "B", "A"], ["C", "C"]], [1, 0], constraints=pairs)
     assert np.isfinite(crf.transitions_).tolist() == [[False, True], [True, False]]
     assert crf.predict([[{"w": "A"}] * 3])[0] == ["A", "B", "A"]
     with pytest.raises(ValueError, match="sequence 1, token 2: 'B' follows 'B'"):
@@ -86,6 +86,6 @@ def test_listed_pairs():
 @pytest.mark.parametrize("method", ["predict", "predict_proba"])
 def test_a_sequence_without_any_allowed_labelling_is_named(method):
     crf = fit([["A", "B"]], constraints=[("A", "B")])
-    with pytest.raises(ValueError, match="sequence 30000: the constraints"):
+    with pytest.raises(ValueError, match="sequence 30000: under the constraints"):
         getattr(crf, method)([[{}]] * 30_000 + [[{}] * 3])
     assert crf.log_likelihood([[{}] * 3], [["A", "B", "A"]])[0] == -np.inf

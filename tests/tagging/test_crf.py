@@ -34,7 +34,7 @@ def assert_same_model(a, b):
     assert_array_equal(a.loss_curve_, b.loss_curve_)
 
 
-@pytest.mark.parametrize(("tol", "atol"), [(3e-4, 1e-4), (1e-12, 2e-5)])
+@pytest.mark.parametrize(("tol", "atol"), [(5e-4, 1e-4), (1e-12, 2e-5)])
 def test_toy_has_crfsuites_weights(tol, atol):
     crf = CRF(c2=1, transitions="seen", tol=tol, **PLAIN).fit(TOY_X, TOY_Y)
     states = {("w:red", "J"): 0.201646, ("w:fox", "N"): 0.384189}
@@ -110,7 +110,7 @@ def test_vectors_of_single_tokens_give_logistic_regression(dtype):
     crf = CRF(c2=2, tol=1e-12, **PLAIN).fit(rows[:, None], y[:, None])
     peer = LogisticRegression(C=1 / 4, fit_intercept=False, solver="newton-cg", tol=1e-12)
     peer.fit(rows.astype(float), y)
-    assert crf.feature_names_.tolist() == ["x:0", "x:1", "x:2", "x:3"]
+    assert crf.feature_names_.tolist() == ["x[0]", "x[1]", "x[2]", "x[3]"]
     assert_allclose(crf.coef_.toarray(), peer.coef_, atol=1e-5)
     assert_allclose(
         np.vstack(crf.predict_proba(rows[:, None])), peer.predict_proba(rows), atol=1e-5
