@@ -121,6 +121,7 @@ class Chain:
         offsets: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         count_pairs: bool = False,
+        overwrite: bool = False,
     ) -> Posterior:
         """Sum over all paths.
 
@@ -132,6 +133,8 @@ class Chain:
             Multiplies each sequence's marginals and pair counts.
         count_pairs : bool, default=False
             Whether to sum the pair marginals.
+        overwrite : bool, default=False
+            Whether the marginals may take the memory of `scores`, which is faster.
 
         Returns
         -------
@@ -143,17 +146,17 @@ class Chain:
         if weights.shape != lengths.shape or not np.isfinite(weights).all():
             raise ValueError(f"weights must be {len(lengths)} finite numbers")
         spare = aligned_empty(n_spare_rows(lengths.max(initial=0)), self.width, self.dtype)
-        marginals = aligned_empty(len(padded), self.width, self.dtype)
+        in_place = overwrite and scores.flags.carray and np.may_share_memory(scores, padded)
+        marginals = scores if in_place else aligned_empty(len(padded), self.width, self.dtype)
         log_z = np.empty(len(lengths))
         counts = np.zeros((self.n_labels * count_pairs, self.n_labels))
         tables = (self._forth, self._back, self._edges, self._limits)
         scaled_forward_backward(padded, offsets, weights, *tables, spare, marginals, log_z, counts)
         counts *= self._forth[: len(counts), : self.n_labels]
+        failed = np.flatnonzero(np.isnan(log_z))
         step, first, last = self._peaks
         with np.errstate(over="ignore", invalid="ignore"):
             log_z += np.where(lengths > 0, (lengths - 1) * step + first + last, 0)
-
-        failed = np.flatnonzero(~np.isfinite(log_z))
         if len(failed):
             rows = np.concatenate([np.arange(offsets[s], offsets[s + 1]) for s in failed])
             again = padded[rows, : self.n_labels], offsets_of(lengths[failed]), weights[failed]

@@ -43,7 +43,7 @@ _INSIDE, _START, _STOP = range(3)
 
 def n_spare_rows(longest: int) -> int:
     """Count the rows of working space that `scaled_forward_backward` needs."""
-    return 2 * (longest + GROUP_TOKENS) + GROUP_SEQUENCES + 4
+    return 3 * (longest + GROUP_TOKENS) + GROUP_SEQUENCES + 4
 
 
 @kernel
@@ -60,16 +60,17 @@ def scaled_forward_backward(
     log_z: Array,
     pair_sums: Array,
 ) -> None:
-    """Fill `marginals` and `log_z`, leaving NaN in `log_z` where they cannot be trusted.
+    """Fill `marginals` and `log_z`, or for a sequence that fails only set `log_z` to NaN.
 
-    `forth` is exp(transitions), at most 1, and `back` its transpose. The rows of `edges` are 0 for
+    `marginals` may be the same memory as `scores`. `forth` is exp(transitions), at most 1, and `back` its transpose. The rows of `edges` are 0 for
     labels and -inf for padding, exp(start), and exp(stop). `limits` holds the ceiling, the floor
     and the negligible marginal. Unless it is empty, `pair_sums` times `forth` becomes the
     weighted sum of the pair marginals.
     """
-    n_rows = (len(spare) - GROUP_SEQUENCES - 4) // 2
+    n_rows = (len(spare) - GROUP_SEQUENCES - 4) // 3
     beta, highest = spare[:4], spare[4 : 4 + GROUP_SEQUENCES]
     factors, alpha = spare[-n_rows:], spare[-2 * n_rows : -n_rows]  # alpha[t + 1] is token t's
+    ready = spare[-3 * n_rows : -2 * n_rows]
     scale, peaks = np.empty(n_rows, scores.dtype), np.empty(n_rows, scores.dtype)
     turns, bounds = np.empty((n_rows, 2), np.uint32), np.zeros(GROUP_SEQUENCES + 1, np.int64)
     first = 0
@@ -82,9 +83,9 @@ def scaled_forward_backward(
         n_turns = _take_turns(group, turns)
         _exponentiate(scores[low : low + bounds[n]], edges, factors, peaks)
         _forward(group, turns[:n_turns], forth, edges, factors, alpha, scale)
-        state = (factors, alpha, scale, beta, highest, marginals[low:], own, limits)
+        state = (factors, alpha, scale, beta, highest, ready, own, limits)
         _backward(group, turns[:n_turns], back, edges, state, out)
-        _conclude(group, peaks, state, out)
+        _conclude(group, peaks, state, marginals[low:], out)
         add_outer_products(pair_sums, alpha, factors, bounds[n], beta)
         first += n
 
@@ -151,12 +152,12 @@ def _forward(
 @inline
 def _leave(t: int, s: int, state: tuple[Array, ...]) -> None:
     """Write token t's marginals from ``beta[0]``, and multiply its factors by beta and scale."""
-    factors, alpha, scale, beta, highest, marginals, weights, limits = state
+    factors, alpha, scale, beta, highest, ready, weights, limits = state
     floor, negligible, weight, inverse = limits[1], limits[2], weights[s], scale[t]
     top = load(highest, s, 0)
     for j in range(0, factors.shape[1], lanes(factors)):
         ahead = load(beta, 0, j) + floor
-        store(marginals, t, j, zero_below(load(alpha, t + 1, j) * ahead, negligible) * weight)
+        store(ready, t, j, zero_below(load(alpha, t + 1, j) * ahead, negligible) * weight)
         top = maximum(top, ahead * inverse)
         store(factors, t, j, load(factors, t, j) * (ahead * inverse))
     store(highest, s, 0, top)
@@ -186,9 +187,11 @@ def _backward(
 
 
 @inline
-def _conclude(bounds: Array, peaks: Array, state: tuple[Array, ...], log_z: Array) -> None:
-    """Finish and judge each log Z, and leave ``alpha.T @ factors`` as the sum over sound pairs."""
-    factors, alpha, scale, _, highest, _, weights, limits = state
+def _conclude(
+    bounds: Array, peaks: Array, state: tuple[Array, ...], marginals: Array, log_z: Array
+) -> None:
+    """Give out the sound sequences' results, and leave ``alpha.T @ factors`` as their pair sums."""
+    factors, alpha, scale, _, highest, ready, weights, limits = state
     for j in range(0, alpha.shape[1], lanes(alpha)):
         store(alpha, 0, j, 0)
     for s in range(len(bounds) - 1):
@@ -204,6 +207,9 @@ def _conclude(bounds: Array, peaks: Array, state: tuple[Array, ...], log_z: Arra
         logs -= math.log(product)
         sound = largest(load(highest, s, 0)) <= limits[0] and math.isfinite(logs)
         log_z[s] = logs if sound else np.nan
+        for t in range(low, high if sound else low):
+            for j in range(0, alpha.shape[1], lanes(alpha)):
+                store(marginals, t, j, load(ready, t, j))
         for j in range(0, alpha.shape[1], lanes(alpha)):
             store(factors, low, j, 0)  # no pair ends at a first token
             for t in range(low, high if not sound or weights[s] != 1 else low):

@@ -134,14 +134,18 @@ class ChainLoss:
 def _share(batch: _Batch, weights: Array, chain: Chain, with_curvature: bool) -> _Share:
     block, offsets, codes, sample_weight = batch
     scores = block.scores(weights)
-    log_z, marginals, pairs = chain.forward_backward(scores, offsets, sample_weight, True)
-    loss = ((log_z - chain.path_scores(scores, codes, offsets)) * sample_weight).sum()
+    gold = chain.path_scores(scores, codes, offsets)
+    log_z, marginals, pairs = chain.forward_backward(
+        scores, offsets, sample_weight, count_pairs=True, overwrite=True
+    )
+    loss = ((log_z - gold) * sample_weight).sum()
     expected_edges = np.zeros((chain.n_labels + 1, chain.n_labels + 1))
     expected_edges[:-1, :-1] = pairs
     curvature, totals = None, np.zeros((2, scores.shape[1]))
     if with_curvature:
-        _variances(marginals, offsets, sample_weight, scores, totals)
-        curvature = block.sums(scores, squared=True)
+        variances = np.empty_like(marginals)
+        _variances(marginals, offsets, sample_weight, variances, totals)
+        curvature = block.sums(variances, squared=True)
     _to_residuals(marginals, offsets, codes, sample_weight, expected_edges)
     return _Share(
         loss, block.sums(marginals), curvature, expected_edges, totals[:, : chain.n_labels]

@@ -211,7 +211,7 @@ class BaseTagger(BaseEstimator, ABC):
             return np.concatenate(list(workers.map(run, blocks)))
 
     def _marginals(self, scores: Array, offsets: Array, low: int) -> Array:
-        log_z, marginals, _ = self._chain.forward_backward(scores, offsets)
+        log_z, marginals, _ = self._chain.forward_backward(scores, offsets, overwrite=True)
         for s in np.flatnonzero(log_z == -np.inf):
             if not marginals[offsets[s]].any():
                 raise NoPathError(int(s))

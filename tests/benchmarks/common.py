@@ -1,13 +1,12 @@
-"""What the benchmarks share. Import it first: it limits the libraries to one thread."""
+"""What the benchmarks share. Neither library calls a threaded BLAS, so each has one thread."""
 
+import multiprocessing
 import os
 import statistics
 import sys
 import time
 from pathlib import Path
-
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"
+from unittest.mock import patch
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 if not SHARED.is_dir():
@@ -21,6 +20,7 @@ from skseq import CRF  # noqa: E402
 
 NAMES = list(workloads.WORKLOADS)
 DATA = workloads.DATA
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
 def ours(**parameters):
@@ -50,6 +50,11 @@ def race(first, second, rounds=5):
     """Median times of two functions, taken in turns so that both meet the same noise."""
     times = [(seconds(first), seconds(second)) for _ in range(rounds)]
     return tuple(map(statistics.median, zip(*times, strict=True)))
+
+
+def in_new_process(function, *arguments, environment=()):
+    with patch.dict(os.environ, environment), multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
 
 
 def row(*cells):

@@ -1,9 +1,11 @@
 """Time `fit` from dicts against CRFsuite's time to reach the same loss. About 10 minutes."""
 
 import statistics
+import warnings
 
 import numpy as np
-from common import NAMES, ours, peer, row, seconds, table, warm_up, workloads
+from common import AVX2, NAMES, in_new_process, ours, peer, row, seconds, table, warm_up, workloads
+from sklearn.exceptions import ConvergenceWarning
 
 
 class PeerRun:
@@ -22,43 +24,37 @@ class PeerRun:
         return self.times[reached.argmax()] if reached.any() else self.total
 
 
-def compare(name, X, y, rival, model):
-    taken = statistics.median(seconds(model.fit, X, y) for _ in range(3))
-    loss = model.loss_curve_[-1]
-    ratio = rival.time_to(loss) / taken
-    row(
-        name,
-        f"{len(rival.losses)} iterations, {rival.total:.1f} s",
-        f"{rival.time_to(loss):.1f} s",
-        f"{model.n_iter_} iterations, {taken:.2f} s",
-        f"{loss / rival.losses[-1] - 1:+.3%}",
-        f"{ratio:.1f}x",
-    )
-    return ratio
-
-
-def main():
+def timed_fit(name, parameters):
     warm_up()
-    table(
-        "workload", "peer, whole fit", "peer, to our loss", "skseq", "loss against peer's", "ratio"
-    )
-    ratios = []
-    for name in NAMES:
-        X, y = workloads.load(name)
-        ratios.append(compare(name, X, y, PeerRun(X, y), ours()))
-    row("geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.1f}x")
+    X, y = workloads.load(name)
+    model = ours(**parameters)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return statistics.median(seconds(model.fit, X, y) for _ in range(3)), model.loss_curve_
 
-    X, y = workloads.load("ner")
-    rival, model = PeerRun(X, y, c1=0.1, c2=0.1, max_iterations=100), ours(c1=0.1, c2=0.1)
-    compare("ner, L1, to convergence", X, y, rival, model)
-    level = int(np.argmax(model.loss_curve_ <= rival.losses[-1])) + 1
-    compare("ner, L1, to the peer's loss", X, y, rival, model.set_params(max_iter=level))
+
+def compare(title, name, rival, **parameters):
+    taken, losses = in_new_process(timed_fit, name, parameters)
+    narrow, narrow_losses = in_new_process(timed_fit, name, parameters, environment=AVX2)
+    ratios = rival.time_to(losses[-1]) / taken, rival.time_to(narrow_losses[-1]) / narrow
+    row(
+        title,
+        f"{len(rival.losses)} iterations, {rival.total:.0f} s",
+        f"{rival.time_to(losses[-1]):.0f} s",
+        f"{len(losses)} iterations, {taken:.1f} s",
+        f"{losses[-1] / rival.losses[-1] - 1:+.3%}",
+        *(f"{ratio:.1f}x" for ratio in ratios),
+    )
+    return ratios, losses
 
 
 if __name__ == "__main__":
-    import warnings
+    table("workload", "peer", "peer, to our loss", "skseq", "our loss", "ratio", "with AVX2")
+    ratios = [compare(name, name, PeerRun(*workloads.load(name)))[0] for name in NAMES]
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    row("geometric mean", "", "", "", "", *(f"{mean:.1f}x" for mean in means))
 
-    from sklearn.exceptions import ConvergenceWarning
-
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    main()
+    l1 = {"c1": 0.1, "c2": 0.1}
+    rival = PeerRun(*workloads.load("ner"), max_iterations=100, **l1)
+    _, losses = compare("ner, L1, to convergence", "ner", rival, **l1)
+    level = int(np.argmax(losses <= rival.losses[-1])) + 1
+    compare("ner, L1, to the peer's loss", "ner", rival, max_iter=level, **l1)

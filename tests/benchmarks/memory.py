@@ -1,12 +1,11 @@
 """Measure the peak resident memory that `fit` adds, each in a new process. Linux with glibc."""
 
 import ctypes
-import multiprocessing
 import re
 from pathlib import Path
 
 import numpy as np
-from common import NAMES, ours, peer, row, table, warm_up, workloads
+from common import NAMES, in_new_process, ours, peer, row, table, warm_up, workloads
 
 
 def megabytes(field):
@@ -39,11 +38,6 @@ def on_many_labels():
     model = ours(tol=0.01)
     added = added_by_fit(model, X, random.integers(500, size=(len(X), 25)).tolist())
     return added, *model.coef_.shape, model.coef_.nnz, model.n_iter_
-
-
-def in_new_process(function, *arguments):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 if __name__ == "__main__":

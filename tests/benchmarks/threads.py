@@ -13,6 +13,6 @@ if __name__ == "__main__":
         X, y = workloads.load(name)
         X = Corpus.from_dicts(X)
         one, two = ours(), ours(n_jobs=2)
-        slow, fast = race(partial(one.fit, X, y), partial(two.fit, X, y))
+        slow, fast = race(partial(one.fit, X, y), partial(two.fit, X, y), 3)
         same = (one.coef_ != two.coef_).nnz == 0 and (one.transitions_ == two.transitions_).all()
         row(name, f"{slow:.2f} s", f"{fast:.2f} s", f"{slow / fast:.2f}x", "yes" if same else "NO")

@@ -113,6 +113,11 @@ def test_a_batch_is_its_sequences_one_by_one(dtype):
     scores[random.random(len(scores)) < 0.05] *= 1000  # sends some sequences to logarithms
     chain = Chain(transitions, *ends, dtype=dtype)
     batch = chain.forward_backward(scores, offsets, weights, count_pairs=True)
+    padded = np.pad(scores, [(0, 0), (0, chain.width - 4)]).astype(dtype)
+    assert np.shares_memory(
+        chain.forward_backward(padded, offsets, weights, overwrite=True)[1], padded
+    )
+    assert_array_equal(padded[:, :4], batch.marginals)
     parts = np.split(scores, offsets[1:-1])
     alone = [chain.forward_backward(part) for part in parts]
     assert_array_equal(batch.log_z, [one.log_z[0] for one in alone])
