@@ -62,10 +62,10 @@ def scaled_forward_backward(
 ) -> None:
     """Fill `marginals` and `log_z`, or for a sequence that fails only set `log_z` to NaN.
 
-    `marginals` may be the same memory as `scores`. `forth` is exp(transitions), at most 1, and `back` its transpose. The rows of `edges` are 0 for
-    labels and -inf for padding, exp(start), and exp(stop). `limits` holds the ceiling, the floor
-    and the negligible marginal. Unless it is empty, `pair_sums` times `forth` becomes the
-    weighted sum of the pair marginals.
+    `marginals` may be the same memory as `scores`. `forth` is exp(transitions), at most 1, and
+    `back` its transpose. The rows of `edges` are 0 for labels and -inf for padding, exp(start),
+    and exp(stop). `limits` holds the ceiling, the floor and the negligible marginal. Unless it is
+    empty, `pair_sums` times `forth` becomes the weighted sum of the pair marginals.
     """
     n_rows = (len(spare) - GROUP_SEQUENCES - 4) // 3
     beta, highest = spare[:4], spare[4 : 4 + GROUP_SEQUENCES]

@@ -4,7 +4,6 @@ Blocks are cut by the data alone and their results are used in order, so nothing
 number of threads.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
@@ -19,17 +18,19 @@ from skseq._jit import Array
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
+# The mean size of a block. The first is half as large again.
 BLOCK_TOKENS = 24_000
-BLOCK_CELLS = 1 << 21
+BLOCK_CELLS = 1 << 20
 
 
 def cut_blocks(offsets: Array, n_labels: int) -> list[tuple[int, int]]:
-    """Cut sequences into ranges of about equal tokens, with a bounded number of scores in each."""
+    """Cut sequences into ranges, with a bounded number of tokens and of scores in each."""
     n_blocks = 1 + int(offsets[-1]) // min(BLOCK_TOKENS, BLOCK_CELLS // n_labels)
     if n_blocks == 1:
         return [(0, len(offsets) - 1)]
-    n_blocks += -n_blocks % (4 if n_blocks > 4 else 2)  # an equal share for 2 or 4 threads
-    cuts = np.searchsorted(offsets, np.arange(n_blocks) * offsets[-1] // n_blocks)
+    # Blocks shrink toward the end, so that no thread waits long for the last one.
+    shares = 1 - np.linspace(1, 0, n_blocks + 1, endpoint=False) ** 1.5
+    cuts = np.searchsorted(offsets, shares * offsets[-1])
     return list(pairwise(sorted({*cuts.tolist(), len(offsets) - 1})))
 
 
@@ -41,7 +42,8 @@ class Workers:
             raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}")
         n_jobs = int(n_jobs or 1)
         self.n_threads = n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
-        self._pool = ThreadPoolExecutor(self.n_threads) if self.n_threads > 1 else None
+        # The caller is one of them. As one more, it would keep displacing the others from cores.
+        self._pool = ThreadPoolExecutor(self.n_threads - 1) if self.n_threads > 1 else None
 
     def __enter__(self) -> Self:
         return self
@@ -56,13 +58,20 @@ class Workers:
         if self._pool is None or len(items) == 1:
             yield from map(function, items)
             return
-        pending: deque[Future[Output]] = deque()
-        for item in items:
-            pending.append(self._pool.submit(function, item))
-            if len(pending) > 2 * self.n_threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        futures: dict[int, Future[Output]] = {}
+        for i in range(len(items)):
+            for k in range(i + len(futures), min(i + 3 * self.n_threads, len(items))):
+                futures[k] = self._pool.submit(function, items[k])
+            for k in futures:  # rather than wait, take over what no thread has started
+                if futures[i].done():
+                    break
+                if futures[k].cancel():
+                    futures[k] = Future()
+                    try:
+                        futures[k].set_result(function(items[k]))
+                    except Exception as error:  # raised in its turn, as on one thread
+                        futures[k].set_exception(error)
+            yield futures.pop(i).result()
 
     def share(self, function: Callable[[int, int], object], size: int, least: int) -> None:
         """Call ``function(low, high)`` on ranges of at least `least` that cover ``range(size)``."""

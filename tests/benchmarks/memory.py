@@ -2,10 +2,12 @@
 
 import ctypes
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
 from common import NAMES, in_new_process, ours, peer, row, table, warm_up, workloads
+from sklearn.exceptions import ConvergenceWarning
 
 
 def megabytes(field):
@@ -35,7 +37,8 @@ def on_many_labels():
         for t, values in enumerate(common.tolist())
     ]
     X = [tokens[t : t + 25] for t in range(0, len(tokens), 25)]
-    model = ours(tol=0.01)
+    model = ours(max_iter=8)  # enough to fill the history
+    warnings.simplefilter("ignore", ConvergenceWarning)
     added = added_by_fit(model, X, random.integers(500, size=(len(X), 25)).tolist())
     return added, *model.coef_.shape, model.coef_.nnz, model.n_iter_
 
