@@ -180,9 +180,7 @@ class SpanTable:
         self, labels: Labels, name: str = "y", scheme: str | None = None, advice: str = ""
     ) -> None:
         check_option("scheme", scheme, (None, *SCHEMES))
-        alphabet = (
-            "OBIESLU" if scheme is None else "O" + _PREFIXES[scheme] + "B" * (scheme == "iob1")
-        )
+        alphabet = "OBIESLU" if scheme is None else alphabet_of(scheme)
         parts = []
         for code, label in enumerate(labels.classes.tolist()):
             part = parse_label(label)
@@ -238,6 +236,25 @@ class SpanTable:
             prefixes[self._first & self._touches] = ord("B")
         prefixes[self._kinds < 0] = ord("O")
         return prefixes
+
+
+def span_rules(classes: Iterable[str]) -> tuple[list[str], Array, Array]:
+    """Give the span types, each label's index into them or -1, and whether label j goes on from i.
+
+    One more label, which is outside every span, stands for the boundary.
+    """
+    prefixes, kinds = np.array([parse_label(label) for label in [*classes, "O"]], dtype=object).T
+    names = sorted(set(kinds[prefixes != "O"]))
+    types = np.array(
+        [-1 if p == "O" else names.index(k) for p, k in zip(prefixes, kinds, strict=True)]
+    )
+    is_open, is_later = np.isin(prefixes, list("BI")), np.isin(prefixes, list("IEL"))
+    return names, types, is_open[:, None] & is_later & (types[:, None] == types)
+
+
+def alphabet_of(scheme: str) -> str:
+    """Give the prefixes that a scheme uses."""
+    return "O" + _PREFIXES[scheme] + "B" * (scheme == "iob1")
 
 
 def allowed_steps(classes: Iterable[str], scheme: str) -> Array:

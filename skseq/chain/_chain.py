@@ -1,53 +1,19 @@
 """The checked interface to the chain kernels."""
 
-from itertools import pairwise
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from skseq._jit import Array, aligned_empty, as_input, offsets_of, padded_width
-from skseq.chain._logarithmic import SHRINK, log_forward_backward
+from skseq.chain._lattice import Arcs, Lattice
+from skseq.chain._lattice_kernels import SHRINK
+from skseq.chain._results import NoPathError, Posterior, check_offsets, check_scores, check_weights
 from skseq.chain._scaled import n_spare_rows, scaled_forward_backward
-from skseq.chain._viterbi import path_scores, viterbi
+from skseq.chain._viterbi import viterbi
 
 # Ceiling, floor and negligible marginal of `scaled_forward_backward`, by bytes in the dtype.
 _LIMITS = {4: (1e15, 1e-19, 1e-12), 8: (1e100, 1e-200, 1e-150)}
-
-
-class NoPathError(ValueError):
-    """Every labelling of one sequence is impossible.
-
-    Attributes
-    ----------
-    sequence : int
-        The position of that sequence.
-    """
-
-    def __init__(self, sequence: int) -> None:
-        super().__init__(sequence)
-        self.sequence = sequence
-
-    def __str__(self) -> str:
-        return f"sequence {self.sequence}: the constraints allow no labelling of it"
-
-
-class Posterior(NamedTuple):
-    """The result of `Chain.forward_backward`.
-
-    Attributes
-    ----------
-    log_z : ndarray of shape (n_sequences,)
-        Log of the sum of exp(score) over all paths; -inf where no path is possible.
-    marginals : ndarray, shaped like the scores
-        P(label at token) times the sequence's weight; zeros where no path is possible.
-    pair_counts : ndarray of shape (n_labels, n_labels) or None
-        The weighted expected number of each transition, if asked for.
-    """
-
-    log_z: Array
-    marginals: Array
-    pair_counts: Array | None
 
 
 class Chain:
@@ -85,7 +51,7 @@ class Chain:
         dtype: DTypeLike = np.float64,
     ) -> None:
         self.transitions = as_input(np.array(transitions), np.float64)
-        self.n_labels = n = len(self.transitions)
+        self.n_labels = self.n_columns = n = len(self.transitions)
         self.start = as_input(np.zeros(n) if start is None else np.array(start), np.float64)
         self.stop = as_input(np.zeros(n) if stop is None else np.array(stop), np.float64)
         self.dtype = np.dtype(dtype)
@@ -96,7 +62,7 @@ class Chain:
         for name, shape in (("transitions", (n, n)), ("start", (n,)), ("stop", (n,))):
             if (given := getattr(self, name).shape) != shape:
                 raise ValueError(f"{name} must have shape {shape}, got {given}")
-            _check_scores(name, getattr(self, name))
+            check_scores(name, getattr(self, name))
         self.width = padded_width(n, dtype)
 
         parts = (self.transitions, self.start, self.stop)
@@ -114,6 +80,13 @@ class Chain:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Chain, (self.transitions, self.start, self.stop, self.dtype)
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        """The same distribution as a graph of states, which is slower but answers more."""
+        table = np.block([[self.transitions, self.stop[:, None]], [self.start, -np.inf]])
+        arcs = Arcs.build(table > -np.inf, order=1)
+        return Lattice(arcs, table[tuple(arcs.history.T)])
 
     def forward_backward(
         self,
@@ -142,9 +115,7 @@ class Chain:
         """
         scores = np.asarray(scores)
         padded, offsets, lengths = self._prepare(scores, offsets, self.dtype)
-        weights = as_input(np.ones(len(lengths)) if weights is None else weights, np.float64)
-        if weights.shape != lengths.shape or not np.isfinite(weights).all():
-            raise ValueError(f"weights must be {len(lengths)} finite numbers")
+        weights = check_weights(weights, len(lengths))
         spare = aligned_empty(n_spare_rows(lengths.max(initial=0)), self.width, self.dtype)
         in_place = overwrite and scores.flags.carray and np.may_share_memory(scores, padded)
         marginals = scores if in_place else aligned_empty(len(padded), self.width, self.dtype)
@@ -177,10 +148,7 @@ class Chain:
         -------
         ndarray of shape (n_tokens - 1, n_labels, n_labels)
         """
-        padded, _, _ = self._prepare(scores, None, np.float64)
-        if len(padded) == 0:
-            return np.zeros((0, self.n_labels, self.n_labels))
-        return self._in_logs(padded, len(padded) - 1)[2]
+        return self.lattice.pair_marginals(self._prepare(scores, None, np.float64)[0])
 
     def viterbi(self, scores: ArrayLike, offsets: ArrayLike | None = None) -> Array:
         """Find each sequence's best path. Ties go to the lowest label, from the last token back.
@@ -201,41 +169,12 @@ class Chain:
             If every path of a sequence scores -inf.
         """
         padded, offsets, _ = self._prepare(scores, offsets, np.float64)
-        _check_scores("scores", padded)
+        check_scores("scores", padded)
         path = np.empty(len(padded), np.int32)
         failed = viterbi(padded, offsets, self._leaving, self._arriving, SHRINK, path)
         if failed >= 0:
             raise NoPathError(failed)
         return path
-
-    def path_scores(
-        self, scores: ArrayLike, path: ArrayLike, offsets: ArrayLike | None = None
-    ) -> Array:
-        """Score one given path in each sequence.
-
-        Parameters
-        ----------
-        scores : array-like of shape (n_tokens, n_labels)
-        path : array-like of shape (n_tokens,)
-            Label indices.
-        offsets : array-like of shape (n_sequences + 1,), optional
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,)
-        """
-        padded, offsets, _ = self._prepare(scores, offsets, self.dtype)
-        path = np.asarray(path)
-        if path.shape != (len(padded),) or (
-            len(path)
-            and not (path.dtype.kind in "iu" and 0 <= path.min() <= path.max() < self.n_labels)
-        ):
-            raise ValueError(f"path must hold {len(padded)} labels from 0 to {self.n_labels - 1}")
-        path = as_input(path, np.int32)
-        sums = path_scores(padded, offsets, path, self.transitions, self.start, self.stop)
-        if not (sums < np.inf).all():
-            _check_scores("scores", padded)
-        return sums
 
     def _prepare(
         self, scores: ArrayLike, offsets: ArrayLike | None, dtype: DTypeLike
@@ -247,41 +186,21 @@ class Chain:
             raise ValueError(
                 f"scores must have shape (n_tokens, {self.n_labels}), got {scores.shape}"
             )
-        offsets = as_input((0, len(scores)) if offsets is None else offsets, np.int64)
-        lengths = offsets[1:] - offsets[:-1]
-        if not (
-            offsets.ndim == 1
-            and len(offsets)
-            and offsets[0] == 0
-            and offsets[-1] == len(scores)
-            and np.minimum.reduce(lengths, initial=0) == 0
-        ):
-            raise ValueError(f"offsets must rise from 0 to the number of tokens, {len(scores)}")
+        offsets, lengths = check_offsets(offsets, len(scores))
         padded = as_input(scores, dtype) if scores.shape[1] == width else _padded(scores, dtype, 0)
         return padded, offsets, lengths
 
     def _more_safely(
         self, scores: Array, offsets: Array, weights: Array, count_pairs: bool
     ) -> Posterior:
-        """Redo sequences that underflowed: float32 in float64, and float64 in logarithms."""
+        """Redo sequences that underflowed: float32 in float64, and float64 on the lattice."""
         if self.dtype == np.float32:
             double = Chain(self.transitions, self.start, self.stop)
             return double.forward_backward(scores, offsets, weights, count_pairs)
-        log_z, marginals = np.empty(len(weights)), np.empty(scores.shape)
-        counts = np.zeros(self.transitions.shape)
-        for s, (low, high) in enumerate(pairwise(offsets)):
-            log_z[s], exact, pairs = self._in_logs(scores[low:high], int(count_pairs))
-            marginals[low:high] = weights[s] * exact
-            counts += weights[s] * pairs.sum(axis=0)
-        return Posterior(log_z, marginals, counts if count_pairs else None)
-
-    def _in_logs(self, scores: Array, n_pair_tables: int) -> tuple[float, Array, Array]:
-        scores = as_input(scores[:, : self.n_labels], np.float64)
-        _check_scores("scores", scores)
-        marginals = np.zeros(scores.shape)
-        pairs = np.zeros((n_pair_tables, self.n_labels, self.n_labels))
-        tables = (self.transitions, self.start, self.stop)
-        return log_forward_backward(scores, *tables, marginals, pairs), marginals, pairs
+        log_z, marginals, by_arc = self.lattice.forward_backward(scores, offsets, weights, True)
+        counts = np.zeros((self.n_labels + 1,) * 2)
+        counts[tuple(self.lattice.arcs.history.T)] = by_arc
+        return Posterior(log_z, marginals, counts[:-1, :-1] if count_pairs else None)
 
 
 def _padded(matrix: ArrayLike, dtype: DTypeLike, fill: ArrayLike) -> Array:
@@ -291,8 +210,3 @@ def _padded(matrix: ArrayLike, dtype: DTypeLike, fill: ArrayLike) -> Array:
     padded[:, :n_columns] = matrix
     padded[:, n_columns:] = fill
     return as_input(padded, dtype)
-
-
-def _check_scores(name: str, scores: Array) -> None:
-    if not np.maximum.reduce(scores, axis=None, initial=0) < np.inf:
-        raise ValueError(f"{name} must be finite or -inf, but hold NaN or +inf")

@@ -1,4 +1,4 @@
-"""Kernels on single paths: the best one, and the score of a given one."""
+"""Viterbi's algorithm on padded rows of scores."""
 
 import numpy as np
 
@@ -64,19 +64,3 @@ def viterbi(
                 return s
             path[low + t] = label
     return -1
-
-
-@kernel
-def path_scores(
-    scores: Array, offsets: Array, path: Array, transitions: Array, start: Array, stop: Array
-) -> Array:
-    """Sum start, token, transition and stop scores along each sequence's part of `path`."""
-    sums = np.zeros(len(offsets) - 1)
-    for s in range(len(sums)):
-        low, high = offsets[s], offsets[s + 1]
-        if low < high:
-            score = start[path[low]] + scores[low, path[low]] + stop[path[high - 1]]
-            for t in range(low + 1, high):
-                score += transitions[path[t - 1], path[t]] + scores[t, path[t]]
-            sums[s] = score
-    return sums

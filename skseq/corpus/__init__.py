@@ -1,5 +1,6 @@
 """The encoded forms of `X` and `y`, and every check on input."""
 
+from skseq.corpus._candidates import Candidates
 from skseq.corpus._checks import (
     check_number,
     check_option,
@@ -19,6 +20,7 @@ __all__ = [
     "FALSE",
     "STRING",
     "TRUE",
+    "Candidates",
     "Corpus",
     "Labels",
     "Names",

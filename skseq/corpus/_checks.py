@@ -98,17 +98,17 @@ def check_sample_weight(sample_weight: Any, n_sequences: int) -> Array:
     return weights
 
 
-def check_number(name: str, value: Any, at_least: float, integer: bool = False) -> None:
-    """Require a parameter to be a finite number with a lower bound."""
-    expected = f"{name} must be {'an integer' if integer else 'a finite number'} >= {at_least}"
-    kinds: Any = Integral if integer else Real
-    if isinstance(value, bool) or not isinstance(value, kinds):
+def check_number(
+    name: str, value: Any, at_least: float, integer: bool = False, at_most: float | None = None
+) -> None:
+    """Require a parameter to be a finite number within bounds."""
+    bounds = f">= {at_least}" if at_most is None else f"from {at_least} to {at_most}"
+    expected = f"{name} must be {'an integer' if integer else 'a finite number'} {bounds}"
+    kind: Any = Integral if integer else Real
+    if isinstance(value, bool) or not isinstance(value, kind):
         raise TypeError(f"{expected}, got {value!r}")
-    if (
-        not at_least
-        <= (value.item() if isinstance(value, np.generic) else value)
-        <= sys.float_info.max
-    ):
+    number = value.item() if isinstance(value, np.generic) else value
+    if not at_least <= number <= (sys.float_info.max if at_most is None else at_most):
         raise ValueError(f"{expected}, got {value!r}")
 
 

@@ -1,5 +1,6 @@
 """Label lists to integers, and ragged results back to the user's form."""
 
+from collections.abc import Callable
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -32,23 +33,7 @@ class Labels(NamedTuple):
         sequences = list(iter_sequences(y, name, "labels"))
         offsets = offsets_of([len(sequence) for sequence in sequences])
         flat = list(chain.from_iterable(sequences))
-        kinds = {_kind(kind) for kind in set(map(type, flat))}
-        if len(kinds) > 1 or None in kinds:
-            first = _kind(type(flat[0]))
-            t = next(t for t, label in enumerate(flat) if not first or _kind(type(label)) != first)
-            raise TypeError(
-                f"{name}, {locate(offsets, t)}: labels must be all strings or all integers, "
-                f"got {describe(flat[t])}" + (f" after {describe(flat[0])}" if t else "")
-            )
-        distinct = sorted(set(flat))
-        if kinds == {int}:
-            if not -(2**63) <= distinct[0] <= distinct[-1] < 2**63:
-                raise ValueError(f"{name}: integer labels must fit in 64 bits")
-            classes = np.array(distinct, dtype=np.int64)
-        else:
-            classes = np.array([str.__str__(label) for label in distinct], dtype=object)
-        index = {label: i for i, label in enumerate(distinct)}
-        return cls(classes, np.fromiter(map(index.__getitem__, flat), np.int32, len(flat)), offsets)
+        return cls(*encode_flat(flat, lambda t: f"{name}, {locate(offsets, t)}"), offsets)
 
     def codes_in(self, classes: Array) -> Array:
         """Give each token's index into other `classes`, or -1 where they lack its label."""
@@ -59,11 +44,6 @@ class Labels(NamedTuple):
             )
         index = {label: i for i, label in enumerate(classes)}
         return np.array([index.get(label, -1) for label in self.classes], np.int32)[self.codes]
-
-    def take(self, tokens: Array, offsets: Array) -> "Labels":
-        """Select tokens, cut them into sequences at `offsets`, and keep the classes in use."""
-        used, codes = np.unique(self.codes[tokens], return_inverse=True)
-        return Labels(self.classes[used], codes.astype(np.int32), offsets)
 
     def neighbours(self) -> tuple[Array, Array]:
         """Give the code before and the code after each token; ``len(classes)`` at a boundary."""
@@ -85,6 +65,28 @@ class Labels(NamedTuple):
     def to_lists(self) -> Array:
         """Give an object array of label lists."""
         return split(self.classes[self.codes].tolist(), self.offsets)
+
+
+def encode_flat(flat: list[Any], place: Callable[[int], str]) -> tuple[Array, Array]:
+    """Give the sorted classes and each label's code; `place` says where a bad label is."""
+    kinds = {_kind(kind) for kind in set(map(type, flat))}
+    if len(kinds) > 1 or None in kinds:
+        first = _kind(type(flat[0]))
+        t = next(t for t, label in enumerate(flat) if not first or _kind(type(label)) != first)
+        raise TypeError(
+            f"{place(t)}: labels must be all strings or all integers, got {describe(flat[t])}"
+            + (f" after {describe(flat[0])}" if t else "")
+        )
+    distinct = sorted(set(flat))
+    if kinds == {int}:
+        for label in (distinct[0], distinct[-1]):
+            if not -(2**63) <= label < 2**63:
+                raise ValueError(f"{place(flat.index(label))}: a label must fit in 64 bits")
+        classes = np.array(distinct, dtype=np.int64)
+    else:
+        classes = np.array([str.__str__(label) for label in distinct], dtype=object)
+    index = {label: i for i, label in enumerate(distinct)}
+    return classes, np.fromiter(map(index.__getitem__, flat), np.int32, len(flat))
 
 
 def _kind(kind: type) -> type | None:

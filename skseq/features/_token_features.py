@@ -200,9 +200,7 @@ class TokenFeatures(SequenceTransformer):
 
     def _check_parameters(self) -> None:
         for name in ("window", "prefixes", "suffixes"):
-            check_number(name, getattr(self, name), 0, integer=True)
-            if getattr(self, name) > MAX_REACH:
-                raise ValueError(f"{name} must be at most {MAX_REACH}, got {getattr(self, name)}")
+            check_number(name, getattr(self, name), 0, integer=True, at_most=MAX_REACH)
         functions = {} if self.functions is None else self.functions
         if not isinstance(functions, Mapping) or not all(
             isinstance(name, str) and callable(function) for name, function in functions.items()

@@ -1,4 +1,4 @@
-"""Preconditioned L-BFGS for convex losses, and OWL-QN (Andrew and Gao 2007) under an L1 penalty."""
+"""Preconditioned L-BFGS, and OWL-QN (Andrew and Gao 2007) under an L1 penalty."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -32,7 +32,7 @@ class Evaluation(NamedTuple):
 
 
 class Objective(Protocol):
-    """A smooth convex loss, apart from its penalty.
+    """A smooth loss, apart from its penalty.
 
     No step is tried in which ``abs(change of x) * sensitivity`` exceeds 1 anywhere.
     """
@@ -61,13 +61,14 @@ def minimize(
     max_iter: int,
     tol: float,
     workers: Workers,
-    report: Callable[[float], None],
+    watch: Callable[[float, Array], bool],
 ) -> Result:
     """Minimise the objective plus its penalty.
 
     It has converged when `PERIOD` iterations together gain less than `tol` times the loss, or
     when the next step promises far less than that. It also stops, unconverged, when not even a
     gradient step gains anything, which means that the objective's precision is spent.
+    `watch` sees each iteration's loss and point, and counts as convergence by giving True.
     """
     search = _Search(objective, start, workers)
     history = History(search.scaling, memory, objective.dtype, workers)
@@ -88,9 +89,9 @@ def minimize(
                 history.rescale(search.scaling)
             history.record(search.there[:2], search.here[:2], search.slope)
         losses.append(search.here.loss)
-        report(losses[-1])
+        stop = watch(losses[-1], search.here.x.ravel()[: len(start)])
         gain = losses[-1 - PERIOD] - losses[-1] if len(losses) > PERIOD else np.inf
-        converged = promised <= least or gain < tol * max(losses[-1], 1)
+        converged = stop or promised <= least or gain < tol * max(losses[-1], 1)
     return Result(search.here.x.ravel()[: len(start)], losses[1:] or losses, bool(converged))
 
 
@@ -142,7 +143,8 @@ class _Search:
         return 0.0 if cautious and abs(promised) < self._rounding() else None
 
     def _rounding(self) -> float:
-        return float(64 * np.finfo(self._objective.dtype).eps) * max(self.here.loss, 1)
+        # A loss is a small difference of large sums, so even float64 keeps only so many digits.
+        return max(float(64 * np.finfo(self._objective.dtype).eps), 1e-11) * max(self.here.loss, 1)
 
     def _change(self, loss: float, expected: float) -> float:
         """Measure the change of loss; where rounding hides it, from the two gradients."""

@@ -49,31 +49,34 @@ class Block:
     """The tokens ``low:high`` of a corpus, as a linear map from weights to padded scores."""
 
     def __init__(
-        self, corpus: Corpus, layout: Layout, low: int, high: int, dtype: np.dtype
+        self, corpus: Corpus, features: Array, layout: Layout, low: int, high: int, dtype: np.dtype
     ) -> None:
-        self._layout, self._vectors, self._dtype = layout, corpus.vectors, dtype
+        self._layout, self._dtype = layout, dtype
+        self._vectors = {
+            key: corpus.vectors[key] for key in layout.dense_keys if key in corpus.vectors
+        }
         self._low, self._n_tokens = low, high - low
-        self._width = padded_width(layout.n_labels, dtype)
-        n_vectors = padded_width(layout.n_labels, np.float32) // 16
+        self._width = padded_width(layout.n_columns, dtype)
+        n_vectors = padded_width(layout.n_columns, np.float32) // 16
         entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
-        features = (layout.features, layout.shrink, layout.indptr)
-        self._n_rows, items, reads = _arrange(*entries, *features, layout.n_labels, n_vectors)
+        weights = (features, layout.shrink, layout.indptr)
+        self._n_rows, items, reads = _arrange(*entries, *weights, layout.n_columns, n_vectors)
 
         def compact(values: Array) -> Array:
             return (values if (values != 1).any() else values[:0]).astype(dtype)
 
         self._items = _Items._make((*items[:-1], compact(items[-1])))
         self._reads = _Reads._make((*reads[:-1], compact(reads[-1])))
-        self._n_sums = int(np.diff(self._items.runs) @ np.arange(layout.n_labels + 1))
+        self._n_sums = int(np.diff(self._items.runs) @ np.arange(layout.n_columns + 1))
 
     def scores(self, vector: Array) -> Array:
         """Give scores of shape (n_tokens, width), from a vector of weights in the block's dtype."""
         buffer = aligned_empty(self._n_rows, self._width, self._dtype)
         _spread(*self._items, self._layout.labels, vector, *self._reads, buffer)
         scores = buffer[: self._n_tokens]
-        for key, shrink in self._layout.dense_shrink.items():
-            matrix = self._layout.dense_part(vector, key)
-            add_vector_scores(self._vectors[key], self._low, matrix, scores, shrink)
+        for key, vectors in self._vectors.items():
+            matrix, shrink = self._layout.dense_part(vector, key), self._layout.dense_shrink[key]
+            add_vector_scores(vectors, self._low, matrix, scores, shrink)
         return scores
 
     def sums(self, rows: Array, squared: bool = False) -> Sums:
@@ -87,10 +90,9 @@ class Block:
         table = aligned_empty(self._n_rows - self._n_tokens, self._width, self._dtype)
         sparse = np.empty(self._n_sums, self._dtype)
         _collect(*items, self._layout.labels, rows, *reads, table, sparse)
-        n_labels = self._layout.n_labels
         dense = {
-            key: sum_by_vector(self._vectors[key], self._low, rows, n_labels, shrink, squared)
-            for key, shrink in self._layout.dense_shrink.items()
+            key: sum_by_vector(vectors, self._low, rows, self._layout.dense_shrink[key], squared)
+            for key, vectors in self._vectors.items()
         }
         return Sums(sparse, dense)
 
@@ -98,7 +100,8 @@ class Block:
         """Add the result of `sums` to a float64 vector like the weights."""
         _add(self._items.runs, self._items.firsts, sums.sparse, vector)
         for key, matrix in sums.dense.items():
-            self._layout.dense_part(vector, key)[...] += matrix
+            part = self._layout.dense_part(vector, key)
+            part += matrix[:, : part.shape[1]]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The negative log-likelihood of a first-order CRF, and its gradient."""
+"""The negative log-likelihood of a CRF, and its gradient."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skseq._jit import Array, as_input, kernel
-from skseq.chain import Chain
-from skseq.corpus import Corpus, Labels
+from skseq.chain import Chain, Lattice
+from skseq.corpus import Candidates, Corpus
 from skseq.learn import Evaluation, Penalty, Workers, cut_blocks
 from skseq.linear._block import Block, Sums
+from skseq.linear._edges import Edges
 from skseq.linear._layout import Layout
 
 # The most that one step may change a weight's usual part in a score. Longer steps are nearly
@@ -17,26 +18,22 @@ from skseq.linear._layout import Layout
 MAX_MOVE = 10.0
 
 
-class Edges(NamedTuple):
-    """Which steps of a chain are possible, and which of those have a weight.
+class Examples(NamedTuple):
+    """Sequences, what is known of their labels, and a weight for each."""
 
-    Both masks have shape (n_labels + 1, n_labels + 1), from row to column. The last index is the
-    boundary: its row is the start, and its column the stop.
-    """
-
-    allowed: Array
-    weighted: Array
-
-    def chain(self, weights: Array, dtype: DTypeLike = np.float64) -> Chain:
-        """Build the chain from the weights of the `weighted` steps."""
-        scores = np.where(self.allowed, 0.0, -np.inf)
-        scores[self.weighted] = weights
-        return Chain(scores[:-1, :-1], scores[-1, :-1], scores[:-1, -1], dtype)
+    corpus: Corpus
+    y: Candidates
+    sample_weight: Array
 
 
 class _Batch(NamedTuple):
+    """A block of tokens from `low` on. `firsts` and `lasts` index its sequences' ends."""
+
     block: Block
+    low: int
     offsets: Array
+    firsts: Array
+    lasts: Array
     codes: Array
     sample_weight: Array
 
@@ -48,75 +45,112 @@ class _Share(NamedTuple):
     gradient: Sums
     curvature: Sums | None
     expected_edges: Array
+    edge_gradient: Array
     label_totals: Array
 
 
 class ChainLoss:
-    """Sum over sequences of ``sample_weight * (log Z - score of the labels)``.
+    """Sum over sequences of ``sample_weight * (log Z - log Z of the paths that fit the labels)``.
 
     The vector holds the weights of `layout`, then those of `edges`. The gradient is the
-    features' expected counts less their observed ones. `dtype` is the precision of a pass, and
-    `reach` the least usual value that the scaling believes.
+    features' expected counts, less their expected counts given the labels.
+
+    Missing a token's certain label c adds ``costs[c]`` to a path's score: the softmax margin of
+    Gimpel and Smith (2010). `dtype` is the precision of a pass, and `reach` the least usual value
+    that the scaling believes.
     """
 
     def __init__(
         self,
-        corpus: Corpus,
-        labels: Labels,
-        sample_weight: Array,
+        examples: Examples,
         layout: Layout,
         edges: Edges,
+        costs: Array,
         c1: float,
         c2: float,
         workers: Workers,
         dtype: DTypeLike,
         reach: float,
     ) -> None:
-        self.dtype = np.dtype(dtype)
+        corpus, self._y, sample_weight = examples
+        self.dtype = np.dtype(np.float64 if edges.arcs else dtype)
         self._layout, self._edges, self._workers = layout, edges, workers
-        ones = np.ones(edges.weighted.sum())
+        self._costs = as_input(costs, np.float64)
+        ones = np.ones(edges.size)
         self.penalty = Penalty(c1, c2, np.append(layout.units(), ones))
         self._usual = np.append(np.maximum(layout.usual_values(), reach), ones)
         self.sensitivity = self._usual / MAX_MOVE
-        self._observed_edges = labels.count_steps(sample_weight)
+
+        # With one path a sequence in a plain chain, the counts given the labels never change.
+        labels = self._y.certain()
+        self._is_plain = edges.arcs is None and labels.codes.min(initial=0) >= 0
+        self._observed = (
+            labels.count_steps(sample_weight)[edges.weighted] if self._is_plain else 0 * ones
+        )
+        features = layout.features_of(corpus)
 
         def prepare(sequences: tuple[int, int]) -> _Batch:
             first, last = sequences
-            low, high = corpus.offsets[first], corpus.offsets[last]
-            block = Block(corpus, layout, low, high, self.dtype)
+            low, high = int(corpus.offsets[first]), int(corpus.offsets[last])
+            block = Block(corpus, features, layout, low, high, self.dtype)
             offsets = as_input(corpus.offsets[first : last + 1] - low, np.int64)
+            bounds = np.unique(offsets)
+            codes = as_input(labels.codes[low:high], np.int32)
             weights = as_input(sample_weight[first:last], np.float64)
-            return _Batch(block, offsets, as_input(labels.codes[low:high], np.int32), weights)
+            return _Batch(block, low, offsets, bounds[:-1], bounds[1:] - 1, codes, weights)
 
-        self._batches = list(workers.map(prepare, cut_blocks(corpus.offsets, layout.n_labels)))
+        self._batches = list(workers.map(prepare, cut_blocks(corpus.offsets, edges.width)))
 
     def evaluate(self, x: Array, gradient: Array, with_scaling: bool) -> Evaluation:
         """Give the loss at `x`, and add its gradient to `gradient`."""
         size = self._layout.size
-        chain = self._edges.chain(x[size:], self.dtype)
-        weights = x[:size].astype(self.dtype)
-        loss, curvature = 0.0, np.zeros(len(x) * with_scaling)
-        expected_edges, label_totals = (
-            np.zeros(self._observed_edges.shape),
-            np.zeros((2, chain.n_labels)),
+        chain, weights = self._edges.chain(x[size:], self.dtype), x[:size].astype(self.dtype)
+        loss, curvature = -(self._observed * x[size:]).sum(), np.zeros(len(x) * with_scaling)
+        gradient[size:] -= self._observed
+        label_totals = np.zeros((2, chain.n_labels))
+        shares = self._workers.map(
+            lambda b: self._share(b, weights, chain, with_scaling), self._batches
         )
-        shares = self._workers.map(lambda b: _share(b, weights, chain, with_scaling), self._batches)
         for batch, share in zip(self._batches, shares, strict=True):
             loss += share.loss
             batch.block.add(share.gradient, gradient)
-            expected_edges += share.expected_edges
+            gradient[size:] += share.edge_gradient
             if share.curvature:
                 batch.block.add(share.curvature, curvature)
-                label_totals += share.label_totals
-        gradient[size:] += (expected_edges - self._observed_edges)[self._edges.weighted]
+                curvature[size:] += share.expected_edges
+                label_totals += share.label_totals[:, : chain.n_labels]
         if not with_scaling:
             return Evaluation(loss, None)
-
-        # A step's variance: its expected count, times the chance that either label is in doubt.
         counts, variances = label_totals
-        sure = np.append(1 - variances / np.maximum(counts, 1e-30), 1)
-        curvature[size:] = (expected_edges * (1 - np.outer(sure, sure)))[self._edges.weighted]
+        curvature[size:] *= self._edges.doubts(variances / np.maximum(counts, 1e-30))
         return Evaluation(loss, self._scaling(np.maximum(curvature, 0), variances.max()))
+
+    def _share(
+        self, batch: _Batch, weights: Array, chain: Chain | Lattice, with_curvature: bool
+    ) -> _Share:
+        block, low, offsets, firsts, lasts, codes, sample_weight = batch
+        scores = block.scores(weights)
+        gold = _charge(scores, offsets, codes, sample_weight, self._costs)
+        if not self._is_plain:
+            restricted = self._y.restrict(scores, low)
+            given = chain.forward_backward(restricted, offsets, sample_weight, True, overwrite=True)
+            gold = (given.log_z * sample_weight).sum()
+        free = chain.forward_backward(scores, offsets, sample_weight, True, overwrite=True)
+        marginals, expected = free.marginals, self._edges.counts(free, firsts, lasts)
+
+        curvature, totals = None, np.zeros((2, scores.shape[1]))
+        if with_curvature:
+            variances = np.empty_like(marginals)
+            _variances(marginals, offsets, sample_weight, variances, totals)
+            curvature = block.sums(variances, squared=True)
+        if self._is_plain:
+            _subtract_labels(marginals, offsets, codes, sample_weight)
+            edge_gradient = expected
+        else:
+            marginals -= given.marginals
+            edge_gradient = expected - self._edges.counts(given, firsts, lasts)
+        loss = (free.log_z * sample_weight).sum() - gold
+        return _Share(loss, block.sums(marginals), curvature, expected, edge_gradient, totals)
 
     def _scaling(self, curvature: Array, bias_curvature: float) -> Array:
         """Go half way to Newton's diagonal: features overlap so much that all the way is slower.
@@ -131,25 +165,17 @@ class ChainLoss:
         return np.minimum(1 / (np.sqrt(hessian) * np.sqrt(floor)), stiffest / hessian)
 
 
-def _share(batch: _Batch, weights: Array, chain: Chain, with_curvature: bool) -> _Share:
-    block, offsets, codes, sample_weight = batch
-    scores = block.scores(weights)
-    gold = chain.path_scores(scores, codes, offsets)
-    log_z, marginals, pairs = chain.forward_backward(
-        scores, offsets, sample_weight, count_pairs=True, overwrite=True
-    )
-    loss = ((log_z - gold) * sample_weight).sum()
-    expected_edges = np.zeros((chain.n_labels + 1, chain.n_labels + 1))
-    expected_edges[:-1, :-1] = pairs
-    curvature, totals = None, np.zeros((2, scores.shape[1]))
-    if with_curvature:
-        variances = np.empty_like(marginals)
-        _variances(marginals, offsets, sample_weight, variances, totals)
-        curvature = block.sums(variances, squared=True)
-    _to_residuals(marginals, offsets, codes, sample_weight, expected_edges)
-    return _Share(
-        loss, block.sums(marginals), curvature, expected_edges, totals[:, : chain.n_labels]
-    )
+@kernel
+def _charge(scores: Array, offsets: Array, codes: Array, weights: Array, costs: Array) -> float:
+    """Take each certain label's cost off its score, and give the weighted sum of those scores."""
+    gold = 0.0
+    for s in range(len(weights)):
+        for t in range(offsets[s], offsets[s + 1]):
+            if codes[t] >= 0:
+                if costs[codes[t]] != 0:
+                    scores[t, codes[t]] -= costs[codes[t]]
+                gold += weights[s] * scores[t, codes[t]]
+    return gold
 
 
 @kernel
@@ -166,15 +192,7 @@ def _variances(marginals: Array, offsets: Array, weights: Array, out: Array, tot
 
 
 @kernel
-def _to_residuals(
-    marginals: Array, offsets: Array, codes: Array, weights: Array, edges: Array
-) -> None:
-    """Count the expected starts and stops, then subtract the observed labels."""
-    boundary = len(edges) - 1
+def _subtract_labels(marginals: Array, offsets: Array, codes: Array, weights: Array) -> None:
     for s in range(len(weights)):
-        low, high = offsets[s], offsets[s + 1]
-        for j in range(boundary if low < high else 0):
-            edges[boundary, j] += marginals[low, j]
-            edges[j, boundary] += marginals[high - 1, j]
-        for t in range(low, high):
+        for t in range(offsets[s], offsets[s + 1]):
             marginals[t, codes[t]] -= weights[s]

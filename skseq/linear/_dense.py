@@ -24,11 +24,9 @@ def add_vector_scores(
     _add_scores(*_between(vectors, low, len(scores)), shrink, padded, scores)
 
 
-def sum_by_vector(
-    vectors: Vectors, low: int, rows: Array, n_labels: int, shrink: Array, squared: bool
-) -> Array:
+def sum_by_vector(vectors: Vectors, low: int, rows: Array, shrink: Array, squared: bool) -> Array:
     """Give ``(vectors * shrink).T @ rows`` over the tokens from `low` on, or with squares."""
-    sums = np.zeros((len(shrink), n_labels))
+    sums = np.zeros((len(shrink), rows.shape[1]))
     _add_sums(*_between(vectors, low, len(rows)), shrink, squared, rows, sums)
     return sums
 

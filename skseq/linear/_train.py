@@ -25,13 +25,18 @@ def train(
     max_iter: int,
     tol: float,
     workers: Workers,
-    report: Callable[[float], None],
+    watch: Callable[[float, Array], bool],
 ) -> Result:
     """Minimise ``objective(dtype, reach)`` by L-BFGS, with `max_iter` iterations in all."""
     # More history saves passes. This much costs about a tenth of one, in time and in memory.
     memory = int(np.clip(1.3 * layout.n_entries / max(len(start), 1), 6, 40))
-    x, converged = start, False
+    x, converged, stopped = start, False, False
     losses: list[float] = []
+
+    def watching(loss: float, point: Array) -> bool:
+        nonlocal stopped
+        stopped = watch(loss, point)
+        return stopped
 
     def run(dtype: type, reach: float, tol: float) -> None:
         nonlocal x, converged
@@ -44,15 +49,15 @@ def train(
                 max_iter=left,
                 tol=tol,
                 workers=workers,
-                report=report,
+                watch=watching,
             )
             losses.extend(more)
 
     least = layout.usual_values().min(initial=1)
     for reach in REACHES:
         run(np.float32, reach, max(tol, FLOAT32_TOL))
-        if not converged or tol < FLOAT32_TOL:
+        if not stopped and (not converged or tol < FLOAT32_TOL):
             run(np.float64, reach, tol)
-        if reach <= least or not converged:
+        if stopped or reach <= least or not converged:
             break
     return Result(x, losses, converged)

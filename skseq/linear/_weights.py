@@ -1,6 +1,6 @@
 """The fitted weights of a linear model, and the scores that they give."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,19 @@ from skseq.linear._dense import add_vector_scores
 _IS_FALSE = -2
 
 
-class Weights:
-    """A sparse matrix of features by labels with named rows, and a dense one for each vector key.
+def find_features(vocabulary: Vocabulary, corpus: Corpus) -> Array:
+    """Give the feature for each of the corpus's names; negative where there is none."""
+    names, marks = corpus.names.plain()
+    features = vocabulary.find(names)
+    features[marks == FALSE] = _IS_FALSE
+    return features
 
-    Feature ``f`` has the weights ``values[indptr[f]:indptr[f + 1]]``, for the labels at the same
-    places in `labels`. ``dense[key]`` has shape (width of the vectors, n_labels).
+
+class Weights:
+    """A sparse matrix of features by columns with named rows, and a dense one for each vector key.
+
+    Feature ``f`` has the weights ``values[indptr[f]:indptr[f + 1]]``, for the columns at the same
+    places in `labels`. ``dense[key]`` has a row for each value, and covers the first columns.
     """
 
     def __init__(
@@ -28,19 +36,19 @@ class Weights:
         labels: Array,
         values: Array,
         dense: Mapping[str, Array],
-        n_labels: int,
+        n_columns: int,
     ) -> None:
         self.vocabulary = vocabulary
         self.indptr = as_input(indptr, np.uint32)
         self.labels = as_input(labels, np.uint16)
         self.values = as_input(values, np.float64)
         self.dense = dict(dense)
-        self.n_labels = n_labels
+        self.n_columns = n_columns
         # Features with many labels are the frequent ones. For speed they get padded rows too.
-        width, counts = padded_width(n_labels, np.float64), np.diff(self.indptr)
+        width, counts = padded_width(n_columns, np.float64), np.diff(self.indptr)
         wide = np.flatnonzero(counts >= max(3, width // 8))
         self.table = aligned_empty(len(wide), width, np.float64)
-        self.table[:, :n_labels], self.table[:, n_labels:] = self._sparse()[wide].toarray(), 0
+        self.table[:, :n_columns], self.table[:, n_columns:] = self._sparse()[wide].toarray(), 0
         # Each feature's first weight and their number, or its row and -1. Two more are empty.
         self._places = np.zeros((len(counts) + 2, 2), np.int32)
         self._places[:-2, 0], self._places[:-2, 1] = self.indptr[:-1], counts
@@ -48,7 +56,7 @@ class Weights:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         sparse = (self.vocabulary, self.indptr, self.labels, self.values)
-        return Weights, (*sparse, self.dense, self.n_labels)
+        return Weights, (*sparse, self.dense, self.n_columns)
 
     def feature_names(self) -> list[str]:
         """Name the sparse rows, then the dense ones."""
@@ -56,12 +64,13 @@ class Weights:
         return [*map(to_text, self.vocabulary.names), *dense]
 
     def to_matrix(self) -> csr_array:
-        """Copy all weights into one matrix of shape (n_features, n_labels)."""
-        return vstack([self._sparse().copy(), *map(csr_array, self.dense.values())], format="csr")
+        """Copy all weights into one matrix of shape (n_features, n_columns)."""
+        dense = [np.pad(m, [(0, 0), (0, self.n_columns - m.shape[1])]) for m in self.dense.values()]
+        return vstack([self._sparse().copy(), *map(csr_array, dense)], format="csr")
 
     def _sparse(self) -> csr_array:
         arrays = (self.values, self.labels.astype(np.int32), self.indptr.astype(np.int32))
-        return csr_array(arrays, shape=(len(self.vocabulary), self.n_labels))
+        return csr_array(arrays, shape=(len(self.vocabulary), self.n_columns))
 
     def match(self, corpus: Corpus) -> "Matched":
         """Check a corpus against these weights, and look its names up."""
@@ -72,9 +81,7 @@ class Weights:
                     f"X, {locate(corpus.offsets, tokens[0])}, key {key!r}: expected a vector of "
                     f"{len(self.dense[key])} values, as in training, got {rows.shape[1]}"
                 )
-        names, marks = corpus.names.plain()
-        features = self.vocabulary.find(names)
-        features[marks == FALSE] = _IS_FALSE
+        features = find_features(self.vocabulary, corpus)
         return Matched(self, corpus, features, self._places.take(features, axis=0))
 
 
@@ -101,6 +108,23 @@ class Matched(NamedTuple):
                 f"X, {locate(corpus.offsets, token)}: values are so large that a score overflows"
             )
         return scores
+
+    def terms(self, token: int) -> Iterator[tuple[str, Array]]:
+        """Yield each known feature of a token, with what it adds to every column."""
+        weights, corpus = self.weights, self.corpus
+        names = weights.vocabulary.names
+        for k in range(*corpus.token_offsets[token : token + 2]):
+            if (feature := self.features[corpus.ids[k]]) >= 0:
+                own, row = (
+                    slice(*weights.indptr[feature : feature + 2]),
+                    np.zeros(weights.n_columns),
+                )
+                row[weights.labels[own]] = weights.values[own]
+                yield to_text(names[feature]), row * (corpus.values[k] if len(corpus.values) else 1)
+        for key, (tokens, rows) in corpus.vectors.items():
+            for vector in rows[tokens == token] if key in weights.dense else ():
+                for i, row in enumerate(vector[:, None] * weights.dense[key]):
+                    yield f"{key}[{i}]", np.pad(row, (0, weights.n_columns - len(row)))
 
     def share_known(self) -> float:
         """Give the share of the non-zero entries and vectors that have weights, from a sample."""

@@ -2,5 +2,6 @@
 
 from skseq.tagging._base import BaseTagger
 from skseq.tagging._crf import CRF
+from skseq.tagging._linear import Contribution, Explanation
 
-__all__ = ["CRF", "BaseTagger"]
+__all__ = ["CRF", "BaseTagger", "Contribution", "Explanation"]

@@ -1,73 +1,37 @@
-"""What every tagger shares: checked training data, decoding, marginals and scores."""
+"""What every tagger can tell about a sequence, given its scores."""
 
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skseq._jit import Array, offsets_of
-from skseq.chain import Chain, NoPathError
-from skseq.corpus import (
-    Corpus,
-    Labels,
-    check_option,
-    check_same_lengths,
-    check_sample_weight,
-    refuse_nan,
-    split,
-    take_tokens,
-)
-from skseq.learn import Workers, cut_blocks
-from skseq.metrics import token_accuracy_score
-from skseq.tagging._constraints import apply_constraints
-
-MAX_LABELS = 5_000
+from skseq._jit import Array
+from skseq.chain import Chain, Lattice, NoPathError
+from skseq.corpus import Corpus, check_number, check_option, check_sample_weight, split
+from skseq.spans import Span, parse_label, span_rules
+from skseq.tagging._batch import Batch, TokenScorer
 
 DECODERS = ("viterbi", "marginal")
 
-# A batch with this many tokens, and a smaller share of known features, gets a warning.
-_LARGE_BATCH, _FEW_KNOWN = 100, 0.02
-
-
-class TokenScorer(Protocol):
-    """A fitted model applied to one corpus."""
-
-    def scores(self, low: int, high: int) -> Array:
-        """Score every label at the tokens ``low:high``, as `Chain` takes them."""
-
-    def share_known(self) -> float:
-        """Give the share of the corpus's features that the model knows."""
-
-
-class TrainingSet(NamedTuple):
-    """Checked data, whose labels obey `allowed`. Sequences of weight zero are empty."""
-
-    corpus: Corpus
-    sample_weight: Array
-    labels: Labels
-    allowed: Array
-    scheme: str | None
+MAX_BEST = 10_000
 
 
 class BaseTagger(BaseEstimator, ABC):
     """Base class of estimators that give each token of a sequence a label.
 
-    A subclass has the parameters `constraints`, `decoder` and `n_jobs`. Its `fit` starts from
-    `_training_set` and sets `classes_`, `scheme_` and `_chain`, and its `_scorer` scores tokens.
-    It is no scikit-learn classifier, since those have flat `y`.
+    A subclass has the parameters `decoder` and `n_jobs`. Its `fit` sets `classes_`, `scheme_` and
+    `_chain`, and its `_scorer` scores tokens. It is no scikit-learn classifier, since those have
+    flat `y`.
     """
 
-    constraints: Any
     decoder: str
     n_jobs: int | None
     classes_: Array
     scheme_: str | None
-    _chain: Chain
+    _chain: Chain | Lattice
 
     @abstractmethod
     def _scorer(self, corpus: Corpus) -> TokenScorer:
@@ -80,12 +44,14 @@ class BaseTagger(BaseEstimator, ABC):
         tags.target_tags.required = True
         return tags
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, known: Any = None) -> Array:
         """Label every token.
 
         Parameters
         ----------
         X : iterable of sequences, or Corpus
+        known : iterable of label lists, shaped like `X`, optional
+            What is known already: at each token a label, a set of labels, or None.
 
         Returns
         -------
@@ -93,28 +59,147 @@ class BaseTagger(BaseEstimator, ABC):
             A list of labels for each sequence: the best path, or with ``decoder="marginal"``
             each token's most probable label.
         """
-        check_option("decoder", self.decoder, DECODERS)
-        corpus = self._corpus_to_tag(X)
-        if self.decoder == "marginal":
-            path = self._infer(corpus, lambda *block: self._marginals(*block).argmax(axis=1))
-        else:
-            path = self._infer(corpus, lambda scores, ends, _: self._chain.viterbi(scores, ends))
-        return split(self.classes_[path].tolist(), corpus.offsets)
+        batch = self._batch(X, known)
+        return split(self.classes_[self._decode(batch)].tolist(), batch.corpus.offsets)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, known: Any = None) -> Array:
         """Give each label's probability at every token, given the whole sequence.
 
         Parameters
         ----------
-        X : iterable of sequences, or Corpus
+        X, known
+            As in `predict`.
 
         Returns
         -------
         ndarray of shape (n_sequences,), dtype object
             An array of shape (n_tokens, n_classes) for each sequence, in the order of `classes_`.
         """
-        corpus = self._corpus_to_tag(X)
-        return split(self._infer(corpus, self._marginals), corpus.offsets)
+        batch = self._batch(X, known)
+        return split(batch.by_block(self._marginals), batch.corpus.offsets)
+
+    def predict_pair_proba(self, X: Any, known: Any = None) -> Array:
+        """Give the probability of each pair of labels at every two neighbouring tokens.
+
+        Parameters
+        ----------
+        X, known
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,), dtype object
+            Arrays of shape (n_tokens - 1, n_classes, n_classes), in which ``[t, i, j]`` is the
+            probability of label i at token t and label j at the next.
+        """
+
+        def of_sequence(scores: Array, low: int) -> Array:
+            self._chain.viterbi(scores)  # raises if there is no path
+            return self._chain.pair_marginals(scores)
+
+        return self._batch(X, known).by_sequence(of_sequence)
+
+    def predict_nbest(self, X: Any, n: int, known: Any = None) -> Array:
+        """Give the most probable labellings.
+
+        Parameters
+        ----------
+        X, known
+            As in `predict`.
+        n : int
+            How many, up to 10,000. A sequence with fewer possible labellings gives them all.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,), dtype object
+            A list of (labels, probability) for each sequence, best first.
+        """
+        check_number("n", n, 1, integer=True, at_most=MAX_BEST)
+
+        def of_sequence(scores: Array, low: int) -> list[tuple[list[Any], float]]:
+            paths, probabilities = self._chain.lattice.best_paths(scores, int(n))
+            return list(zip(self.classes_[paths].tolist(), probabilities.tolist(), strict=True))
+
+        return self._batch(X, known).by_sequence(of_sequence)
+
+    def predict_spans(self, X: Any, threshold: float | None = None, known: Any = None) -> Array:
+        """Give spans, each with the exact probability that it has this start, end and type.
+
+        Parameters
+        ----------
+        X, known
+            As in `predict`.
+        threshold : float in (0, 1], optional
+            Give every span that is at least this probable; below 0.5 they may overlap. By
+            default, give the spans of the best path.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,), dtype object
+            A list of `skseq.spans.Span` for each sequence, in order of start and end.
+        """
+        if threshold is not None:
+            check_number("threshold", threshold, 1e-9, at_most=1)
+        batch = self._batch(X, known)
+        for label in self.classes_.tolist():
+            if not parse_label(label):
+                raise ValueError(f"spans need labels such as 'B-PER' and 'O', but one is {label!r}")
+        names, *rules = span_rules(self.classes_)
+
+        def of_sequence(scores: Array, low: int) -> list[Span]:
+            found = self._chain.lattice.spans(scores, rules[0], rules[1], threshold)
+            return [Span(start, end, names[kind], p) for start, end, kind, p in found]
+
+        return batch.by_sequence(of_sequence)
+
+    def sample_labels(
+        self, X: Any, n_samples: int = 1, known: Any = None, random_state: Any = None
+    ) -> Array:
+        """Draw labellings with their probabilities under the model.
+
+        Parameters
+        ----------
+        X, known
+            As in `predict`.
+        n_samples : int, default=1
+        random_state : int or RandomState, optional
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,), dtype object
+            A list of `n_samples` label lists for each sequence.
+        """
+        check_number("n_samples", n_samples, 1, integer=True)
+        batch = self._batch(X, known)
+        uniforms = check_random_state(random_state).random_sample(
+            (n_samples, batch.corpus.n_tokens)
+        )
+
+        def of_sequence(scores: Array, low: int) -> list[list[Any]]:
+            paths = self._chain.lattice.sample(scores, uniforms[:, low : low + len(scores)])
+            return self.classes_[paths].tolist()
+
+        return batch.by_sequence(of_sequence)
+
+    def entropy(self, X: Any, known: Any = None) -> Array:
+        """Measure the doubt about each sequence's labelling, to choose what to label next.
+
+        Parameters
+        ----------
+        X, known
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            The entropy of the distribution over whole labellings, in nats.
+        """
+
+        def of_block(scores: Array, offsets: Array, low: int) -> Array:
+            self._chain.viterbi(scores, offsets)  # raises if there is no path
+            return self._chain.lattice.entropy(scores, offsets)
+
+        return self._batch(X, known).by_block(of_block)
 
     def log_likelihood(self, X: Any, y: Any) -> Array:
         """Give log P(labels | tokens) for each sequence.
@@ -123,24 +208,22 @@ class BaseTagger(BaseEstimator, ABC):
         ----------
         X : iterable of sequences, or Corpus
         y : iterable of label lists, shaped like `X`
+            None and sets of labels are summed out.
 
         Returns
         -------
         ndarray of shape (n_sequences,)
             -inf where the labels break the constraints, or one is not in `classes_`.
         """
-        corpus, labels = self._corpus_to_tag(X), Labels.encode(y)
-        check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
-        codes = labels.codes_in(self.classes_)
+        batch = self._batch(X)
+        labels = batch.labels(y, "y")
 
         def of_block(scores: Array, offsets: Array, low: int) -> Array:
-            path = codes[low : low + len(scores)]
-            gold = self._chain.path_scores(scores, np.maximum(path, 0), offsets)
-            gold[np.searchsorted(offsets, np.flatnonzero(path < 0), side="right") - 1] = -np.inf
+            given = self._chain.forward_backward(labels.restrict(scores, low), offsets).log_z
             log_z = self._chain.forward_backward(scores, offsets).log_z
-            return np.minimum(gold - np.where(gold > -np.inf, log_z, 0), 0)
+            return np.minimum(given - np.where(given > -np.inf, log_z, 0), 0)
 
-        return self._infer(corpus, of_block)
+        return batch.by_block(of_block)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of tokens that are labelled correctly.
@@ -149,6 +232,7 @@ class BaseTagger(BaseEstimator, ABC):
         ----------
         X : iterable of sequences, or Corpus
         y : iterable of label lists, shaped like `X`
+            A token whose label is None is left out, and any label of a set is right.
         sample_weight : array-like of shape (n_sequences,), optional
             Each token counts with its sequence's weight.
 
@@ -156,59 +240,24 @@ class BaseTagger(BaseEstimator, ABC):
         -------
         float
         """
-        corpus, labels = self._corpus_to_tag(X), Labels.encode(y)
-        check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
-        predicted = self.predict(corpus)
-        return token_accuracy_score(labels.to_lists(), predicted, sample_weight=sample_weight)
+        batch = self._batch(X)
+        labels, path = batch.labels(y, "y"), self._decode(batch)
+        tokens, lengths = labels.tokens(), np.diff(labels.offsets)
+        weights = np.repeat(check_sample_weight(sample_weight, len(lengths)), lengths)
+        if not (total := weights[np.diff(labels.ends) > 0].sum()):
+            raise ValueError("y has no labels to score")
+        return float(weights[tokens[labels.codes == path[tokens]]].sum() / total)
 
-    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
-        check_option("decoder", self.decoder, DECODERS)
-        corpus, labels = Corpus.from_dicts(X), Labels.encode(y)
-        check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
-        refuse_nan(corpus)
-        weights = check_sample_weight(sample_weight, len(corpus))
-        if not weights.all():  # emptied rather than removed, so that errors keep their numbering
-            lengths = np.diff(corpus.offsets)
-            kept = np.flatnonzero(np.repeat(weights, lengths)), offsets_of(lengths * (weights > 0))
-            corpus, labels = take_tokens(corpus, *kept), labels.take(*kept)
-        if corpus.n_tokens == 0:
-            raise ValueError("X has no tokens to train on")
-        if len(labels.classes) > MAX_LABELS:
-            raise ValueError(
-                f"y has {len(labels.classes):,} distinct labels; the limit is {MAX_LABELS:,}"
-            )
-        return TrainingSet(corpus, weights, *apply_constraints(self.constraints, labels))
-
-    def _corpus_to_tag(self, X: Any) -> Corpus:
+    def _batch(self, X: Any, known: Any = None) -> Batch:
         if not hasattr(self, "classes_"):  # the full check costs as much as tagging a sentence
             check_is_fitted(self)
-        return Corpus.from_dicts(X)
+        return Batch(self, X, known)
 
-    def _infer(self, corpus: Corpus, of_block: Callable[[Array, Array, int], Array]) -> Array:
-        """Join ``of_block(scores, offsets, first token)`` over blocks of sequences."""
-        scorer = self._scorer(corpus)
-        if corpus.n_tokens >= _LARGE_BATCH and (known := scorer.share_known()) < _FEW_KNOWN:
-            warnings.warn(
-                f"{type(self).__name__} knows only {known:.1%} of the features in X. "
-                "Were they made in the same way as in training, by the same transformer?",
-                stacklevel=3,
-            )
-
-        def run(sequences: tuple[int, int]) -> Array:
-            offsets = corpus.offsets[sequences[0] : sequences[1] + 1]
-            low = int(offsets[0])
-            try:
-                return of_block(scorer.scores(low, int(offsets[-1])), offsets - low, low)
-            except NoPathError as error:
-                cause = f"the {self.scheme_} scheme" if self.scheme_ else "the constraints"
-                raise ValueError(
-                    f"X, sequence {sequences[0] + error.sequence}: under {cause} the model has no "
-                    "labelling for it. To allow any labels, fit with constraints=None"
-                ) from None
-
-        with Workers(self.n_jobs) as workers:
-            blocks = cut_blocks(corpus.offsets, len(self.classes_))
-            return np.concatenate(list(workers.map(run, blocks)))
+    def _decode(self, batch: Batch) -> Array:
+        check_option("decoder", self.decoder, DECODERS)
+        if self.decoder == "marginal":
+            return batch.by_block(lambda *block: self._marginals(*block).argmax(axis=1))
+        return batch.by_block(lambda scores, offsets, _: self._chain.viterbi(scores, offsets))
 
     def _marginals(self, scores: Array, offsets: Array, low: int) -> Array:
         log_z, marginals, _ = self._chain.forward_backward(scores, offsets, overwrite=True)

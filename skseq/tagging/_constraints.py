@@ -6,70 +6,114 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Labels, describe, locate
-from skseq.spans import SpanTable, allowed_steps, parse_label
+from skseq.chain import Chain, NoPathError
+from skseq.corpus import Candidates, Labels, describe, locate
+from skseq.learn import cut_blocks
+from skseq.spans import SpanTable, allowed_steps, alphabet_of, parse_label
 
-_SCHEMES = ("iob1", "bio", "bioes", "bilou")
+_SCHEMES = ("bio", "iob1", "bioes", "bilou")
 
-# "auto" takes no scheme if a larger share of the spans break it.
-MAX_SLIPS = 0.01
+# A scheme is not taken if a larger share of the spans break it: by "auto", and when it is named.
+MAX_SLIPS, MAX_NAMED_SLIPS = 0.01, 0.5
 
 
 class Constrained(NamedTuple):
     """Training labels that obey `allowed`, in which one more row and column are the boundary."""
 
-    labels: Labels
+    y: Candidates
     allowed: Array
     scheme: str | None
 
 
-def apply_constraints(constraints: Any, labels: Labels) -> Constrained:
+def apply_constraints(constraints: Any, y: Candidates) -> Constrained:
     """Work out the allowed steps, and mend slips."""
     if constraints is None:
-        return _free(labels)
+        return _free(y)
     if not isinstance(constraints, str):
-        return _listed(constraints, labels)
-    if constraints == "auto":
-        return _detected(labels)
-    if constraints in _SCHEMES:
-        return _named(labels, constraints)
-    raise _bad_constraints(constraints)
+        found = _listed(constraints, y)
+    elif constraints == "auto":
+        found = _detected(y)
+    elif constraints in _SCHEMES:
+        found = _named(y, constraints)
+    else:
+        raise _bad_constraints(constraints)
+    if not _is_complete(found.y) and not found.allowed.all():
+        _check_paths(found)
+    return found
 
 
-def _free(labels: Labels) -> Constrained:
-    return Constrained(labels, np.ones((len(labels.classes) + 1,) * 2, bool), None)
+def _is_complete(y: Candidates) -> bool:
+    return bool((np.diff(y.ends) == 1).all())
 
 
-def _mended(table: SpanTable, scheme: str) -> Constrained:
-    labels = table.written_in(scheme)
-    return Constrained(labels, allowed_steps(labels.classes, scheme), scheme)
+def _free(y: Candidates) -> Constrained:
+    return Constrained(y, np.ones((len(y.classes) + 1,) * 2, bool), None)
 
 
-def _detected(labels: Labels) -> Constrained:
+def _detected(y: Candidates) -> Constrained:
     # Bare letters such as B and I may well be classes of their own.
-    if not all(parse_label(label) and (label == "O" or "-" in label) for label in labels.classes):
-        return _free(labels)
-    table = SpanTable(labels)
-    scheme = table.best_scheme()
-    if scheme == "io" or not table or table.n_broken(scheme) > MAX_SLIPS * len(table):
-        return _free(labels)
-    return _mended(table, scheme)
+    if not all(parse_label(label) and (label == "O" or "-" in label) for label in y.classes):
+        return _free(y)
+    if {label[0] for label in y.classes} <= {"I", "O"}:
+        return _free(y)
+    table = SpanTable(_filled(y))
+    scheme = min(_SCHEMES, key=lambda name: (_n_broken(y, table, name), table.n_broken(name)))
+    if _n_broken(y, table, scheme) > MAX_SLIPS * len(table):
+        return _free(y)
+    return _mended(y, table, scheme)
 
 
-def _named(labels: Labels, scheme: str) -> Constrained:
-    table = SpanTable(labels, "y", scheme, f"Such labels cannot have constraints={scheme!r}")
-    if 2 * (n_broken := table.n_broken(scheme)) > len(table):
+def _named(y: Candidates, scheme: str) -> Constrained:
+    every_code = Labels(y.classes, y.codes, y.ends[y.offsets])
+    SpanTable(every_code, "y", scheme, f"Such labels cannot have constraints={scheme!r}")
+    table = SpanTable(_filled(y))
+    if (n_broken := _n_broken(y, table, scheme)) > MAX_NAMED_SLIPS * len(table):
         raise ValueError(
             f"constraints={scheme!r}, but {n_broken} of the {len(table)} spans in y break that "
             f"scheme. Rewrite them first, with skseq.spans.convert(y, {scheme!r})"
         )
-    return _mended(table, scheme)
+    return _mended(y, table, scheme)
 
 
-def _listed(pairs: Any, labels: Labels) -> Constrained:
+def _filled(y: Candidates) -> Labels:
+    """Read every label that is not certain as O."""
+    labels = y.certain()
+    return labels._replace(
+        classes=np.append(labels.classes, "O"), codes=labels.codes % (len(y.classes) + 1)
+    )
+
+
+def _n_broken(y: Candidates, table: SpanTable, scheme: str) -> int:
+    if _is_complete(y):
+        return table.n_broken(scheme)
+    return int((_slips(y, scheme)[1]).sum())
+
+
+def _slips(y: Candidates, scheme: str) -> tuple[Array, Array]:
+    """Mark the tokens that take part in a sure slip, and among them one for each slip."""
+    labels, n = y.certain(), len(y.classes)
+    allowed = np.pad(allowed_steps(y.classes, scheme), (0, 1), constant_values=True)  # for -1
+    before, after = labels.neighbours()
+    arriving, leaving = ~allowed[before, labels.codes], ~allowed[labels.codes, after]
+    foreign = np.zeros(len(labels.codes), bool)
+    is_foreign = np.array([label[0] not in alphabet_of(scheme) for label in y.classes])
+    foreign[y.tokens()[is_foreign[y.codes]]] = True
+    return arriving | leaving | foreign, arriving | (leaving & (after == n)) | foreign
+
+
+def _mended(y: Candidates, table: SpanTable, scheme: str) -> Constrained:
+    """Rewrite broken spans. Where labels are hidden that cannot be done, so forget the slips."""
+    if _is_complete(y):
+        y = Candidates.of(table.written_in(scheme))
+    else:
+        y = y.forget(_slips(y, scheme)[0])
+    return Constrained(y, allowed_steps(y.classes, scheme), scheme)
+
+
+def _listed(pairs: Any, y: Candidates) -> Constrained:
     if isinstance(pairs, Mapping) or not isinstance(pairs, Iterable) or iter(pairs) is pairs:
         raise _bad_constraints(pairs)
-    index = {label: i for i, label in enumerate(labels.classes)}
+    index = {label: i for i, label in enumerate(y.classes)}
     allowed = np.ones((len(index) + 1,) * 2, bool)
     allowed[:-1, :-1] = False
     for pair in pairs:
@@ -80,15 +124,32 @@ def _listed(pairs: Any, labels: Labels) -> Constrained:
         if pair[0] in index and pair[1] in index:  # a fold may lack a label
             allowed[index[pair[0]], index[pair[1]]] = True
 
-    before, _ = labels.neighbours()
-    if not (obeys := allowed[before, labels.codes]).all():
+    labels = y.certain()
+    if not (obeys := allowed[labels.neighbours()[0], labels.codes]).all():  # -1 is free, too
         t = int(obeys.argmin())
         first, second = labels.classes[labels.codes[t - 1 : t + 1]].tolist()
         raise ValueError(
             f"y, {locate(labels.offsets, t)}: {second!r} follows {first!r}, "
             "which is not among the pairs in constraints"
         )
-    return Constrained(labels, allowed, None)
+    return Constrained(y, allowed, None)
+
+
+def _check_paths(found: Constrained) -> None:
+    """Require some way to fill in each partly labelled sequence."""
+    y, table = found.y, np.where(found.allowed, 0, -np.inf)
+    chain = Chain(table[:-1, :-1], table[-1, :-1], table[:-1, -1])
+    for first, last in cut_blocks(y.offsets, chain.n_labels):
+        offsets = y.offsets[first : last + 1]
+        scores = y.restrict(np.zeros((offsets[-1] - offsets[0], chain.width)), offsets[0])
+        try:
+            chain.viterbi(scores, offsets - offsets[0])
+        except NoPathError as error:
+            raise ValueError(
+                f"y, sequence {first + error.sequence}: no way to fill in its labels obeys "
+                f"{f'the {found.scheme} scheme' if found.scheme else 'the constraints'}, with the "
+                "labels that y holds. To allow any labels, fit with constraints=None"
+            ) from None
 
 
 def _bad_constraints(value: Any) -> ValueError:

@@ -5,19 +5,19 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, check_number, check_option
-from skseq.learn import Result, Workers, progress_bar
-from skseq.linear import ChainLoss, Edges, Layout, train
-from skseq.tagging._base import BaseTagger, TokenScorer, TrainingSet
+from skseq.corpus import check_number, check_option, describe
+from skseq.learn import EarlyStopping, Result, Workers, progress_bar
+from skseq.linear import ChainLoss, Edges, Examples, Layout, train
+from skseq.tagging._base import DECODERS
+from skseq.tagging._linear import LinearTagger
+from skseq.tagging._training import class_costs, hold_out, read_training_set
 
 
-class CRF(BaseTagger):
+class CRF(LinearTagger):
     """Linear-chain conditional random field (Lafferty, McCallum and Pereira 2001).
 
     Training minimises CRFsuite's objective, so tuned `c1` and `c2` carry over::
@@ -32,6 +32,9 @@ class CRF(BaseTagger):
         L2 penalty.
     solver : {"lbfgs"}, default="lbfgs"
         L-BFGS, which becomes OWL-QN when `c1` is above zero.
+    order : {1, 2}, default=1
+        How many earlier labels a transition sees. Order 2 adds a weight for each three labels in
+        a row, and its time follows the number of triples that the constraints allow.
     pairs : {"seen", "all"}, default="seen"
         Whether a feature has weights only for the labels that it occurs with, or for all.
         Dense vectors always have weights for all.
@@ -46,16 +49,32 @@ class CRF(BaseTagger):
         spans are trained on in valid form. A list holds the allowed (label, next label) pairs.
     fit_boundaries : bool, default=True
         Whether to learn weights for a sequence's first and last label.
+    edge_features : True or list of str, optional
+        All features, or those under these keys, also get weights for (previous label, label), so
+        that transitions depend on the input.
+    class_weight : mapping from label to float, or "balanced", optional
+        In training, a labelling that misses a token of a class counts that many times as much
+        against the right one (softmax margin). Above 1 it trades precision for recall.
+        ``"balanced"`` weighs inversely to frequency. Probabilities are then no longer calibrated.
     decoder : {"viterbi", "marginal"}, default="viterbi"
         Whether `predict` gives the best path, or the arg max of `predict_proba`, which may
         break the constraints.
     max_iter : int, default=1000
     tol : float, default=5e-4
         Stop when ten iterations together lower the loss by less than this share of it.
+    early_stopping : bool, default=False
+        Whether to hold sequences out, stop when their likelihood no longer rises, and keep the
+        weights under which it was highest.
+    validation_fraction : float, default=0.1
+        The share of the labelled sequences to hold out.
+    n_iter_no_change : int, default=10
+        How many iterations to wait for a rise.
+    warm_start : bool, default=False
+        Whether `fit` starts from the current weights, matched by name. The optimum is the same.
     n_jobs : int, optional
         Threads; None is one, and -1 is one a core. Results do not depend on it.
     random_state : int or RandomState, optional
-        L-BFGS draws nothing, so every value gives the same model.
+        Chooses the held-out sequences. Nothing else is random.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -69,6 +88,8 @@ class CRF(BaseTagger):
     converged_ : bool
     loss_curve_ : ndarray of shape (n_iter_,)
         The objective after each iteration.
+    validation_scores_ : ndarray of shape (n_iter_,), or None
+        With `early_stopping`, the held-out log-likelihood after each iteration.
 
     Examples
     --------
@@ -86,14 +107,21 @@ class CRF(BaseTagger):
         c2: float = 0.1,
         *,
         solver: str = "lbfgs",
+        order: int = 1,
         pairs: str = "seen",
         transitions: str = "all",
         min_count: int = 1,
         constraints: Any = "auto",
         fit_boundaries: bool = True,
+        edge_features: Any = None,
+        class_weight: Any = None,
         decoder: str = "viterbi",
         max_iter: int = 1000,
         tol: float = 5e-4,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -101,14 +129,21 @@ class CRF(BaseTagger):
         self.c1 = c1
         self.c2 = c2
         self.solver = solver
+        self.order = order
         self.pairs = pairs
         self.transitions = transitions
         self.min_count = min_count
         self.constraints = constraints
         self.fit_boundaries = fit_boundaries
+        self.edge_features = edge_features
+        self.class_weight = class_weight
         self.decoder = decoder
         self.max_iter = max_iter
         self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.warm_start = warm_start
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -122,7 +157,8 @@ class CRF(BaseTagger):
             A sequence is a list of tokens, or an array of shape (n_tokens, n_values). A token
             is a dict of features, a list of feature names or a vector.
         y : iterable of label lists, shaped like `X`
-            All strings or all integers.
+            All strings or all integers. None is an unknown label and a set means "one of these";
+            the fit then maximises the likelihood of what is known.
         sample_weight : array-like of shape (n_sequences,), optional
             A weight of zero leaves the sequence out.
 
@@ -132,110 +168,105 @@ class CRF(BaseTagger):
         """
         self._check_parameters()
         with Workers(self.n_jobs) as workers:
-            data = self._training_set(X, y, sample_weight)
-            layout = Layout(data.corpus, data.labels, self.pairs == "all", self.min_count)
-            edges = self._edges(data)
-            result = self._optimise(data, layout, edges, workers)
-        weights, chain = layout.weights(result.x), edges.chain(result.x[layout.size :])
-        if not result.converged:
-            advice = "max_iter" if len(result.losses) == self.max_iter else "c2"
+            examples, allowed, scheme = read_training_set(X, y, sample_weight, self.constraints)
+            classes, held = examples.y.classes, None
+            if self.early_stopping:
+                examples, held = hold_out(examples, self.validation_fraction, self.random_state)
+            layout, edges = self._choose_weights(examples, allowed)
+            start = np.zeros(layout.size + edges.size)
+            if self.warm_start and hasattr(self, "classes_"):
+                start = self._current_vector(classes, layout, edges)
+            stopper = self._stopper(held, layout, edges, workers) if held else None
+            x, losses, converged = self._optimise(examples, layout, edges, start, stopper, workers)
+        if not converged:
+            advice = "max_iter" if len(losses) == self.max_iter else "c2"
             warnings.warn(
-                f"CRF did not converge in {len(result.losses)} iterations; raise {advice} or tol",
+                f"CRF did not converge in {len(losses)} iterations; raise {advice} or tol",
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        self._weights, self._chain = weights, chain
-        self.classes_, self.scheme_ = data.labels.classes, data.scheme
-        self.n_iter_, self.converged_ = len(result.losses), result.converged
-        self.loss_curve_ = np.array(result.losses)
+        self._set_model(classes, layout, edges, x)
+        self.scheme_, self.n_iter_, self.converged_ = scheme, len(losses), converged
+        self.loss_curve_ = np.array(losses)
+        self.validation_scores_ = np.array(stopper.scores) if stopper else None
         return self
 
     def _check_parameters(self) -> None:
         for name in ("c1", "c2", "tol"):
             check_number(name, getattr(self, name), 0)
-        for name in ("min_count", "max_iter"):
+        for name in ("min_count", "max_iter", "n_iter_no_change"):
             check_number(name, getattr(self, name), 1, integer=True)
+        check_number("order", self.order, 1, integer=True, at_most=2)
+        check_number("validation_fraction", self.validation_fraction, 0, at_most=1)
+        for name in ("fit_boundaries", "early_stopping", "warm_start"):
+            check_option(name, getattr(self, name), (True, False))
         check_option("solver", self.solver, ("lbfgs",))
         check_option("pairs", self.pairs, ("seen", "all"))
         check_option("transitions", self.transitions, ("all", "seen"))
-        check_option("fit_boundaries", self.fit_boundaries, (True, False))
+        check_option("decoder", self.decoder, DECODERS)
+        keys = self.edge_features
+        is_list = isinstance(keys, list | tuple | set) and all(isinstance(k, str) for k in keys)
+        if not (is_list or isinstance(keys, bool | None)):
+            raise TypeError(
+                f"edge_features must be None, True or a list of keys, got {describe(keys)}"
+            )
         try:
             check_random_state(self.random_state)
         except ValueError as error:
             raise ValueError(f"random_state: {error}") from None
 
-    def _edges(self, data: TrainingSet) -> Edges:
-        weighted = data.allowed.copy()
-        if self.transitions == "seen":
-            weighted[:-1, :-1] &= data.labels.count_steps(data.sample_weight)[:-1, :-1] > 0
+    def _choose_weights(self, examples: Examples, allowed: Array) -> tuple[Layout, Edges]:
+        weighted = allowed.copy()
+        weighted[-1, -1] = False
         if not self.fit_boundaries:
             weighted[-1] = weighted[:, -1] = False
-        weighted[-1, -1] = False
-        return Edges(data.allowed, weighted)
+        edges = Edges(allowed, weighted, self.order, bool(self.edge_features))
+        if self.transitions == "seen":
+            edges.keep_seen(examples.y)
+        keys = None if isinstance(self.edge_features, bool | None) else list(self.edge_features)
+        corpus, y, _ = examples
+        return Layout(corpus, y, edges, self.pairs == "all", self.min_count, keys), edges
+
+    def _stopper(
+        self, held: Examples, layout: Layout, edges: Edges, workers: Workers
+    ) -> EarlyStopping:
+        loss = ChainLoss(
+            held, layout, edges, np.zeros(edges.n_labels), 0, 0, workers, np.float64, 1
+        )
+        return EarlyStopping(
+            lambda x: -loss.evaluate(x, np.zeros(len(x)), False).loss, self.n_iter_no_change
+        )
 
     def _optimise(
-        self, data: TrainingSet, layout: Layout, edges: Edges, workers: Workers
+        self,
+        examples: Examples,
+        layout: Layout,
+        edges: Edges,
+        start: Array,
+        stopper: EarlyStopping | None,
+        workers: Workers,
     ) -> Result:
         # With weights of mean 1, tolerances and float32 serve for any scale of sample_weight.
-        unit = float(np.sum(data.sample_weight / np.count_nonzero(data.sample_weight)))
-        weights = data.sample_weight / unit
+        weights = examples.sample_weight
+        unit = float(np.sum(weights / np.count_nonzero(weights)))
+        examples = examples._replace(sample_weight=weights / unit)
         c1, c2 = (min(float(c) / unit, 1e300) for c in (self.c1, self.c2))
-        loss = partial(ChainLoss, data.corpus, data.labels, weights, layout, edges, c1, c2, workers)
+        costs = class_costs(self.class_weight, examples)
+        loss = partial(ChainLoss, examples, layout, edges, costs, c1, c2, workers)
         with progress_bar("CRF", self.verbose) as show:
+
+            def watch(value: float, x: Array) -> bool:
+                show(value * unit)
+                return stopper is not None and stopper.should_stop(x)
+
             x, losses, converged = train(
                 loss,
                 layout,
-                np.zeros(layout.size + edges.weighted.sum()),
+                start,
                 max_iter=self.max_iter,
                 tol=float(self.tol),
                 workers=workers,
-                report=lambda value: show(value * unit),
+                watch=watch,
             )
-        return Result(x, [value * unit for value in losses], converged)
-
-    def _scorer(self, corpus: Corpus) -> TokenScorer:
-        return self._weights.match(corpus)
-
-    @property
-    def feature_names_(self) -> Array:
-        """The features that have weights, of shape (n_features,). A vector's are ``key[i]``."""
-        check_is_fitted(self)
-        return np.array(self._weights.feature_names(), dtype=object)
-
-    @property
-    def coef_(self) -> csr_array:
-        """The features' weights, as a sparse copy of shape (n_classes, n_features)."""
-        check_is_fitted(self)
-        return self._weights.to_matrix().T.tocsr()
-
-    @property
-    def transitions_(self) -> Array:
-        """Scores from row to column, of shape (n_classes, n_classes); -inf where forbidden."""
-        check_is_fitted(self)
-        return self._chain.transitions
-
-    @property
-    def start_(self) -> Array:
-        """Scores of the first label, of shape (n_classes,); -inf where forbidden."""
-        check_is_fitted(self)
-        return self._chain.start
-
-    @property
-    def stop_(self) -> Array:
-        """Scores of the last label, of shape (n_classes,); -inf where forbidden."""
-        check_is_fitted(self)
-        return self._chain.stop
-
-    @property
-    def state_features_(self) -> dict[tuple[str, Any], float]:
-        """A new dict from (feature, label) to each weight that is not zero."""
-        names, weights = self.feature_names_, self._weights.to_matrix().tocoo()
-        keys = zip(names[weights.row].tolist(), self.classes_[weights.col].tolist(), strict=True)
-        return dict(zip(keys, weights.data.tolist(), strict=True))
-
-    @property
-    def transition_features_(self) -> dict[tuple[Any, Any], float]:
-        """A new dict from (label, next label) to each weight that is neither zero nor forbidden."""
-        scores, labels = self.transitions_, self.classes_.tolist()
-        pairs = np.argwhere(np.isfinite(scores) & (scores != 0))
-        return {(labels[i], labels[j]): float(scores[i, j]) for i, j in pairs}
+        best = x if stopper is None or stopper.best is None else stopper.best
+        return Result(best, [value * unit for value in losses], converged)

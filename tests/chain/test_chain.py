@@ -47,7 +47,6 @@ def check_against_enumeration(scores, *tables, dtype=np.float64):
     else:
         path = chain.viterbi(scores)
         assert naive.path_score(scores, *tables, path) == best
-        assert_allclose(chain.path_scores(scores, path), [float(best)], rtol=tol, atol=tol)
 
 
 @settings(max_examples=300)
@@ -174,14 +173,11 @@ def test_bad_scores_and_offsets_are_refused(method, scores, offsets, message):
         getattr(Chain(np.zeros((2, 2))), method)(scores, offsets)
 
 
-def test_bad_tables_paths_and_weights_are_refused():
+def test_bad_tables_and_weights_are_refused():
     with pytest.raises(ValueError, match="transitions"):
         Chain(np.zeros((2, 3)))
     with pytest.raises(ValueError, match="stop"):
         Chain(np.zeros((2, 2)), stop=[0, np.nan])
     chain = Chain(np.zeros((2, 2)))
-    for path in ([2], [-1], [0, 0], [0.5]):
-        with pytest.raises(ValueError, match="path"):
-            chain.path_scores([[0, 0]], path)
     with pytest.raises(ValueError, match="weights"):
         chain.forward_backward([[0, 0]], weights=[])

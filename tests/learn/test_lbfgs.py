@@ -28,7 +28,7 @@ def solve(objective, memory=7, max_iter=2000, n_jobs=None):
             "memory": memory,
             "max_iter": max_iter,
             "tol": 1e-13,
-            "report": lambda loss: None,
+            "watch": lambda loss, x: False,
         }
         return minimize(objective, start, workers=workers, **options)
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skseq.corpus import Corpus, Labels
+from skseq.corpus import Candidates, Corpus, Labels
 from skseq.learn import Workers, _workers
-from skseq.linear import ChainLoss, Edges, Layout
+from skseq.linear import ChainLoss, Edges, Examples, Layout
 from tests import naive
 
 
@@ -19,10 +19,15 @@ def make_loss(n_labels, all_pairs, dtype, with_numbers):
             token |= {"v": random.normal(size=3) * [1, 50, 0.1], "year": 2000 + t, "zero": 0}
     corpus, labels = Corpus.from_dicts(X), Labels.encode(y)
     weights = random.random(len(X)) + 0.5
-    layout = Layout(corpus, labels, all_pairs, min_count=1)
-    allowed = (labels.count_steps(weights) > 0) | (random.random((layout.n_labels + 1,) * 2) < 0.5)
+    allowed = (labels.count_steps(weights) > 0) | (
+        random.random((len(labels.classes) + 1,) * 2) < 0.5
+    )
     edges = Edges(allowed, allowed & (random.random(allowed.shape) < 0.8))
-    loss = ChainLoss(corpus, labels, weights, layout, edges, 0, 0, Workers(), dtype, 1e-2)
+    examples = Examples(corpus, Candidates.of(labels), weights)
+    layout = Layout(corpus, examples.y, edges, all_pairs, min_count=1)
+    loss = ChainLoss(
+        examples, layout, edges, np.zeros(edges.n_labels), 0, 0, Workers(), dtype, 1e-2
+    )
     x = random.normal(size=layout.size + edges.weighted.sum())
 
     def by_name(x):

@@ -27,6 +27,7 @@ from tests.naive import TOY_X, TOY_Y, tagged
 # Each tagger, with one parameter and a bad and a good value for it.
 TAGGERS = [
     (CRF(), "c1", [1e6, 0.0]),
+    (CRF(order=2, edge_features=True), "c1", [1e6, 0.0]),
     (CRF(c1=0.01, pairs="all", decoder="marginal"), "c1", [1e6, 0.01]),
 ]
 

@@ -1,0 +1,73 @@
+"""What inference gives and raises, and the checks on its arguments."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skseq._jit import Array, as_input
+
+
+class NoPathError(ValueError):
+    """Every labelling of one sequence is impossible.
+
+    Attributes
+    ----------
+    sequence : int
+        The position of that sequence.
+    """
+
+    def __init__(self, sequence: int) -> None:
+        super().__init__(sequence)
+        self.sequence = sequence
+
+    def __str__(self) -> str:
+        return f"sequence {self.sequence}: the constraints allow no labelling of it"
+
+
+class Posterior(NamedTuple):
+    """The result of `forward_backward`.
+
+    Attributes
+    ----------
+    log_z : ndarray of shape (n_sequences,)
+        Log of the sum of exp(score) over all paths; -inf where no path is possible.
+    marginals : ndarray, shaped like the scores
+        P(label at token) times the sequence's weight; zeros where no path is possible.
+    pair_counts : ndarray of shape (n_labels, n_labels) or None
+        The weighted expected number of each transition, if asked for. A `Lattice` gives one
+        number for each arc.
+    """
+
+    log_z: Array
+    marginals: Array
+    pair_counts: Array | None
+
+
+def check_scores(name: str, scores: Array) -> None:
+    """Refuse NaN and +inf."""
+    if not np.maximum.reduce(scores, axis=None, initial=0) < np.inf:
+        raise ValueError(f"{name} must be finite or -inf, but hold NaN or +inf")
+
+
+def check_offsets(offsets: ArrayLike | None, n_tokens: int) -> tuple[Array, Array]:
+    """Give the sequences' boundaries and lengths; None is one sequence."""
+    offsets = as_input((0, n_tokens) if offsets is None else offsets, np.int64)
+    lengths = offsets[1:] - offsets[:-1]
+    if not (
+        offsets.ndim == 1
+        and len(offsets)
+        and offsets[0] == 0
+        and offsets[-1] == n_tokens
+        and np.minimum.reduce(lengths, initial=0) == 0
+    ):
+        raise ValueError(f"offsets must rise from 0 to the number of tokens, {n_tokens}")
+    return offsets, lengths
+
+
+def check_weights(weights: ArrayLike | None, n_sequences: int) -> Array:
+    """Give one finite weight for each sequence; ones for None."""
+    weights = as_input(np.ones(n_sequences) if weights is None else weights, np.float64)
+    if weights.shape != (n_sequences,) or not np.isfinite(weights).all():
+        raise ValueError(f"weights must be {n_sequences} finite numbers")
+    return weights

@@ -1,0 +1,98 @@
+"""From the arguments of `fit` to data that a trainer can trust."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from skseq._jit import Array, offsets_of
+from skseq.corpus import (
+    Candidates,
+    Corpus,
+    check_number,
+    check_same_lengths,
+    check_sample_weight,
+    describe,
+    refuse_nan,
+    take_tokens,
+)
+from skseq.linear import Examples
+from skseq.tagging._constraints import apply_constraints
+
+MAX_LABELS = 5_000
+
+
+class TrainingSet(NamedTuple):
+    """Checked examples whose labels obey `allowed`. Sequences of weight zero are empty."""
+
+    examples: Examples
+    allowed: Array
+    scheme: str | None
+
+
+def read_training_set(X: Any, y: Any, sample_weight: Any, constraints: Any) -> TrainingSet:
+    """Encode and check the data, and apply the constraints."""
+    corpus, labels = Corpus.from_dicts(X), Candidates.encode(y)
+    check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
+    refuse_nan(corpus)
+    examples = Examples(corpus, labels, check_sample_weight(sample_weight, len(corpus)))
+    if not examples.sample_weight.all():
+        examples = _only(examples, examples.sample_weight > 0)
+        examples = examples._replace(y=examples.y.forget(np.zeros(examples.corpus.n_tokens, bool)))
+    if examples.corpus.n_tokens == 0:
+        raise ValueError("X has no tokens to train on")
+    if len(examples.y.classes) > MAX_LABELS:
+        raise ValueError(
+            f"y has {len(examples.y.classes):,} distinct labels; the limit is {MAX_LABELS:,}"
+        )
+    if len(examples.y.classes):
+        labels, allowed, scheme = apply_constraints(constraints, examples.y)
+    if not len(examples.y.classes) or not len(labels.classes):
+        raise ValueError("y has no known labels to train on")
+    return TrainingSet(examples._replace(y=labels), allowed, scheme)
+
+
+def _only(examples: Examples, kept: Array) -> Examples:
+    """Empty the other sequences. Removing them would change the numbering in errors."""
+    corpus, y, weights = examples
+    lengths = np.diff(corpus.offsets)
+    tokens = np.flatnonzero(np.repeat(kept, lengths)), offsets_of(lengths * kept)
+    return Examples(take_tokens(corpus, *tokens), y.take(*tokens), weights * kept)
+
+
+def hold_out(examples: Examples, share: float, random_state: Any) -> tuple[Examples, Examples]:
+    """Split off a random share of the sequences that have labels."""
+    labelled = np.flatnonzero(np.diff(examples.y.ends[examples.y.offsets]))
+    if len(labelled) < 2:
+        raise ValueError("early_stopping needs at least two labelled sequences")
+    n_held = int(np.clip(round(share * len(labelled)), 1, len(labelled) - 1))
+    held = np.zeros(len(examples.corpus), bool)
+    held[check_random_state(random_state).choice(labelled, n_held, replace=False)] = True
+    return _only(examples, ~held), _only(examples, held)
+
+
+def class_costs(class_weight: Any, examples: Examples) -> Array:
+    """Give the cost of missing a token of each class: the log of its weight."""
+    classes = examples.y.classes.tolist()
+    if class_weight is None:
+        return np.zeros(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        codes = examples.y.certain().codes
+        weights = np.repeat(examples.sample_weight, np.diff(examples.y.offsets))
+        counts = np.bincount(codes[codes >= 0], weights[codes >= 0], len(classes))
+        return (
+            np.log(counts.mean() / np.where(counts > 0, counts, counts.mean()))
+            if counts.any()
+            else counts
+        )
+    if not isinstance(class_weight, Mapping):
+        raise TypeError(
+            "class_weight must be None, 'balanced' or a mapping from labels to weights, "
+            f"got {describe(class_weight)}"
+        )
+    for label, weight in class_weight.items():
+        check_number(f"class_weight[{label!r}]", weight, 1e-6)
+        if label not in classes and not all(known in class_weight for known in classes):
+            raise ValueError(f"class_weight names {label!r}, which is not a label in y")
+    return np.log([float(class_weight.get(label, 1)) for label in classes])

@@ -1,0 +1,125 @@
+"""Measure second order, hidden labels, span probabilities, table rows and dense vectors."""
+
+import gzip
+import warnings
+
+import numpy as np
+from common import DATA, in_new_process, ours, peer, row, seconds, table, workloads
+from memory import added_by_fit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+
+from skseq import CRF, RowClassifier, TokenFeatures
+from skseq.io import read_conll
+from skseq.metrics import span_f1_score
+from skseq.spans import labels_to_spans
+
+
+def noun_phrases():
+    def read(name):
+        X, y = read_conll(DATA / f"conll2000/{name}.txt.gz", ("word", "pos", "label"))
+        return X, [[label if label.endswith("-NP") else "O" for label in labels] for labels in y]
+
+    (X, y), (X_test, y_test) = read("train"), read("test")
+    for crf in (CRF(), CRF(order=2, edge_features=True)):
+        model = make_pipeline(TokenFeatures(), crf)
+        taken = seconds(model.fit, X, y)
+        score = span_f1_score(y_test, model.predict(X_test))
+        row(f"noun phrases, `{crf}`: span F1", f"{100 * score:.2f}, fitted in {taken:.0f} s")
+
+
+def spanish():
+    (X, y), (X_test, y_test) = (
+        read_conll(DATA / f"conll2002/esp.{n}.gz") for n in ("train", "testb")
+    )
+    X, X_test = map(TokenFeatures().transform, (X, X_test))
+    random = np.random.default_rng(0)
+    hidden = [[None if random.random() < 0.5 else label for label in labels] for labels in y]
+    for name, labels in (("half of the labels hidden", hidden), ("all labels", y)):
+        crf = CRF().fit(X, labels)
+        row(f"Spanish, {name}: span F1", f"{100 * span_f1_score(y_test, crf.predict(X_test)):.2f}")
+
+    gold = [{span[:3] for span in labels_to_spans(labels)} for labels in y_test]
+    for name, threshold in (
+        ("spans of probability 0.05 or more", 0.05),
+        ("best path's spans", None),
+    ):
+        found = zip(crf.predict_spans(X_test, threshold), gold, strict=True)
+        p, right = np.array(
+            [(s.probability, s[:3] in true) for spans, true in found for s in spans]
+        ).T
+        bins = np.minimum(p * 10, 9).astype(int)
+        error = np.abs(np.bincount(bins, p - right)).sum() / len(p)
+        row(f"Spanish, {name}: calibration error", f"{error:.3f}")
+    table("probability", "best path's spans", "mean probability", "share right")
+    for b in np.unique(bins):
+        means = (f"{values[bins == b].mean():.2f}" for values in (p, right))
+        row(f"{b / 10:.1f} to {(b + 1) / 10:.1f}", (bins == b).sum(), *means)
+
+
+def letters():
+    with gzip.open(DATA / "ocr_letters/letters.tsv.gz", "rt") as file:
+        words, _, folds, y, pixels = np.array([line.split() for line in file][1:]).T
+    X = np.column_stack([words.astype(float), np.array(list(map(list, pixels))).astype(float)])
+    train = folds == "1"
+    for name, model, grid, columns in (
+        ("`RowClassifier(CRF())`", RowClassifier(CRF(), 0), "tagger__c2", slice(None)),
+        ("logistic regression", LogisticRegression(max_iter=1000), "C", slice(1, None)),
+    ):
+        search = GridSearchCV(model, {grid: [0.03, 0.1, 0.3, 1, 3]}, cv=GroupKFold(3))
+        search.fit(X[train, columns], y[train], groups=words[train])
+        score = search.score(X[~train, columns], y[~train])
+        row(f"OCR letters, {name}: accuracy", f"{100 * score:.1f}, with {search.best_params_}")
+
+    def arrays(rows):
+        cuts = np.flatnonzero(np.diff(X[rows, 0])) + 1
+        return np.split(X[rows, 1:], cuts), np.split(y[rows], cuts)
+
+    search = GridSearchCV(CRF(), {"c2": [0.03, 0.1, 0.3, 1, 3]}, cv=3).fit(*arrays(train))
+    score = search.score(*arrays(~train))
+    row("OCR letters, `CRF` on arrays: accuracy", f"{100 * score:.1f}, with {search.best_params_}")
+
+
+def dense_data(n_sequences=None):
+    y = workloads.load("ner")[1][:n_sequences]
+    random = np.random.default_rng(0)
+    return [random.standard_normal((len(labels), 300), np.float32) for labels in y], y
+
+
+def dense_memory():
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    X, y = dense_data()
+    ours(max_iter=2).fit(X[:9], y[:9])
+    return added_by_fit(ours(max_iter=8), X, y) / (sum(rows.nbytes for rows in X) / 2**20)
+
+
+def dense_vectors():
+    """Time passes on 1,000 sentences, as the peer's dicts for all would take about 8 GB."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    X, y = dense_data(1000)
+    keys = [str(k) for k in range(300)]
+    dicts = ([dict(zip(keys, vector, strict=True)) for vector in rows.tolist()] for rows in X)
+    log = peer(max_iterations=6, min_freq=-1e9).fit(dicts, y).training_log_.iterations
+    theirs = min(iteration["time"] / iteration["linesearch_trials"] for iteration in log)
+    ours(max_iter=2).fit(X[:9], y[:9])
+    model = ours(max_iter=60, tol=0)
+    mine = seconds(model.fit, X, y) / model.n_iter_
+    row(
+        "300 dense values: a pass",
+        f"{mine * 1e3:.1f} ms, peer {theirs * 1e3:.0f} ms: {theirs / mine:.0f}x",
+    )
+    row(
+        "300 dense values: memory that `fit` adds",
+        f"{in_new_process(dense_memory):.2f} of the vectors' own",
+    )
+
+
+if __name__ == "__main__":
+    CRF(order=2).fit([[{}] * 3], [["A", None, "B"]])
+    table("measure", "result")
+    dense_vectors()
+    noun_phrases()
+    letters()
+    spanish()
