@@ -2,17 +2,30 @@
 
 from skseq import datasets, io, metrics, model_selection, spans
 from skseq.corpus import Corpus
-from skseq.features import SentenceFeatures, TokenFeatures, TokenUnion
-from skseq.tagging import CRF
+from skseq.features import (
+    CaseFeatures,
+    GazetteerFeatures,
+    SentenceFeatures,
+    TokenFeatures,
+    TokenUnion,
+    TriggerFeatures,
+    WordVectors,
+)
+from skseq.tagging import CRF, RowClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CRF",
+    "CaseFeatures",
     "Corpus",
+    "GazetteerFeatures",
+    "RowClassifier",
     "SentenceFeatures",
     "TokenFeatures",
     "TokenUnion",
+    "TriggerFeatures",
+    "WordVectors",
     "datasets",
     "io",
     "metrics",

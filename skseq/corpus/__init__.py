@@ -13,11 +13,12 @@ from skseq.corpus._checks import (
 from skseq.corpus._corpus import Corpus, assemble, merge_tokens, refuse_nan, take_tokens
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import Labels, split
-from skseq.corpus._names import FALSE, STRING, TRUE, Names, Vocabulary, to_bytes, to_text
+from skseq.corpus._names import FALSE, NUMBER, STRING, TRUE, Names, Vocabulary, to_bytes, to_text
 from skseq.corpus._tokens import mark
 
 __all__ = [
     "FALSE",
+    "NUMBER",
     "STRING",
     "TRUE",
     "Candidates",

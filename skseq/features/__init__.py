@@ -1,7 +1,18 @@
 """Transformers from sequences of words to sequences of features."""
 
+from skseq.features._case import CaseFeatures
+from skseq.features._lexicons import GazetteerFeatures, TriggerFeatures
 from skseq.features._sentence import SentenceFeatures
 from skseq.features._token_features import TokenFeatures
 from skseq.features._union import TokenUnion
+from skseq.features._word_vectors import WordVectors
 
-__all__ = ["SentenceFeatures", "TokenFeatures", "TokenUnion"]
+__all__ = [
+    "CaseFeatures",
+    "GazetteerFeatures",
+    "SentenceFeatures",
+    "TokenFeatures",
+    "TokenUnion",
+    "TriggerFeatures",
+    "WordVectors",
+]

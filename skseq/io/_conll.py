@@ -7,10 +7,10 @@ from itertools import chain
 from numbers import Real
 from typing import Any
 
+from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
 from skseq._jit import offsets_of
 from skseq.corpus import Labels, check_same_lengths, describe, iter_sequences
 from skseq.io._collect import Collector
-from skseq.io._text import MAX_LINE, FilePath, read_lines, write_lines
 
 DOCSTART = "-DOCSTART-"
 

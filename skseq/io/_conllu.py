@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
+from skseq._files import FilePath, read_lines
 from skseq.corpus import check_option
 from skseq.io._collect import Collector
-from skseq.io._text import FilePath, read_lines
 
 FIELDS = ("id", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 

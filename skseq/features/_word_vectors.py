@@ -1,0 +1,142 @@
+"""Fixed word vectors as dense features."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skseq._files import FilePath, read_lines
+from skseq._jit import Array, offsets_of
+from skseq.corpus import TRUE, Corpus, Names, Vectors, Vocabulary, assemble, describe, mark
+from skseq.features._base import SequenceTransformer
+from skseq.features._columns import read_columns, to_column
+
+_HEADER = re.compile(r"([0-9]+) ([0-9]+)")
+_NUMBER = re.compile(r"[-+]?[0-9]*\.[0-9]+(e[-+]?[0-9]+)?")
+
+
+class WordVectors(SequenceTransformer):
+    """Give each word its vector from a fixed table, under the key ``vector``.
+
+    A word that is not in the table is tried in lower case. Failing that it gets no vector, and
+    the feature ``no vector``.
+
+    Parameters
+    ----------
+    vectors : mapping from str to array-like of shape (width,), or path
+        A file is word2vec or GloVe text, plain or gzipped: a word and its numbers on each line,
+        after an optional line with the counts of words and numbers. A word's first line counts.
+    encoding : str, default="utf-8"
+    word_key : str, default="word"
+        Where a token that is a dict has its word.
+
+    Attributes
+    ----------
+    vectors_ : ndarray of shape (n_words, width)
+        The table in float32, so that a fitted transformer needs no file.
+
+    Examples
+    --------
+    >>> WordVectors({"fox": [0.5, 2]}).fit_transform([["Fox", "hen"]])[0]
+    [{'vector': array([0.5, 2. ], dtype=float32)}, {'no vector': True}]
+    """
+
+    def __init__(self, vectors: Any, *, encoding: str = "utf-8", word_key: str = "word") -> None:
+        self.vectors = vectors
+        self.encoding = encoding
+        self.word_key = word_key
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Read and check the table.
+
+        Parameters
+        ----------
+        X, y
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        if isinstance(self.vectors, Mapping):
+            entries: Any = ((f"vectors[{w!r}]", w, row) for w, row in self.vectors.items())
+        elif isinstance(self.vectors, str | os.PathLike):
+            entries = _file_entries(self.vectors, self.encoding)
+        else:
+            raise TypeError(f"vectors must be a mapping or a path, got {describe(self.vectors)}")
+        table: dict[str, Array] = {}
+        shape = None
+        for place, word, values in entries:
+            row = _checked(place, word, values, shape)
+            shape = table.setdefault(word, row).shape
+        if not table:
+            raise ValueError(f"vectors holds no word: {describe(self.vectors)}")
+        self.vectors_ = np.array(list(table.values()))
+        self._vocabulary = Vocabulary(Names.from_strings(list(table)))
+        return self
+
+    def transform(self, X: Any) -> Corpus:
+        """Look the words up.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+            A sequence is a list of words, or of dicts that hold a word.
+
+        Returns
+        -------
+        Corpus
+        """
+        check_is_fitted(self)
+        words, _, offsets = read_columns(X, self.word_key, ())
+        types, _ = to_column(words)
+        exact = self._vocabulary.find(Names.from_strings(types.strings))
+        lower = self._vocabulary.find(Names.from_strings([word.lower() for word in types.strings]))
+        rows = np.where(exact >= 0, exact, lower)[types.codes]
+        vectors = {"vector": Vectors(np.flatnonzero(rows >= 0), self.vectors_[rows[rows >= 0]])}
+        flags = Names.pack([mark("no vector", TRUE)]), np.zeros((rows < 0).sum()), np.empty(0)
+        return assemble(*flags, offsets_of(rows < 0), offsets, vectors)
+
+
+def _checked(place: str, word: Any, values: Any, shape: tuple[int, ...] | None) -> Array:
+    try:
+        with np.errstate(over="ignore"):
+            row = np.array(values, dtype=np.float32)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}: expected a word and its numbers, but {error}") from None
+    if not (isinstance(word, str) and row.ndim == 1 and len(row) and np.isfinite(row).all()):
+        raise ValueError(f"{place}: expected a word and a row of finite numbers")
+    if shape not in (None, row.shape):
+        raise ValueError(f"{place}: found {len(row)} numbers, unlike the words before it")
+    return row
+
+
+def _file_entries(path: FilePath, encoding: str) -> Iterator[tuple[str, str, list[str]]]:
+    n_promised, n_found, width = None, 0, 0
+    for number, line in read_lines(path, encoding):
+        if not (fields := [field for field in line.replace("\t", " ").split(" ") if field]):
+            continue
+        if not width and (header := _HEADER.fullmatch(" ".join(fields))):
+            n_promised, width = map(int, header.groups())
+            continue
+        width = width or len(fields) - 1
+        cut = max(len(fields) - width, 1)  # some GloVe words hold spaces
+        if len(fields) <= width or (cut > 1 and _NUMBER.fullmatch(fields[cut - 1])):
+            raise ValueError(
+                f"{path}, line {number}: expected {width} numbers, found {len(fields) - 1}"
+            )
+        n_found += 1
+        yield f"{path}, line {number}", " ".join(fields[:cut]), fields[cut:]
+    if n_promised not in (None, n_found):
+        raise ValueError(
+            f"{path}: its first line promises {n_promised} words, but it has {n_found}"
+        )

@@ -1,0 +1,161 @@
+"""A tagger as a classifier of a table's rows."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skseq._jit import Array
+from skseq.corpus import Corpus, check_option, split
+from skseq.tagging._base import DECODERS
+from skseq.tagging._table import Table
+
+
+class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """Classify the rows of a table, where rows in order form sequences.
+
+    It is an ordinary scikit-learn classifier, with flat `y` and flat output in the rows' own
+    order. Split its data by sequence, as with `sklearn.model_selection.GroupKFold`, since a row
+    is predicted with the help of its neighbours.
+
+    The tagger sees a ``bias``, the numeric columns as the vector ``x``, and each column of
+    strings or categories as a feature. A missing category is absent; a missing number is an error.
+
+    Parameters
+    ----------
+    tagger : tagger
+        Such as `CRF`. It is cloned.
+    sequence : str or int
+        The name or position of the column that says which sequence a row belongs to. Sequences
+        may be interleaved. This column is never a feature.
+    decoder : {"marginal", "viterbi"}, default="marginal"
+        Whether `predict` is the arg max of `predict_proba`, or each sequence's best path.
+
+    Attributes
+    ----------
+    tagger_ : tagger
+    classes_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the columns have names.
+
+    Examples
+    --------
+    >>> from skseq import CRF
+    >>> X = [["a", 0.1], ["b", 0.9], ["a", 0.8], ["b", 0.2]]
+    >>> model = RowClassifier(CRF(), sequence=0).fit(X, ["off", "on", "on", "off"])
+    >>> model.predict(X).tolist()
+    ['off', 'on', 'on', 'off']
+    """
+
+    def __init__(self, tagger: Any, sequence: str | int, *, decoder: str = "marginal") -> None:
+        self.tagger = tagger
+        self.sequence = sequence
+        self.decoder = decoder
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit a copy of the tagger.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns)
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            Equal for all rows of a sequence.
+
+        Returns
+        -------
+        self
+        """
+        check_option("decoder", self.decoder, DECODERS)
+        if y is None:
+            raise ValueError("RowClassifier requires y to be passed, but the target y is None")
+        table = Table(X, self.sequence)
+        y = column_or_1d(check_array(y, dtype=None, ensure_2d=False, input_name="y"), warn=True)
+        check_classification_targets(y)
+        if len(y) != len(table.order):
+            raise ValueError(f"X has {len(table.order)} rows but y has {len(y)}")
+        classes, codes = np.unique(y, return_inverse=True)
+        # Strings and integers stay as they are, for constraints and class_weight to refer to.
+        is_plain = classes.dtype.kind in "iuU" or isinstance(classes[0], str)
+        labels = split((y if is_plain else codes)[table.order].tolist(), table.offsets)
+        options = (
+            {} if sample_weight is None else {"sample_weight": _by_sequence(sample_weight, table)}
+        )
+        categorical = table.categorical()
+        tagger = clone(self.tagger).fit(table.to_corpus(categorical), labels, **options)
+
+        validate_data(self, X, skip_check_array=True)
+        if is_plain:  # mending a broken span can add a label
+            self.classes_ = np.union1d(classes, np.array(tagger.classes_.tolist()))
+            self._columns = np.searchsorted(self.classes_, tagger.classes_.tolist())
+        else:
+            self.classes_, self._columns = classes, tagger.classes_
+        self.tagger_, self._categorical = tagger, categorical
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Give each class's probability at every row, given the row's whole sequence.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
+        corpus, order = self._read(X)
+        proba = np.zeros((len(order), len(self.classes_)))
+        proba[np.ix_(order, self._columns)] = np.concatenate(self.tagger_.predict_proba(corpus))
+        return proba
+
+    def predict(self, X: Any) -> Array:
+        """Give each row's class.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        check_option("decoder", self.decoder, DECODERS)
+        if self.decoder == "marginal":
+            best = self.predict_proba(X).argmax(axis=1)
+        else:
+            corpus, order = self._read(X)
+            path = [label for labels in self.tagger_.predict(corpus) for label in labels]
+            best = np.empty(len(order), np.intp)
+            best[order] = self._columns[np.searchsorted(self.tagger_.classes_, path)]
+        return self.classes_[best]
+
+    def _read(self, X: Any) -> tuple[Corpus, Array]:
+        check_is_fitted(self)
+        if not hasattr(X, "columns"):  # so that a 1-D array is told what is wrong with it
+            check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        table = Table(X, self.sequence)
+        return table.to_corpus(self._categorical), table.order
+
+
+def _by_sequence(sample_weight: Any, table: Table) -> Array:
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != table.order.shape:
+        raise ValueError(f"sample_weight must have shape {table.order.shape}, got {weights.shape}")
+    firsts = weights[table.order[table.offsets[:-1]]]
+    if (unequal := np.repeat(firsts, np.diff(table.offsets)) != weights[table.order]).any():
+        raise ValueError(
+            f"sample_weight, row {table.order[unequal.argmax()]}: all rows of a sequence must "
+            "have one weight"
+        )
+    return firsts

@@ -1,0 +1,115 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_matrix
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skseq import CRF, RowClassifier
+
+
+@pytest.fixture
+def machines():
+    """Twelve machines' interleaved readings of a state that seldom changes."""
+    random = np.random.default_rng(0)
+    states = ((random.random((40, 12)) < 0.05).cumsum(axis=0) + np.arange(12)).ravel() % 2
+    table = pd.DataFrame(
+        {
+            "reading": states + random.normal(size=480),
+            "machine": np.tile([f"m{i}" for i in range(12)], 40),
+            "light": np.where(random.random(480) < 0.4 + 0.2 * states, "red", None),
+        },
+        index=random.permutation(480),
+    )
+    return table, np.array(["off", "on"])[states]
+
+
+EXPECTED_FAILURES = {
+    "check_sample_weights_not_overwritten": "it weighs the rows of one sequence unequally",
+    "check_sample_weight_equivalence_on_dense_data": "a repeated row lengthens its sequence",
+    "check_sample_weight_equivalence_on_sparse_data": "a repeated row lengthens its sequence",
+    "check_classifiers_train": "one of its two features is taken for the sequence column",
+}
+
+
+@parametrize_with_checks(
+    [RowClassifier(CRF(tol=0), sequence=0)], expected_failed_checks=lambda _: EXPECTED_FAILURES
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_is_the_tagger_on_the_grouped_rows(machines):
+    table, y = machines
+    X = [
+        [
+            {"bias": True, "light": row.light if row.light == "red" else None, "x": [row.reading]}
+            for row in table[i::12].itertuples()
+        ]
+        for i in range(12)
+    ]
+    crf = CRF().fit(X, [y[i::12] for i in range(12)], np.arange(12))
+    expected = np.stack(crf.predict_proba(X), axis=1).reshape(480, 2)
+    for frame, column in (
+        (table, "machine"),
+        (pl.DataFrame(table.replace({np.nan: None}).to_dict("list")), "machine"),
+        (table.to_numpy(), -2),
+    ):
+        model = RowClassifier(CRF(), column).fit(frame, y, np.arange(480) % 12)
+        assert_allclose(model.predict_proba(frame), expected)
+        assert_array_equal(model.predict(frame), model.classes_[expected.argmax(axis=1)])
+        path = model.set_params(decoder="viterbi").predict(frame)
+        assert path.reshape(40, 12).T.tolist() == crf.predict(X).tolist()
+
+
+def test_it_replaces_logistic_regression_and_beats_it(machines):
+    table, y = machines
+    options = {"scoring": "accuracy", "cv": GroupKFold(3), "error_score": "raise"}
+    steps = make_column_transformer(("passthrough", ["machine"]), (StandardScaler(), ["reading"]))
+    search = GridSearchCV(
+        make_pipeline(steps, RowClassifier(CRF(), 0)),
+        {"rowclassifier__tagger__c2": [0.1, 1]},
+        **options,
+    )
+    plain = cross_val_score(
+        LogisticRegression(), table[["reading"]], y, groups=table.machine, **options
+    )
+    assert search.fit(table, y, groups=table.machine).best_score_ > plain.mean() + 0.1
+
+
+@pytest.mark.parametrize("labels", [[False, True], [2.0, 5.0], [7, 3]])
+def test_sparse_rows_and_other_labels(machines, labels):
+    X = np.column_stack([np.arange(480) % 12, machines[0].reading])
+    y = np.array(labels)[(machines[1] == "on").astype(int)]
+    dense, sparse = (RowClassifier(CRF(tol=1e-10), 0).fit(form, y) for form in (X, csr_matrix(X)))
+    assert dense.predict(X).dtype == y.dtype
+    assert dense.score(X, y) > 0.85
+    assert_allclose(sparse.predict_proba(csr_matrix(X)), dense.predict_proba(X), atol=1e-4)
+
+
+def test_bad_tables(machines):
+    table, y = machines
+    model = RowClassifier(CRF(), "machine")
+    for X, weights, message in [
+        (table.drop(columns="machine"), None, "sequence='machine' is not a column"),
+        (
+            table.assign(reading=np.where(np.arange(480) == 13, np.nan, 1)),
+            None,
+            "row 13, column 'reading'",
+        ),
+        (table.assign(machine=table.light), None, "sequence column"),
+        (table.assign(day=np.datetime64("2020-01-01")), None, "column 'day'"),
+        (table, np.arange(480), "sample_weight, row 12"),
+        (table[:9], None, "9 rows but y has 480"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            model.fit(X, y, weights)
+    assert not hasattr(model, "n_features_in_")
+    with pytest.raises(ValueError, match="feature names"):
+        model.fit(table, y).predict(table[["light", "machine", "reading"]])
