@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from skseq._jit import Array, aligned_empty, as_input, kernel
-from skseq._jit.products import TILE, add_outer_products, multiply_row
-from skseq._jit.vector import lanes, load, store
+from skseq._jit import Array, aligned_empty, as_input, inline, kernel
+from skseq._jit.products import TILE, add_outer_products
+from skseq._jit.vector import cell, fma, lanes, load, splat, store
 from skseq.corpus import Vectors
 
 
@@ -31,16 +31,32 @@ def sum_by_vector(vectors: Vectors, low: int, rows: Array, shrink: Array, square
     return sums
 
 
+@inline
+def _shrink_tile(vectors: Array, low: int, shrink: Array, squared: bool, tile: Array) -> int:
+    """Copy vectors from row `low` on into the tile, in its dtype; give how many there were."""
+    count = min(len(tile), len(vectors) - low)
+    for i in range(count):
+        source, target = vectors[low + i], tile[i]
+        for k in range(len(shrink)):
+            value = source[k] * shrink[k]
+            target[k] = value * value if squared else value
+    return count
+
+
 @kernel
 def _add_scores(tokens: Array, vectors: Array, shrink: Array, matrix: Array, scores: Array) -> None:
-    shrunk = np.empty((1, len(matrix)), scores.dtype)
-    product = np.empty((1, scores.shape[1]), scores.dtype)
-    for i in range(len(tokens)):
-        for k in range(len(matrix)):
-            shrunk[0, k] = vectors[i, k] * shrink[k]
-        multiply_row(shrunk, 0, matrix, product, 0)
+    tile = np.zeros((4, len(matrix)), scores.dtype)  # four tokens share each load of the matrix
+    for low in range(0, len(tokens), 4):
+        count = _shrink_tile(vectors, low, shrink, np.bool_(False), tile)
         for j in range(0, scores.shape[1], lanes(scores)):
-            store(scores, tokens[i], j, load(scores, tokens[i], j) + load(product, 0, j))
+            a = b = c = d = splat(scores, 0)
+            for k in range(len(matrix)):
+                row = load(matrix, k, j)
+                a, b = fma(row, cell(tile, 0, k), a), fma(row, cell(tile, 1, k), b)
+                c, d = fma(row, cell(tile, 2, k), c), fma(row, cell(tile, 3, k), d)
+            for i in range(count):
+                t, product = tokens[low + i], a if i == 0 else b if i == 1 else c if i == 2 else d
+                store(scores, t, j, load(scores, t, j) + product)
 
 
 @kernel
@@ -51,11 +67,8 @@ def _add_sums(
     right = np.empty((TILE, rows.shape[1]), rows.dtype)
     spare = np.empty((4, rows.shape[1]), rows.dtype)
     for low in range(0, len(tokens), TILE):
-        count = min(TILE, len(tokens) - low)
+        count = _shrink_tile(vectors, low, shrink, squared, left)
         for i in range(count):
-            for k in range(len(sums)):
-                value = vectors[low + i, k] * shrink[k]
-                left[i, k] = value * value if squared else value
             for j in range(0, rows.shape[1], lanes(rows)):
                 store(right, i, j, load(rows, tokens[low + i], j))
         add_outer_products(sums, left, right, count, spare)

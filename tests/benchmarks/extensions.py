@@ -8,12 +8,12 @@ from common import DATA, in_new_process, ours, peer, row, seconds, table, worklo
 from memory import added_by_fit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 
 from skseq import CRF, RowClassifier, TokenFeatures
 from skseq.io import read_conll
-from skseq.metrics import span_f1_score
+from skseq.metrics import neg_token_log_loss_scorer, span_f1_score
 from skseq.spans import labels_to_spans
 
 
@@ -41,19 +41,21 @@ def spanish():
         crf = CRF().fit(X, labels)
         row(f"Spanish, {name}: span F1", f"{100 * span_f1_score(y_test, crf.predict(X_test)):.2f}")
 
+    # Probabilities want a firmer penalty than labels do. It is chosen on the development split.
+    X_dev, y_dev = read_conll(DATA / "conll2002/esp.testa.gz")
+    X_dev = TokenFeatures().transform(X_dev)
+    models = [crf, *(CRF(c2=c2).fit(X, y) for c2 in (0.3, 1, 3))]
+    tuned = max(models, key=lambda model: neg_token_log_loss_scorer(model, X_dev, y_dev))
     gold = [{span[:3] for span in labels_to_spans(labels)} for labels in y_test]
-    for name, threshold in (
-        ("spans of probability 0.05 or more", 0.05),
-        ("best path's spans", None),
-    ):
-        found = zip(crf.predict_spans(X_test, threshold), gold, strict=True)
+    for model in (crf, tuned):
+        found = zip(model.predict_spans(X_test), gold, strict=True)
         p, right = np.array(
             [(s.probability, s[:3] in true) for spans, true in found for s in spans]
         ).T
         bins = np.minimum(p * 10, 9).astype(int)
         error = np.abs(np.bincount(bins, p - right)).sum() / len(p)
-        row(f"Spanish, {name}: calibration error", f"{error:.3f}")
-    table("probability", "best path's spans", "mean probability", "share right")
+        row(f"Spanish, `c2={model.c2}`: calibration error of spans", f"{error:.3f}")
+    table("probability", "spans", "mean probability", "share right")
     for b in np.unique(bins):
         means = (f"{values[bins == b].mean():.2f}" for values in (p, right))
         row(f"{b / 10:.1f} to {(b + 1) / 10:.1f}", (bins == b).sum(), *means)
@@ -77,7 +79,8 @@ def letters():
         cuts = np.flatnonzero(np.diff(X[rows, 0])) + 1
         return np.split(X[rows, 1:], cuts), np.split(y[rows], cuts)
 
-    search = GridSearchCV(CRF(), {"c2": [0.03, 0.1, 0.3, 1, 3]}, cv=3).fit(*arrays(train))
+    folds = KFold(3, shuffle=True, random_state=0)  # the file is sorted by word
+    search = GridSearchCV(CRF(), {"c2": [0.03, 0.1, 0.3, 1, 3]}, cv=folds).fit(*arrays(train))
     score = search.score(*arrays(~train))
     row("OCR letters, `CRF` on arrays: accuracy", f"{100 * score:.1f}, with {search.best_params_}")
 
@@ -104,7 +107,7 @@ def dense_vectors():
     log = peer(max_iterations=6, min_freq=-1e9).fit(dicts, y).training_log_.iterations
     theirs = min(iteration["time"] / iteration["linesearch_trials"] for iteration in log)
     ours(max_iter=2).fit(X[:9], y[:9])
-    model = ours(max_iter=60, tol=0)
+    model = ours()
     mine = seconds(model.fit, X, y) / model.n_iter_
     row(
         "300 dense values: a pass",
