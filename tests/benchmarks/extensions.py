@@ -110,7 +110,7 @@ def dense_vectors():
     model = ours()
     mine = seconds(model.fit, X, y) / model.n_iter_
     row(
-        "300 dense values: a pass",
+        "300 dense values: an iteration",
         f"{mine * 1e3:.1f} ms, peer {theirs * 1e3:.0f} ms: {theirs / mine:.0f}x",
     )
     row(
