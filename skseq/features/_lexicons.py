@@ -48,7 +48,7 @@ class GazetteerFeatures(SequenceTransformer):
         -------
         self
         """
-        self._index = self._build_index()
+        self._indices = {self.ignore_case: self._build_index()}
         return self
 
     def transform(self, X: Any) -> Corpus:
@@ -63,7 +63,7 @@ class GazetteerFeatures(SequenceTransformer):
         -------
         Corpus
         """
-        index = getattr(self, "_index", None) or self._build_index()
+        index = getattr(self, "_indices", {}).get(self.ignore_case) or self._build_index()
         return Corpus.from_dicts([_matches(words, index) for words in _sentences(self, X)])
 
     def _build_index(self) -> dict[tuple[str, ...], list[str]]:
@@ -137,8 +137,8 @@ class TriggerFeatures(SequenceTransformer):
         for name, word in _entries(
             "triggers", self.triggers if is_grouped else {"": self.triggers}
         ):
-            if not isinstance(word, str):
-                raise TypeError(f"triggers must be words, got {describe(word)}")
+            if not isinstance(word, str) or " " in word:
+                raise TypeError(f"triggers must be words without spaces, got {describe(word)}")
             key = _folded(self, [word])[0]
             names_of.setdefault(key, set()).add(name if is_grouped else key)
         return Corpus.from_dicts(self._features(words, names_of) for words in _sentences(self, X))

@@ -16,7 +16,7 @@ from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
 
 _HEADER = re.compile(r"([0-9]+) ([0-9]+)")
-_NUMBER = re.compile(r"[-+]?[0-9]*\.[0-9]+(e[-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 class WordVectors(SequenceTransformer):

@@ -162,7 +162,9 @@ def _under_keys(names: list[str], keys: Sequence[str]) -> Array:
     for key in keys:
         under = np.array([f"{name}:".startswith(f"{key}:") for name in names], bool)
         if not under.any():
-            raise ValueError(f"edge_features names {key!r}, but no feature of X has that key")
+            raise ValueError(
+                f"edge_features names {key!r}, but the model has no feature under that key"
+            )
         chosen |= under
     return chosen
 

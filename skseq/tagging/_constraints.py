@@ -1,5 +1,6 @@
 """From the `constraints` parameter to the steps that a chain allows."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -60,6 +61,12 @@ def _detected(y: Candidates) -> Constrained:
     scheme = min(_SCHEMES, key=lambda name: (_n_broken(y, table, name), table.n_broken(name)))
     if _n_broken(y, table, scheme) > MAX_SLIPS * len(table):
         return _free(y)
+    if "O" not in y.classes and not np.diff(y.ends).all():
+        warnings.warn(
+            "y has hidden labels but no 'O', so every token will be put in a span. "
+            "Label some tokens 'O', or if that is intended name the scheme in constraints",
+            stacklevel=5,
+        )
     return _mended(y, table, scheme)
 
 

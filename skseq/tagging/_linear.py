@@ -112,6 +112,8 @@ class LinearTagger(BaseTagger):
         """
         check_is_fitted(self)
         matched = self._scorer(Corpus.from_dicts([sequence]))
+        if matched.corpus.n_tokens == 0:
+            raise ValueError("the sequence has no token to explain")
         check_number("token", token, 0, integer=True, at_most=matched.corpus.n_tokens - 1)
         scores = matched.scores(0, matched.corpus.n_tokens)
         best = self._chain.viterbi(scores)

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skseq._jit import Array
 from skseq.corpus import Corpus, check_option, split
 from skseq.tagging._base import DECODERS
-from skseq.tagging._table import Table
+from skseq.tagging._table import Table, is_missing
 
 
 class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -80,26 +80,24 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             raise ValueError("RowClassifier requires y to be passed, but the target y is None")
         table = Table(X, self.sequence)
         y = column_or_1d(check_array(y, dtype=None, ensure_2d=False, input_name="y"), warn=True)
+        if (missing := is_missing(y)).any():
+            raise ValueError(f"y, row {missing.argmax()}: the label is missing")
         check_classification_targets(y)
         if len(y) != len(table.order):
             raise ValueError(f"X has {len(table.order)} rows but y has {len(y)}")
-        classes, codes = np.unique(y, return_inverse=True)
-        # Strings and integers stay as they are, for constraints and class_weight to refer to.
-        is_plain = classes.dtype.kind in "iuU" or isinstance(classes[0], str)
-        labels = split((y if is_plain else codes)[table.order].tolist(), table.offsets)
+        # Bools and whole floats become the integers that class_weight or constraints may name.
+        labels = split(_plain(y)[table.order].tolist(), table.offsets)
         options = (
             {} if sample_weight is None else {"sample_weight": _by_sequence(sample_weight, table)}
         )
-        categorical = table.categorical()
-        tagger = clone(self.tagger).fit(table.to_corpus(categorical), labels, **options)
+        tagger = clone(self.tagger).fit(table.to_corpus(), labels, **options)
 
         validate_data(self, X, skip_check_array=True)
-        if is_plain:  # mending a broken span can add a label
-            self.classes_ = np.union1d(classes, np.array(tagger.classes_.tolist()))
-            self._columns = np.searchsorted(self.classes_, tagger.classes_.tolist())
-        else:
-            self.classes_, self._columns = classes, tagger.classes_
-        self.tagger_, self._categorical = tagger, categorical
+        self.classes_ = np.unique(y)
+        if y.dtype.kind in "OU":  # mending a broken span can add a label
+            self.classes_ = np.union1d(self.classes_, np.array(tagger.classes_.tolist()))
+        self._columns = np.searchsorted(_plain(self.classes_), tagger.classes_.tolist())
+        self.tagger_, self._schema = tagger, table.schema
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -134,7 +132,7 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             best = self.predict_proba(X).argmax(axis=1)
         else:
             corpus, order = self._read(X)
-            path = [label for labels in self.tagger_.predict(corpus) for label in labels]
+            path = [label for best in self.tagger_.predict_nbest(corpus, 1) for label in best[0][0]]
             best = np.empty(len(order), np.intp)
             best[order] = self._columns[np.searchsorted(self.tagger_.classes_, path)]
         return self.classes_[best]
@@ -144,12 +142,16 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if not hasattr(X, "columns"):  # so that a 1-D array is told what is wrong with it
             check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
         validate_data(self, X, skip_check_array=True, reset=False)
-        table = Table(X, self.sequence)
-        return table.to_corpus(self._categorical), table.order
+        table = Table(X, self.sequence, self._schema)
+        return table.to_corpus(), table.order
+
+
+def _plain(labels: Array) -> Array:
+    return labels.astype(np.int64) if labels.dtype.kind in "bf" else labels
 
 
 def _by_sequence(sample_weight: Any, table: Table) -> Array:
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
     if weights.shape != table.order.shape:
         raise ValueError(f"sample_weight must have shape {table.order.shape}, got {weights.shape}")
     firsts = weights[table.order[table.offsets[:-1]]]

@@ -94,5 +94,5 @@ def class_costs(class_weight: Any, examples: Examples) -> Array:
     for label, weight in class_weight.items():
         check_number(f"class_weight[{label!r}]", weight, 1e-6)
         if label not in classes and not all(known in class_weight for known in classes):
-            raise ValueError(f"class_weight names {label!r}, which is not a label in y")
+            raise ValueError(f"class_weight names {label!r}, which no training token has")
     return np.log([float(class_weight.get(label, 1)) for label in classes])

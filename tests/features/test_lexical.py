@@ -86,7 +86,7 @@ def test_vector_files(tmp_path, text):
     ("text", "message"),
     [
         ("a 1.0 2.0\nb 1.0\n", "line 2: expected 2 numbers, found 1"),
-        ("a 1.0 2.0\nb 1.0 2.0 3.0\n", "line 2: expected 2 numbers, found 3"),
+        ("a 1.0 2.0\nb 1e-05 2.0 3.0\n", "line 2: expected 2 numbers, found 3"),
         ("a 0,5 1,5\n", "line 1: expected a word and its numbers"),
         ("a 1.0 nan\n", "line 1: .*finite"),
         ("a,1.0,2.0\n", "line 1"),

@@ -93,6 +93,24 @@ def test_sparse_rows_and_other_labels(machines, labels):
     assert_allclose(sparse.predict_proba(csr_matrix(X)), dense.predict_proba(X), atol=1e-4)
 
 
+def test_the_container_may_change_after_the_fit(machines):
+    table, y = machines
+    X = np.column_stack([np.arange(480) % 12, table.reading])
+    for first, second in ((X, csr_matrix(X)), (csr_matrix(X), X)):
+        model = RowClassifier(CRF(), 0).fit(first, y)
+        assert_array_equal(model.predict_proba(second), model.predict_proba(first))
+    model = RowClassifier(CRF(), "machine").fit(table, y)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert_array_equal(model.predict_proba(table.to_numpy()), model.predict_proba(table))
+
+
+def test_class_weight_names_the_users_own_labels(machines):
+    model = RowClassifier(CRF(class_weight={1: 20}), "machine")
+    y = (machines[1] == "on") + 1
+    as_floats = model.fit(machines[0], y * 1.0).predict_proba(machines[0])
+    assert_array_equal(as_floats, model.fit(machines[0], y).predict_proba(machines[0]))
+
+
 def test_bad_tables(machines):
     table, y = machines
     model = RowClassifier(CRF(), "machine")
@@ -106,10 +124,17 @@ def test_bad_tables(machines):
         (table.assign(machine=table.light), None, "sequence column"),
         (table.assign(day=np.datetime64("2020-01-01")), None, "column 'day'"),
         (table, np.arange(480), "sample_weight, row 12"),
+        (
+            table.assign(reading=["?", *table.reading[1:]]),
+            None,
+            "row 0, column 'reading': '\\?' mixes",
+        ),
         (table[:9], None, "9 rows but y has 480"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             model.fit(X, y, weights)
+    with pytest.raises(TypeError, match="numbers have become strings"):
+        RowClassifier(CRF(), 1).fit(table.to_numpy().astype(str), y)
     assert not hasattr(model, "n_features_in_")
     with pytest.raises(ValueError, match="feature names"):
         model.fit(table, y).predict(table[["light", "machine", "reading"]])

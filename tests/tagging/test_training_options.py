@@ -48,7 +48,8 @@ def test_half_of_the_labels_are_nearly_as_good(sample, scheme):
 
 def test_spans_alone_show_their_scheme():
     y = [[None, "I-X", "I-X", "B-X", None], ["I-X", None]]
-    assert CRF().fit([[{}] * len(row) for row in y], y).scheme_ == "iob1"
+    with pytest.warns(UserWarning, match="no 'O'"):
+        assert CRF().fit([[{}] * len(row) for row in y], y).scheme_ == "iob1"
 
 
 def test_a_slip_among_hidden_labels_is_forgotten():
