@@ -182,7 +182,7 @@ def _backward(
             _leave(bounds[s + 1] - 1, s, state)
     for i in range(len(turns) - 1, -1, -1):
         t = np.int64(turns[i, 0])
-        multiply_row(factors, t, back, beta, 0)
+        multiply_row(factors, t, back, beta, np.int64(0))
         _leave(t - 1, np.int64(turns[i, 1]), state)
 
 

@@ -124,7 +124,7 @@ def _number(
     ids = np.empty((n_templates, n_tokens), np.int32)
     pieces = np.empty((4 * n_tokens, width), np.int32)
     slots = np.full(max(3 * n_tokens, n_strings), -1, np.int32)  # earlier templates' count as empty
-    n_names = 0
+    n_names = np.int64(0)  # a bare 0 would have the helpers compiled once more, for that constant
     for k in range(n_templates):
         if n_names + n_tokens > len(pieces):
             old, pieces = pieces, np.empty((2 * len(pieces), width), np.int32)

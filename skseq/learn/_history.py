@@ -138,8 +138,8 @@ def _record(
             change = rows[base + 2 * slot + 1, j]
             others[1, j], others[3, j] = change, change * scaling[c, j]
         for i in range(sums.shape[2]):
-            sums[c, 0, i], sums[c, 2, i] = _dots(rows, base + 2 * i, others, 0)
-            sums[c, 1, i], sums[c, 3, i] = _dots(rows, base + 2 * i + 1, others, 2)
+            sums[c, 0, i], sums[c, 2, i] = _dots(rows, base + 2 * i, others, np.int64(0))
+            sums[c, 1, i], sums[c, 3, i] = _dots(rows, base + 2 * i + 1, others, np.int64(2))
 
 
 @kernel
@@ -155,7 +155,7 @@ def _gram(low: int, high: int, rows: Array, scaling: Array, sums: Array) -> None
                 others[0, j] = rows[base + 2 * i, j] * scaling[c, j]
                 others[1, j] = rows[base + 2 * i2, j] * scaling[c, j]
             for k in range(i, n):
-                a, b = _dots(rows, base + 2 * k, others, 0)
+                a, b = _dots(rows, base + 2 * k, others, np.int64(0))
                 sums[c, i, k] = sums[c, k, i] = a
                 sums[c, i2, k] = sums[c, k, i2] = b
 

@@ -28,8 +28,11 @@ def run(cache):
 
 if __name__ == "__main__":
     table("process", "imports", "fit and predict", "together")
-    with tempfile.TemporaryDirectory() as cache:
-        for name, n_runs in (("first ever", 1), ("later", 5)):
-            runs = [run(cache) for _ in range(n_runs)]
-            times = [statistics.median(column) for column in zip(*runs, strict=True)]
-            row(name, *(f"{taken:.1f} s" for taken in (*times, sum(times))))
+    runs = {"first ever": [], "later": []}
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            for times in runs.values():
+                times.append(run(cache))
+    for name, times in runs.items():
+        medians = [statistics.median(column) for column in zip(*times, strict=True)]
+        row(name, *(f"{taken:.1f} s" for taken in (*medians, sum(medians))))
