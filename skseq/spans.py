@@ -259,12 +259,10 @@ def alphabet_of(scheme: str) -> str:
 
 def allowed_steps(classes: Iterable[str], scheme: str) -> Array:
     """Say which label may follow which. One more row and column stand for the boundary."""
-    parts = [parse_label(label) for label in [*classes, "O"]]
-    prefixes, types = np.array(parts, dtype=object).T
-    same = (types[:, None] == types) & (prefixes != "O")[:, None] & (prefixes != "O")
-    if scheme == "bio":
-        return same | (prefixes != "I")
-    if scheme == "iob1":
-        return same | (prefixes != "B")
-    is_open, goes_on = np.isin(prefixes, list("BI"))[:, None], np.isin(prefixes, list("IEL"))
-    return np.where(is_open, goes_on & same, ~goes_on)
+    classes = list(classes)
+    _, types, goes_on = span_rules(classes)
+    prefixes = np.array([label[0] for label in [*classes, "O"]])
+    if scheme in ("bio", "iob1"):  # one prefix needs a token of its type before it
+        return (types[:, None] == types) | (prefixes != ("I" if scheme == "bio" else "B"))
+    is_open, is_later = np.isin(prefixes, list("BI")), np.isin(prefixes, list("IEL"))
+    return goes_on | (~is_open[:, None] & ~is_later)

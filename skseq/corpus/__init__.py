@@ -7,6 +7,7 @@ from skseq.corpus._checks import (
     check_same_lengths,
     check_sample_weight,
     describe,
+    flatten_sequences,
     iter_sequences,
     locate,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "check_same_lengths",
     "check_sample_weight",
     "describe",
+    "flatten_sequences",
     "iter_sequences",
     "locate",
     "mark",

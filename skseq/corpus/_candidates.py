@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skseq._jit import Array, as_input, kernel, offsets_of
-from skseq.corpus._checks import iter_sequences, locate
+from skseq.corpus._checks import flatten_sequences, locate
 from skseq.corpus._labels import Labels, encode_flat, take_runs
 
 
@@ -25,9 +25,7 @@ class Candidates(NamedTuple):
     @classmethod
     def encode(cls, y: Any, name: str = "y") -> "Candidates":
         """Check and encode label lists, in which None is unknown and a set is "one of these"."""
-        sequences = list(iter_sequences(y, name, "labels"))
-        offsets = offsets_of([len(sequence) for sequence in sequences])
-        flat = list(chain.from_iterable(sequences))
+        flat, offsets = flatten_sequences(y, name, "labels")
         ends = np.arange(len(flat) + 1)
         if any(issubclass(kind, Set | None) for kind in set(map(type, flat))):
             for t, label in enumerate(flat):

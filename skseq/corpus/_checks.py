@@ -3,13 +3,14 @@
 import reprlib
 import sys
 from collections.abc import Collection, Iterator, Mapping, Set
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from skseq._jit import Array
+from skseq._jit import Array, offsets_of
 
 
 def describe(value: object) -> str:
@@ -55,6 +56,12 @@ def iter_sequences(data: Any, name: str = "X", items: str = "tokens") -> Iterato
                 + ", and a function of one sentence in SentenceFeatures"
                 * (items == "tokens")
             )
+
+
+def flatten_sequences(data: Any, name: str, items: str) -> tuple[list[Any], Array]:
+    """Lay the sequences' items end to end in a new list, and give the sequences' offsets."""
+    sequences = list(iter_sequences(data, name, items))
+    return list(chain.from_iterable(sequences)), offsets_of(list(map(len, sequences)))
 
 
 def locate(offsets: Array, token: int) -> str:

@@ -1,13 +1,13 @@
 """Label lists to integers, and ragged results back to the user's form."""
 
 from collections.abc import Callable
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus._checks import describe, iter_sequences, locate
+from skseq.corpus._checks import describe, flatten_sequences, locate
 
 
 class Labels(NamedTuple):
@@ -30,9 +30,7 @@ class Labels(NamedTuple):
     @classmethod
     def encode(cls, y: Any, name: str = "y") -> "Labels":
         """Check and encode a list of label lists, all strings or all integers."""
-        sequences = list(iter_sequences(y, name, "labels"))
-        offsets = offsets_of([len(sequence) for sequence in sequences])
-        flat = list(chain.from_iterable(sequences))
+        flat, offsets = flatten_sequences(y, name, "labels")
         return cls(*encode_flat(flat, lambda t: f"{name}, {locate(offsets, t)}"), offsets)
 
     def codes_in(self, classes: Array) -> Array:

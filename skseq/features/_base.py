@@ -9,11 +9,13 @@ from sklearn.utils import Tags
 class SequenceTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns sequences into a `Corpus` with the same tokens. By default it learns nothing."""
 
+    _requires_fit = False
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         tags.input_tags.dict = tags.input_tags.string = True
-        tags.requires_fit = False
+        tags.requires_fit = self._requires_fit
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:

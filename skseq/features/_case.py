@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
@@ -44,13 +43,10 @@ class CaseFeatures(SequenceTransformer):
     ['never', 'unseen', 'always']
     """
 
+    _requires_fit = True
+
     def __init__(self, *, word_key: str = "word") -> None:
         self.word_key = word_key
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = True
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the capitals.

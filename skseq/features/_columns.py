@@ -1,13 +1,12 @@
 """Reading words, or dicts with a word and further fields, as columns."""
 
 from collections.abc import Mapping
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from skseq._jit import Array, offsets_of
-from skseq.corpus import describe, iter_sequences, locate
+from skseq._jit import Array
+from skseq.corpus import describe, flatten_sequences, locate
 from skseq.features._templates import Column
 
 MAX_COLUMNS = 100
@@ -17,9 +16,8 @@ def read_columns(
     X: Any, word_key: str, wanted: Any
 ) -> tuple[list[str], dict[str, list[Any]], Array]:
     """Give the words, the `wanted` further fields (None is all), and the sequences' offsets."""
-    sequences = list(iter_sequences(X, items="words"))
-    offsets = offsets_of([len(sequence) for sequence in sequences])
-    words = tokens = list(chain.from_iterable(sequences))
+    given, offsets = flatten_sequences(X, "X", "words")
+    words = tokens = given
     fields: dict[str, list[Any]] = {}
     if not _all_strings(tokens):
         if set(map(type, tokens)) != {dict}:
@@ -31,7 +29,7 @@ def read_columns(
             t = next(t for t, word in enumerate(words) if not isinstance(word, str))
             raise TypeError(
                 f"X, {locate(offsets, t)}: expected a word, or a dict with a word under the key "
-                f"{word_key!r}, got {describe(list(chain.from_iterable(sequences))[t])}"
+                f"{word_key!r}, got {describe(given[t])}"
             )
         keys = set().union(*tokens) - {word_key}
         keys = keys if wanted is None else keys.intersection(wanted)

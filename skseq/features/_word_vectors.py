@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._files import FilePath, read_lines
@@ -45,15 +44,12 @@ class WordVectors(SequenceTransformer):
     [{'vector': array([0.5, 2. ], dtype=float32)}, {'no vector': True}]
     """
 
+    _requires_fit = True
+
     def __init__(self, vectors: Any, *, encoding: str = "utf-8", word_key: str = "word") -> None:
         self.vectors = vectors
         self.encoding = encoding
         self.word_key = word_key
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.requires_fit = True
-        return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Read and check the table.
