@@ -11,17 +11,19 @@ from skseq.features import (
     TriggerFeatures,
     WordVectors,
 )
-from skseq.tagging import CRF, RowClassifier
+from skseq.tagging import CRF, MEMM, RowClassifier, StructuredPerceptron
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CRF",
+    "MEMM",
     "CaseFeatures",
     "Corpus",
     "GazetteerFeatures",
     "RowClassifier",
     "SentenceFeatures",
+    "StructuredPerceptron",
     "TokenFeatures",
     "TokenUnion",
     "TriggerFeatures",

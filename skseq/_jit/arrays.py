@@ -37,3 +37,13 @@ def aligned_empty(n_rows: int, width: int, dtype: DTypeLike) -> Array:
     raw = np.empty(n_rows * width * np.dtype(dtype).itemsize + VECTOR_BYTES, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # faster than raw.ctypes
     return np.ndarray((n_rows, width), dtype, raw.data, -address % VECTOR_BYTES)
+
+
+def padded(matrix: ArrayLike, dtype: DTypeLike, fill: ArrayLike) -> Array:
+    """Copy a matrix into aligned rows of whole vectors, which end in `fill`."""
+    matrix = np.asarray(matrix)
+    n_rows, n_columns = matrix.shape
+    rows = aligned_empty(n_rows, padded_width(n_columns, dtype), dtype)
+    rows[:, :n_columns] = matrix
+    rows[:, n_columns:] = fill
+    return rows

@@ -61,19 +61,28 @@ def address_of(typer: Any, array: Any, index: Any) -> Any:
     return types.int64(array, types.int64), generate
 
 
-@intrinsic
-def prefetch(typer: Any, array: Any, index: Any) -> Any:
-    """Start loading ``array[index]`` into the cache, without waiting. Any index is safe."""
-
+def _prefetching(array: Any, locality: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(array)(context, builder, values[0]).data
         pointer = builder.bitcast(builder.gep(data, [values[1]]), _BYTE.as_pointer())
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, flag(0), flag(3), flag(1)])  # read, keep, data
+        builder.call(function, [pointer, flag(0), flag(locality), flag(1)])  # a read of data
 
     return types.void(array, types.int64), generate
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, index: Any) -> Any:
+    """Start loading ``array.flat[index]`` into the cache, without waiting. Any index is safe."""
+    return _prefetching(array, 3)
+
+
+@intrinsic
+def prefetch_stream(typer: Any, array: Any, index: Any) -> Any:
+    """Prefetch only as far as the second cache, which can wait for many more lines at once."""
+    return _prefetching(array, 2)
 
 
 @intrinsic

@@ -132,6 +132,22 @@ def load(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def load_like(typer: Any, like: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Read as `load` does, into a vector of the dtype of `like`, which may be wider."""
+    vector, _ = _vector_of(like), _vector_of(matrix)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = signature.replace(args=signature.args[1:])
+        address = _address(context, builder, place, values[1:], vector.lanes)
+        stored = ir.VectorType(context.get_value_type(matrix.dtype), vector.lanes)
+        value = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
+        is_same = matrix.dtype == vector.dtype
+        return value if is_same else builder.fpext(value, context.get_value_type(vector))
+
+    return vector(like, matrix, row, column), generate
+
+
+@intrinsic
 def store(typer: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
     """Write ``matrix[row, column:column + lanes]``."""
     vector = _vector_of(matrix)

@@ -1,7 +1,19 @@
 """Inference on chains of scores. Nothing here knows about features or estimators."""
 
 from skseq.chain._chain import Chain
+from skseq.chain._choices import Choices, States
 from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._results import NoPathError, Posterior
+from skseq.chain._viterbi import viterbi, viterbi_tables
 
-__all__ = ["Arcs", "Chain", "Lattice", "NoPathError", "Posterior"]
+__all__ = [
+    "Arcs",
+    "Chain",
+    "Choices",
+    "Lattice",
+    "NoPathError",
+    "Posterior",
+    "States",
+    "viterbi",
+    "viterbi_tables",
+]

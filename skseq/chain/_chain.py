@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from skseq._jit import Array, aligned_empty, as_input, offsets_of, padded_width
+from skseq._jit import Array, aligned_empty, as_input, offsets_of, padded, padded_width
 from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._lattice_kernels import SHRINK
 from skseq.chain._results import NoPathError, Posterior, check_offsets, check_scores, check_weights
 from skseq.chain._scaled import n_spare_rows, scaled_forward_backward
-from skseq.chain._viterbi import viterbi
+from skseq.chain._viterbi import viterbi, viterbi_tables
 
 # Ceiling, floor and negligible marginal of `scaled_forward_backward`, by bytes in the dtype.
 _LIMITS = {4: (1e15, 1e-19, 1e-12), 8: (1e100, 1e-200, 1e-150)}
@@ -69,22 +69,26 @@ class Chain:
         self._peaks = [peak if (peak := part.max()) > -np.inf else 0.0 for part in parts]
         with np.errstate(over="ignore", under="ignore"):
             forth, first, last = (np.exp(a - b) for a, b in zip(parts, self._peaks, strict=True))
-            self._forth = _padded(forth, dtype, 0)
-            self._back = _padded(forth.T, dtype, 0)
-            self._edges = _padded([np.zeros(n), first, last], dtype, [[-np.inf], [0.0], [0.0]])
-            leaving = np.vstack([self.transitions, self.start, np.zeros(n)]) * SHRINK
-            arriving = np.vstack([self.transitions.T, self.stop]) * SHRINK
-        self._leaving = _padded(leaving, np.float64, -np.inf)
-        self._arriving = as_input(arriving, np.float64)
+            self._forth = padded(forth, dtype, 0)
+            self._back = padded(forth.T, dtype, 0)
+            self._edges = padded([np.zeros(n), first, last], dtype, [[-np.inf], [0.0], [0.0]])
         self._limits = np.array(_LIMITS[self.dtype.itemsize], dtype)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Chain, (self.transitions, self.start, self.stop, self.dtype)
 
     @cached_property
+    def _viterbi_tables(self) -> tuple[Array, Array]:
+        with np.errstate(under="ignore"):
+            return viterbi_tables(self._table() * SHRINK)
+
+    def _table(self) -> Array:
+        return np.block([[self.transitions, self.stop[:, None]], [self.start, -np.inf]])
+
+    @cached_property
     def lattice(self) -> Lattice:
         """The same distribution as a graph of states, which is slower but answers more."""
-        table = np.block([[self.transitions, self.stop[:, None]], [self.start, -np.inf]])
+        table = self._table()
         arcs = Arcs.build(table > -np.inf, order=1)
         return Lattice(arcs, table[tuple(arcs.history.T)])
 
@@ -114,26 +118,26 @@ class Chain:
         Posterior
         """
         scores = np.asarray(scores)
-        padded, offsets, lengths = self._prepare(scores, offsets, self.dtype)
+        rows, offsets, lengths = self._prepare(scores, offsets, self.dtype)
         weights = check_weights(weights, len(lengths))
         spare = aligned_empty(n_spare_rows(lengths.max(initial=0)), self.width, self.dtype)
-        in_place = overwrite and scores.flags.carray and np.may_share_memory(scores, padded)
-        marginals = scores if in_place else aligned_empty(len(padded), self.width, self.dtype)
+        in_place = overwrite and scores.flags.carray and np.may_share_memory(scores, rows)
+        marginals = scores if in_place else aligned_empty(len(rows), self.width, self.dtype)
         log_z = np.empty(len(lengths))
         counts = np.zeros((self.n_labels * count_pairs, self.n_labels))
         tables = (self._forth, self._back, self._edges, self._limits)
-        scaled_forward_backward(padded, offsets, weights, *tables, spare, marginals, log_z, counts)
+        scaled_forward_backward(rows, offsets, weights, *tables, spare, marginals, log_z, counts)
         counts *= self._forth[: len(counts), : self.n_labels]
         failed = np.flatnonzero(np.isnan(log_z))
         step, first, last = self._peaks
         with np.errstate(over="ignore", invalid="ignore"):
             log_z += np.where(lengths > 0, (lengths - 1) * step + first + last, 0)
         if len(failed):
-            rows = np.concatenate([np.arange(offsets[s], offsets[s + 1]) for s in failed])
-            again = padded[rows, : self.n_labels], offsets_of(lengths[failed]), weights[failed]
+            tokens = np.concatenate([np.arange(offsets[s], offsets[s + 1]) for s in failed])
+            again = rows[tokens, : self.n_labels], offsets_of(lengths[failed]), weights[failed]
             log_z[failed], exact, pairs = self._more_safely(*again, count_pairs)
-            marginals[rows] = 0
-            marginals[rows, : self.n_labels] = exact
+            marginals[tokens] = 0
+            marginals[tokens, : self.n_labels] = exact
             counts += 0 if pairs is None else pairs
         return Posterior(log_z, marginals[:, : scores.shape[1]], counts if count_pairs else None)
 
@@ -168,10 +172,10 @@ class Chain:
         NoPathError
             If every path of a sequence scores -inf.
         """
-        padded, offsets, _ = self._prepare(scores, offsets, np.float64)
-        check_scores("scores", padded)
-        path = np.empty(len(padded), np.int32)
-        failed = viterbi(padded, offsets, self._leaving, self._arriving, SHRINK, path)
+        rows, offsets, _ = self._prepare(scores, offsets, np.float64)
+        check_scores("scores", rows)
+        path = np.empty(len(rows), np.int32)
+        failed = viterbi(rows, offsets, *self._viterbi_tables, SHRINK, path)
         if failed >= 0:
             raise NoPathError(failed)
         return path
@@ -187,8 +191,8 @@ class Chain:
                 f"scores must have shape (n_tokens, {self.n_labels}), got {scores.shape}"
             )
         offsets, lengths = check_offsets(offsets, len(scores))
-        padded = as_input(scores, dtype) if scores.shape[1] == width else _padded(scores, dtype, 0)
-        return padded, offsets, lengths
+        rows = scores if scores.shape[1] == width else padded(scores, dtype, 0)
+        return as_input(rows, dtype), offsets, lengths
 
     def _more_safely(
         self, scores: Array, offsets: Array, weights: Array, count_pairs: bool
@@ -201,12 +205,3 @@ class Chain:
         counts = np.zeros((self.n_labels + 1,) * 2)
         counts[tuple(self.lattice.arcs.history.T)] = by_arc
         return Posterior(log_z, marginals, counts[:-1, :-1] if count_pairs else None)
-
-
-def _padded(matrix: ArrayLike, dtype: DTypeLike, fill: ArrayLike) -> Array:
-    matrix = np.asarray(matrix)
-    n_rows, n_columns = matrix.shape
-    padded = aligned_empty(n_rows, padded_width(n_columns, dtype), dtype)
-    padded[:, :n_columns] = matrix
-    padded[:, n_columns:] = fill
-    return as_input(padded, dtype)

@@ -2,8 +2,14 @@
 
 import numpy as np
 
-from skseq._jit import Array, inline, kernel
+from skseq._jit import Array, inline, kernel, padded
 from skseq._jit.vector import cell, fma, lanes, largest, load, maximum, splat, store
+
+
+def viterbi_tables(table: Array) -> tuple[Array, Array]:
+    """Give `leaving` and `arriving`, from scores whose last row and column are the boundary."""
+    leaving = np.vstack([table[:, :-1], np.zeros(len(table) - 1)])
+    return padded(leaving, np.float64, -np.inf), np.array(table[:-1].T, np.float64, order="C")
 
 
 @inline

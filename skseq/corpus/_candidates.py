@@ -50,12 +50,19 @@ class Candidates(NamedTuple):
         """Wrap labels that are all known."""
         return cls(labels.classes, labels.codes, np.arange(len(labels.codes) + 1), labels.offsets)
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every token has just one label."""
+        return bool((np.diff(self.ends) == 1).all())
+
     def tokens(self) -> Array:
         """Give the token that each code belongs to."""
         return np.repeat(np.arange(len(self.ends) - 1), np.diff(self.ends))
 
     def certain(self) -> Labels:
         """Give each token's only label, and the code -1 where it has several or none."""
+        if self.is_complete:
+            return Labels(self.classes, self.codes, self.offsets)
         codes = np.where(np.diff(self.ends) == 1, np.append(self.codes, -1)[self.ends[:-1]], -1)
         return Labels(self.classes, codes.astype(np.int32), self.offsets)
 
@@ -75,18 +82,33 @@ class Candidates(NamedTuple):
         codes = Labels(self.classes, self.codes, self.offsets).codes_in(classes)
         return self._replace(classes=classes, codes=codes)
 
+    def including(self, classes: Array) -> "Candidates":
+        """Recode for our classes and some more."""
+        if not (len(classes) and len(self.classes)):
+            return self._replace(classes=classes) if len(classes) else self
+        self.in_classes(classes)  # refuses labels of the other type
+        return self.in_classes(np.union1d(self.classes, classes))
+
+    def accuracy(self, path: Array, sample_weight: Array) -> float:
+        """Give the weighted share of the tokens with candidates at which `path` is one of them."""
+        tokens, weights = self.tokens(), np.repeat(sample_weight, np.diff(self.offsets))
+        if not (total := weights[np.diff(self.ends) > 0].sum()):
+            raise ValueError("y has no labels to score")
+        return float(weights[tokens[self.codes == path[tokens]]].sum() / total)
+
     def restrict(self, scores: Array, low: int) -> Array:
         """Copy the scores of the tokens from `low` on, with -inf for the labels ruled out."""
         ends = as_input(self.ends[low : low + len(scores) + 1], np.int64)
         if len(ends) != len(scores) + 1 or scores.shape[1] < len(self.classes):
             raise ValueError(f"scores of shape {scores.shape} do not fit these labels")
         restricted = scores.copy()
-        _restrict(scores, ends, as_input(self.codes, np.int32), len(self.classes), restricted)
+        restrict_scores(scores, ends, as_input(self.codes, np.int32), len(self.classes), restricted)
         return restricted
 
 
 @kernel
-def _restrict(scores: Array, ends: Array, codes: Array, n_labels: int, out: Array) -> None:
+def restrict_scores(scores: Array, ends: Array, codes: Array, n_labels: int, out: Array) -> None:
+    """In `out`, a copy of `scores`, set the labels that are no candidates to -inf."""
     for t in range(len(scores)):
         for j in range(n_labels if ends[t] < ends[t + 1] else 0):
             out[t, j] = -np.inf

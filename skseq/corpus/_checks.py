@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.utils import check_random_state
 
 from skseq._jit import Array, offsets_of
 
@@ -123,3 +124,11 @@ def check_option(name: str, value: Any, options: Collection[Any]) -> None:
     """Require a parameter to be one of a few constants."""
     if not (value is None or np.isscalar(value)) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+
+
+def check_seed(random_state: Any) -> np.random.RandomState:
+    """Give the generator for a `random_state` parameter."""
+    try:
+        return check_random_state(random_state)
+    except ValueError as error:
+        raise ValueError(f"random_state: {error}") from None

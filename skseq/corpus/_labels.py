@@ -50,15 +50,13 @@ class Labels(NamedTuple):
         before[bounds[:-1]] = after[bounds[1:] - 1] = len(self.classes)
         return before, after
 
-    def count_steps(self, sample_weight: Array) -> Array:
-        """Count label -> label steps. An extra row counts starts, and an extra column stops."""
-        n = len(self.classes) + 1
-        weights = np.repeat(sample_weight, np.diff(self.offsets))
-        before, after = self.neighbours()
-        last = after == n - 1
-        counts = np.bincount(before.astype(np.int64) * n + self.codes, weights, n * n).reshape(n, n)
-        counts[:, -1] = np.bincount(self.codes[last], weights[last], n)
-        return counts
+    def history(self, length: int) -> Array:
+        """Give the `length` codes that end at each token; ``len(classes)`` before the first."""
+        history = np.repeat(self.codes[:, None], length, axis=1)
+        for k in reversed(range(length - 1)):
+            history[1:, k] = history[:-1, k + 1]
+            history[np.unique(self.offsets)[:-1], k] = len(self.classes)
+        return history
 
     def to_lists(self) -> Array:
         """Give an object array of label lists."""

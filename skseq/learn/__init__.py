@@ -1,18 +1,25 @@
 """Optimisers, work on blocks of data, and progress. Nothing here knows about models."""
 
 from skseq.learn._early_stopping import EarlyStopping
-from skseq.learn._lbfgs import Evaluation, Objective, Penalty, Result, minimize
-from skseq.learn._progress import progress_bar
+from skseq.learn._lbfgs import PERIOD, Evaluation, Objective, Penalty, Result, minimize
+from skseq.learn._progress import progress_bar, warn_unconverged
+from skseq.learn._sgd import Descent
+from skseq.learn._temperature import cooled, fit_temperature
 from skseq.learn._workers import Workers, cut_blocks
 
 __all__ = [
+    "PERIOD",
+    "Descent",
     "EarlyStopping",
     "Evaluation",
     "Objective",
     "Penalty",
     "Result",
     "Workers",
+    "cooled",
     "cut_blocks",
+    "fit_temperature",
     "minimize",
     "progress_bar",
+    "warn_unconverged",
 ]

@@ -20,5 +20,5 @@ class EarlyStopping:
         self.scores.append(self._score(x))
         n_since = len(self.scores) - 1 - int(np.argmax(self.scores))
         if n_since == 0:
-            self.best = x.copy()
+            self.best = x
         return n_since >= self._patience

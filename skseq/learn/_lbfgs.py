@@ -23,6 +23,11 @@ class Penalty(NamedTuple):
     c2: float
     units: Array
 
+    def at(self, x: Array) -> float:
+        """Give its value."""
+        weights = x * self.units
+        return float(self.c1 * np.abs(weights).sum() + self.c2 * np.square(weights).sum())
+
 
 class Evaluation(NamedTuple):
     """A loss and, if asked for, a diagonal that is a multiple of a guess at the inverse Hessian."""

@@ -1,8 +1,10 @@
-"""The progress bar of iterative fits."""
+"""What an iterative fit tells its user: a progress bar, and that it did not converge."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
 
@@ -19,3 +21,13 @@ def progress_bar(name: str, verbose: bool) -> Iterator[Callable[[float], None]]:
             bar.update()
 
         yield report
+
+
+def warn_unconverged(estimator: object, n_iter: int, max_iter: int) -> None:
+    """Warn the caller of `fit`. A fit that stopped before `max_iter` ran out of precision."""
+    name, advice = type(estimator).__name__, "max_iter" if n_iter >= max_iter else "c2"
+    warnings.warn(
+        f"{name} did not converge in {n_iter} iterations; raise {advice} or tol",
+        ConvergenceWarning,
+        stacklevel=3,
+    )

@@ -25,7 +25,7 @@ BLOCK_CELLS = 1 << 20
 
 def cut_blocks(offsets: Array, n_labels: int) -> list[tuple[int, int]]:
     """Cut sequences into ranges, with a bounded number of tokens and of scores in each."""
-    n_blocks = 1 + int(offsets[-1]) // min(BLOCK_TOKENS, BLOCK_CELLS // n_labels)
+    n_blocks = 1 + int(offsets[-1]) // min(BLOCK_TOKENS, BLOCK_CELLS // n_labels + 1)
     if n_blocks == 1:
         return [(0, len(offsets) - 1)]
     # Blocks shrink toward the end, so that no thread waits long for the last one.

@@ -14,7 +14,7 @@ import numpy as np
 from skseq._jit import Array, aligned_empty, kernel, padded_width
 from skseq._jit.vector import fma, lanes, load, short_loop, splat, store
 from skseq.corpus import Corpus
-from skseq.linear._dense import add_vector_scores, sum_by_vector
+from skseq.linear._dense import DenseBlock
 from skseq.linear._layout import Layout
 
 
@@ -53,13 +53,15 @@ class Block:
     ) -> None:
         self._layout, self._dtype = layout, dtype
         self._vectors = {
-            key: corpus.vectors[key] for key in layout.dense_keys if key in corpus.vectors
+            key: DenseBlock(corpus.vectors[key], low, high, shrink, dtype)
+            for key, shrink in layout.dense_shrink.items()
+            if key in corpus.vectors
         }
-        self._low, self._n_tokens = low, high - low
+        self._n_tokens = high - low
         self._width = padded_width(layout.n_columns, dtype)
         n_vectors = padded_width(layout.n_columns, np.float32) // 16
         entries = (corpus.token_offsets[low : high + 1], corpus.ids, corpus.values)
-        weights = (features, layout.shrink, layout.indptr)
+        weights = (features, layout.shrink, layout.pattern.indptr)
         self._n_rows, items, reads = _arrange(*entries, *weights, layout.n_columns, n_vectors)
 
         def compact(values: Array) -> Array:
@@ -72,11 +74,10 @@ class Block:
     def scores(self, vector: Array) -> Array:
         """Give scores of shape (n_tokens, width), from a vector of weights in the block's dtype."""
         buffer = aligned_empty(self._n_rows, self._width, self._dtype)
-        _spread(*self._items, self._layout.labels, vector, *self._reads, buffer)
+        _spread(*self._items, self._layout.pattern.labels, vector, *self._reads, buffer)
         scores = buffer[: self._n_tokens]
         for key, vectors in self._vectors.items():
-            matrix, shrink = self._layout.dense_part(vector, key), self._layout.dense_shrink[key]
-            add_vector_scores(vectors, self._low, matrix, scores, shrink)
+            vectors.add_scores(self._layout.pattern.dense_parts(vector)[key], scores)
         return scores
 
     def sums(self, rows: Array, squared: bool = False) -> Sums:
@@ -89,19 +90,18 @@ class Block:
             )
         table = aligned_empty(self._n_rows - self._n_tokens, self._width, self._dtype)
         sparse = np.empty(self._n_sums, self._dtype)
-        _collect(*items, self._layout.labels, rows, *reads, table, sparse)
+        _collect(*items, self._layout.pattern.labels, rows, *reads, table, sparse)
         dense = {
-            key: sum_by_vector(vectors, self._low, rows, self._layout.dense_shrink[key], squared)
+            key: vectors.sums(rows, self._layout.pattern.shapes[key][1], squared)
             for key, vectors in self._vectors.items()
         }
         return Sums(sparse, dense)
 
     def add(self, sums: Sums, vector: Array) -> None:
-        """Add the result of `sums` to a float64 vector like the weights."""
+        """Add the result of `sums` to a vector like the weights."""
         _add(self._items.runs, self._items.firsts, sums.sparse, vector)
         for key, matrix in sums.dense.items():
-            part = self._layout.dense_part(vector, key)
-            part += matrix[:, : part.shape[1]]
+            self._layout.pattern.dense_parts(vector)[key] += matrix
 
 
 @kernel

@@ -1,11 +1,13 @@
 """The steps between labels: which are possible, which have weights, and where those are scored."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from skseq._jit import Array
-from skseq.chain import Arcs, Chain, Lattice, Posterior
-from skseq.corpus import Candidates
+from skseq.chain import Arcs, Chain, Choices, Lattice, Posterior, States
+from skseq.corpus import Candidates, Labels
 
 MAX_ARCS = 5_000_000
 MAX_COLUMNS = 65_535
@@ -25,6 +27,8 @@ class Edges:
     with_columns : bool
         Whether each step into a label has a column of the scores, after the labels' own.
     """
+
+    is_penalised = True
 
     def __init__(
         self, allowed: Array, weighted: Array, order: int = 1, with_columns: bool = False
@@ -50,24 +54,58 @@ class Edges:
         """The number of weights."""
         return int(self.weighted.sum()) + len(self.weighted_arcs)
 
-    def keep_seen(self, y: Candidates) -> None:
-        """Leave weights only on the steps between labels that are certain in `y`."""
-        n, labels = self.n_labels, y.certain()
-        before, _ = labels.neighbours()
-        seen = np.zeros((n + 2, n + 2), bool)  # -1, for uncertain, is a further row and column
-        seen[before, labels.codes] = True
-        self.weighted[:n, :n] &= seen[:n, :n]
-        if self.arcs and len(self.weighted_arcs):
-            triples = np.column_stack([np.roll(before, 1), before, labels.codes])
-            triples = triples[((triples >= 0) & (triples < n)).all(axis=1)]
-            digits = [n * n, n, 1]
-            is_seen = np.isin(self.arcs.history[self.weighted_arcs] @ digits, triples @ digits)
-            self.weighted_arcs = self.weighted_arcs[is_seen]
+    @cached_property
+    def states(self) -> States:
+        """The histories that a locally normalised model tells apart."""
+        return States.build(self.allowed, self.order)
 
     def steps(self) -> list[tuple[int, ...]]:
         """List the labels of each weight, oldest first."""
-        triples = self.arcs.history[self.weighted_arcs].tolist() if self.arcs else []
-        return [tuple(step) for step in np.argwhere(self.weighted).tolist() + triples]
+        pairs = np.argwhere(self.weighted).tolist()
+        return [tuple(step) for step in pairs + self._triples().tolist()]
+
+    def places(self) -> Array:
+        """Give each pair's weight, or -1; there is a further row and column of -1."""
+        places = np.full((self.n_labels + 2,) * 2, -1, np.int32)
+        places[:-1, :-1][self.weighted] = np.arange(self.weighted.sum())
+        return places
+
+    def column_of(self, every_pair: bool = False) -> Array:
+        """Give each pair's column, or -1; there is a further row and column of -1."""
+        pairs = np.argwhere(self.allowed[:, :-1]) if every_pair else self.column_pairs
+        columns = np.full((self.n_labels + 2,) * 2, -1, np.int32)
+        columns[tuple(pairs.T)] = self.n_labels + np.arange(len(pairs))
+        return columns
+
+    def along(self, labels: Labels) -> Array:
+        """Give each token's weights or -1: for the pair and triple that end there, and a stop."""
+        n, places, history = self.n_labels, self.places(), labels.history(3)
+        found = np.full((len(history), 3), -1, np.int32)
+        found[:, 0] = places[history[:, 1], labels.codes]
+        lasts = np.unique(labels.offsets)[1:] - 1
+        found[lasts, 2] = places[labels.codes[lasts], n]
+        if len(self.weighted_arcs):
+            digits = (n + 2) ** np.arange(3)[::-1]
+            known, wanted = self._triples() @ digits, history % (n + 2) @ digits
+            order = np.argsort(known)
+            nearest = order[np.searchsorted(known, wanted, sorter=order) % len(known)]
+            found[:, 1] = np.where(known[nearest] == wanted, nearest + self.weighted.sum(), -1)
+        return found
+
+    def keep_seen(self, labels: Labels, also: Array) -> None:
+        """Between labels, leave weights only on the steps in `labels` and those in a mask."""
+        kept, n_pairs = np.append(also, False), self.weighted.sum()
+        kept[self.along(labels)] = kept[self.places()[-2]] = kept[self.places()[:, -2]] = True
+        self.weighted[self.weighted.copy()] = kept[:n_pairs]
+        self.weighted_arcs = self.weighted_arcs[kept[n_pairs:-1]]
+
+    def targets(self, y: Candidates) -> tuple[Array, Array]:
+        """List the (token, column) pairs that `y` vouches for: candidates, and certain steps."""
+        if not len(self.column_pairs):
+            return y.tokens(), y.codes
+        columns = self.column_of()[tuple(y.certain().history(2).T)]
+        tokens = np.flatnonzero(columns >= 0)
+        return np.append(y.tokens(), tokens), np.append(y.codes, columns[tokens])
 
     def pair_scores(self, weights: Array) -> Array:
         """Give the pairs' scores, shaped like `allowed`."""
@@ -75,24 +113,20 @@ class Edges:
         scores[self.weighted] = weights[: len(weights) - len(self.weighted_arcs)]
         return scores
 
-    def column_of(self) -> Array:
-        """Give each pair's column, or -1; there is a further row and column of -1."""
-        columns = np.full((self.n_labels + 2,) * 2, -1)
-        columns[tuple(self.column_pairs.T)] = np.arange(self.n_labels, self.n_columns)
-        return columns
-
-    def chain(self, weights: Array, dtype: DTypeLike = np.float64) -> Chain | Lattice:
-        """Build the inference engine for these weights."""
+    def chain(
+        self, weights: Array, dtype: DTypeLike = np.float64, local: bool = False
+    ) -> Chain | Lattice:
+        """Build the inference engine; a `local` one takes the scores of `Choices.normalised`."""
         scores = self.pair_scores(weights)
         if self.arcs is None:
             return Chain(scores[:-1, :-1], scores[-1, :-1], scores[:-1, -1], dtype)
         pairs = tuple(self.arcs.history[:, -2:].T)
         constant = scores[pairs]
         constant[self.weighted_arcs] += weights[len(weights) - len(self.weighted_arcs) :]
-        return Lattice(self.arcs, constant, self.column_of()[pairs])
+        return Lattice(self.arcs, constant, self.column_of(every_pair=local)[pairs])
 
-    def counts(self, posterior: Posterior, firsts: Array, lasts: Array) -> Array:
-        """Give each weight's expected count; `firsts` and `lasts` index the sequences' ends."""
+    def counts(self, posterior: Posterior, offsets: Array) -> Array:
+        """Give each weight's expected count, from the posterior of a `chain`."""
         _, marginals, counts = posterior
         assert counts is not None
         n = self.n_labels
@@ -102,21 +136,67 @@ class Edges:
             return np.append(pairs[self.weighted], counts[self.weighted_arcs])
         pairs[:n, :n] = counts
         if self.weighted[n].any() or self.weighted[:, n].any():
-            pairs[n, :n] = marginals[firsts].sum(axis=0, dtype=np.float64)[:n]
-            pairs[:n, n] = marginals[lasts].sum(axis=0, dtype=np.float64)[:n]
+            bounds = np.unique(offsets)
+            pairs[n, :n] = marginals[bounds[:-1]].sum(axis=0, dtype=np.float64)[:n]
+            pairs[:n, n] = marginals[bounds[1:] - 1].sum(axis=0, dtype=np.float64)[:n]
         return pairs[self.weighted]
 
-    def targets(self, y: Candidates) -> tuple[Array, Array]:
-        """List the (token, column) pairs that `y` vouches for: candidates, and certain steps."""
-        if not len(self.column_pairs):
-            return y.tokens(), y.codes
-        labels = y.certain()
-        columns = self.column_of()[labels.neighbours()[0], labels.codes]
-        tokens = np.flatnonzero(columns >= 0)
-        return np.append(y.tokens(), tokens), np.append(y.codes, columns[tokens])
+    def choices(self, weights: Array, dtype: DTypeLike = np.float64) -> Choices:
+        """Build the local distributions for these weights."""
+        n, last = self.n_labels, self.states.history[:, -1]
+        table = self.pair_scores(weights)[last, :n]
+        table[self._triple_cells()] += weights[len(weights) - len(self.weighted_arcs) :]
+        extra = self.column_of()[last, :n] if len(self.column_pairs) else np.zeros((0, n))
+        return Choices(self.states, table, extra, self.allowed[:n, n], dtype)
+
+    def choice_counts(self, counts: Array) -> Array:
+        """Give each weight's count, from counts shaped like the table of `choices`."""
+        pairs = np.zeros(self.allowed.shape)
+        np.add.at(pairs[:, :-1], self.states.history[:, -1], counts)
+        return np.append(pairs[self.weighted], counts[self._triple_cells()])
 
     def doubts(self, label_doubts: Array) -> Array:
         """Give, for each weight, the chance that any of its labels is in doubt."""
         sure = np.append(1 - label_doubts, 1)
-        triples = sure[self.arcs.history[self.weighted_arcs]].prod(axis=1) if self.arcs else []
-        return 1 - np.append(np.outer(sure, sure)[self.weighted], triples)
+        pairs = np.outer(sure, sure)[self.weighted]
+        return 1 - np.append(pairs, sure[self._triples()].prod(axis=1))
+
+    def _triples(self) -> Array:
+        if self.arcs is None or self.order < 2:
+            return np.zeros((0, 3), np.int64)
+        return self.arcs.history[self.weighted_arcs]
+
+    def _triple_cells(self) -> tuple[Array, Array]:
+        triples = self._triples()
+        return self.states.find(triples[:, : self.order]), triples[:, 2]
+
+
+class Intercepts(Edges):
+    """The edges of order 0: one unpenalised weight for each label, or none at all.
+
+    Its choices ignore `allowed`, which only limits the paths of its `chain`.
+    """
+
+    is_penalised = False
+
+    def __init__(self, allowed: Array, fitted: bool = True) -> None:
+        super().__init__(allowed, np.full(len(allowed) - 1, fitted), order=0)
+
+    def along(self, labels: Labels) -> Array:
+        return labels.codes[:, None][:, : min(self.size, 1)]
+
+    def pair_scores(self, weights: Array) -> Array:
+        return np.where(self.allowed, np.append(self._by_label(weights), 0), -np.inf)
+
+    def choices(self, weights: Array, dtype: DTypeLike = np.float64) -> Choices:
+        table, n = self._by_label(weights)[None], self.n_labels
+        return Choices(self.states, table, np.zeros((0, n)), np.ones(n, bool), dtype)
+
+    def choice_counts(self, counts: Array) -> Array:
+        return counts[0, self.weighted]
+
+    def doubts(self, label_doubts: Array) -> Array:
+        return label_doubts[self.weighted]
+
+    def _by_label(self, weights: Array) -> Array:
+        return weights if len(weights) else np.zeros(self.n_labels)

@@ -1,12 +1,16 @@
-"""Minimising a loss over linear weights, in stages that each start where the last one stopped."""
+"""Minimising a penalised loss over linear weights."""
 
 from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array
-from skseq.learn import Objective, Result, Workers, minimize
-from skseq.linear._layout import Layout
+from skseq.learn import Descent, Result, minimize
+from skseq.linear._loss import Loss
+from skseq.linear._pattern import Ledger
+from skseq.linear._task import Task
 
 # Passes run in float32 until they gain less than this share of the loss, and then in float64.
 FLOAT32_TOL = 1e-6
@@ -17,47 +21,114 @@ FLOAT32_TOL = 1e-6
 REACHES = (1e-2, 1e-4, 1e-6, 1e-9, 1e-12)
 
 
-def train(
-    objective: Callable[[type, float], Objective],
-    layout: Layout,
-    start: Array,
-    *,
-    max_iter: int,
-    tol: float,
-    workers: Workers,
-    watch: Callable[[float, Array], bool],
-) -> Result:
-    """Minimise ``objective(dtype, reach)`` by L-BFGS, with `max_iter` iterations in all."""
-    # More history saves passes. This much costs about a tenth of one, in time and in memory.
-    memory = int(np.clip(1.3 * layout.n_entries / max(len(start), 1), 6, 40))
-    x, converged, stopped = start, False, False
-    losses: list[float] = []
+class Schedule(NamedTuple):
+    """How long to train. `watch` sees each iteration's loss and weights, and stops with True."""
 
-    def watching(loss: float, point: Array) -> bool:
-        nonlocal stopped
-        stopped = watch(loss, point)
-        return stopped
+    max_iter: int
+    tol: float
+    watch: Callable[[float, Callable[[], Array]], bool]
 
-    def run(dtype: type, reach: float, tol: float) -> None:
-        nonlocal x, converged
-        left, converged = max_iter - len(losses), False
-        if left > 0:
-            x, more, converged = minimize(
-                objective(dtype, reach),
-                x,
-                memory=memory,
-                max_iter=left,
-                tol=tol,
-                workers=workers,
-                watch=watching,
+
+class Trained(NamedTuple):
+    """Weights, each iteration's loss, whether `tol` was met, and any notes of the learner."""
+
+    weights: Array
+    losses: list[float]
+    converged: bool
+    ledger: Ledger | None = None
+
+
+class Problem:
+    """A task's loss and penalty, divided by the mean of its sample weights.
+
+    With weights of mean 1, tolerances and float32 serve for any scale of sample_weight.
+    """
+
+    def __init__(self, kind: type[Loss], task: Task, c1: float, c2: float) -> None:
+        self._kind, self._given, self._units = kind, task, task.units()
+        self._unit = task.examples.mean_weight()
+        weights = task.examples.sample_weight / self._unit
+        self._task = task._replace(examples=task.examples._replace(sample_weight=weights))
+        self._c = float(c1), float(c2)
+        self._c1, self._c2 = (min(c / self._unit, 1e300) for c in self._c)
+
+    def lbfgs(self, ledger: Ledger | None, schedule: Schedule) -> Trained:
+        """Minimise by L-BFGS, in stages that each start where the last one stopped."""
+        task, (max_iter, tol, _) = self._task, schedule
+        x, converged, stopped = task.resume(ledger, 1)[0] / self._units, False, False
+        # More history saves passes. This much costs about a tenth of one, in time and in memory.
+        memory = int(np.clip(1.3 * task.layout.n_values / max(len(x), 1), 6, 40))
+        losses: list[float] = []
+
+        def watch(loss: float, point: Array) -> bool:
+            nonlocal stopped
+            stopped = self._watch(schedule, loss, point)
+            return stopped
+
+        def run(dtype: type, reach: float, tol: float) -> None:
+            nonlocal x, converged
+            left, converged = max_iter - len(losses), False
+            if left > 0:
+                x, more, converged = minimize(
+                    self._kind(task, self._c1, self._c2, dtype, reach),
+                    x,
+                    memory=memory,
+                    max_iter=left,
+                    tol=tol,
+                    workers=task.workers,
+                    watch=watch,
+                )
+                losses.extend(more)
+
+        least = task.layout.usual_values().min(initial=1)
+        for reach in REACHES:
+            run(np.float32, reach, max(tol, FLOAT32_TOL))
+            if not stopped and (not converged or tol < FLOAT32_TOL):
+                run(np.float64, reach, tol)
+            if stopped or reach <= least or not converged:
+                break
+        return self._trained(Result(x, losses, converged))
+
+    def sgd(
+        self, ledger: Ledger | None, schedule: Schedule | None, random: np.random.RandomState
+    ) -> Trained:
+        """Minimise by stochastic gradient; with no schedule, go on with a stream for one pass."""
+        # A stream's parts must keep their sample weights, and the weights that they leave alone.
+        task, unit = (self._task, self._unit) if schedule else (self._given, 1.0)
+        c1, c2 = (self._c1, self._c2) if schedule else self._c
+        examples = task.examples.take(random.permutation(len(task.examples.corpus)))
+        task = task._replace(examples=examples)
+        dtype = np.float32 if schedule else np.float64
+        loss = self._kind(task, c1, c2, dtype, REACHES[0], _mini_batches(task))
+        scales = np.array([self._units, unit / self._units, unit / self._units])
+        descent = Descent(loss, task.resume(ledger, 3) / scales, task.layout.crowd())
+        if schedule is None:
+            x, losses, converged = descent.stream(np.arange(loss.n_parts))
+        else:
+            x, losses, converged = descent.minimize(
+                random, *schedule[:2], lambda value, x: self._watch(schedule, value, x)
             )
-            losses.extend(more)
+            losses[-1] = loss.evaluate(x, np.zeros(len(x)), False).loss + loss.penalty.at(x)
+        rows = np.vstack([x, descent.state[1:]]) * scales
+        return Trained(rows[0], [value * unit for value in losses], converged, task.ledger(rows))
 
-    least = layout.usual_values().min(initial=1)
-    for reach in REACHES:
-        run(np.float32, reach, max(tol, FLOAT32_TOL))
-        if not stopped and (not converged or tol < FLOAT32_TOL):
-            run(np.float64, reach, tol)
-        if stopped or reach <= least or not converged:
-            break
-    return Result(x, losses, converged)
+    def _watch(self, schedule: Schedule, loss: float, x: Array) -> bool:
+        return schedule.watch(loss * self._unit, lambda: x * self._units)
+
+    def _trained(self, result: Result) -> Trained:
+        losses = [loss * self._unit for loss in result.losses]
+        return Trained(result.x * self._units, losses, result.converged)
+
+
+def likelihood_of(kind: type[Loss], task: Task) -> Callable[[Array], float]:
+    """Give a function from weights to the log-likelihood of the task's examples."""
+    loss, units = kind(task._replace(costs=0 * task.costs), 0, 0, np.float64, 1), task.units()
+    return lambda weights: -loss.evaluate(weights / units, np.zeros(len(units)), False).loss
+
+
+def _mini_batches(task: Task) -> list[tuple[int, int]]:
+    """Cut as finely as is cheap: every step sweeps all weights, and has a fixed cost too."""
+    offsets, n_weights = task.examples.corpus.offsets, task.layout.size + task.edges.size
+    n_batches = max(min(16 * task.layout.n_values // max(n_weights, 1), offsets[-1] // 512), 16)
+    cuts = np.searchsorted(offsets, np.arange(1, n_batches) * offsets[-1] / n_batches)
+    return list(pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))

@@ -32,6 +32,7 @@ class BaseTagger(BaseEstimator, ABC):
     classes_: Array
     scheme_: str | None
     _chain: Chain | Lattice
+    _decoders: tuple[str, ...] = DECODERS
 
     @abstractmethod
     def _scorer(self, corpus: Corpus) -> TokenScorer:
@@ -241,12 +242,11 @@ class BaseTagger(BaseEstimator, ABC):
         float
         """
         batch = self._batch(X)
-        labels, path = batch.labels(y, "y"), self._decode(batch)
-        tokens, lengths = labels.tokens(), np.diff(labels.offsets)
-        weights = np.repeat(check_sample_weight(sample_weight, len(lengths)), lengths)
-        if not (total := weights[np.diff(labels.ends) > 0].sum()):
-            raise ValueError("y has no labels to score")
-        return float(weights[tokens[labels.codes == path[tokens]]].sum() / total)
+        labels, weights = (
+            batch.labels(y, "y"),
+            check_sample_weight(sample_weight, len(batch.corpus)),
+        )
+        return labels.accuracy(self._decode(batch), weights)
 
     def _batch(self, X: Any, known: Any = None) -> Batch:
         if not hasattr(self, "classes_"):  # the full check costs as much as tagging a sentence
@@ -254,7 +254,7 @@ class BaseTagger(BaseEstimator, ABC):
         return Batch(self, X, known)
 
     def _decode(self, batch: Batch) -> Array:
-        check_option("decoder", self.decoder, DECODERS)
+        check_option("decoder", self.decoder, self._decoders)
         if self.decoder == "marginal":
             return batch.by_block(lambda *block: self._marginals(*block).argmax(axis=1))
         return batch.by_block(lambda scores, offsets, _: self._chain.viterbi(scores, offsets))

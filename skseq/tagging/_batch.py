@@ -20,7 +20,7 @@ class TokenScorer(Protocol):
     """A fitted model applied to one corpus."""
 
     def scores(self, low: int, high: int) -> Array:
-        """Score the tokens ``low:high``, as the tagger's chain takes them."""
+        """Score the tokens ``low:high``, which are whole sequences, as the chain takes them."""
 
     def share_known(self) -> float:
         """Give the share of the corpus's features that the model knows."""
@@ -65,13 +65,17 @@ class Batch:
         check_same_lengths(self.corpus.offsets, labels.offsets, "X", name)
         return labels.in_classes(self._tagger.classes_)
 
-    def by_block(self, function: Callable[[Array, Array, int], Array]) -> Array:
+    def by_block(
+        self,
+        function: Callable[[Array, Array, int], Array],
+        score: Callable[[int, int], Array] | None = None,
+    ) -> Array:
         """Join ``function(scores, offsets, first token)`` over blocks of sequences."""
 
         def run(sequences: tuple[int, int]) -> Array:
             offsets = self.corpus.offsets[sequences[0] : sequences[1] + 1]
             low = int(offsets[0])
-            scores = self.scorer.scores(low, int(offsets[-1]))
+            scores = (score or self.scorer.scores)(low, int(offsets[-1]))
             try:
                 return function(
                     self._known.restrict(scores, low) if self._known else scores, offsets - low, low

@@ -19,67 +19,70 @@ MAX_SLIPS, MAX_NAMED_SLIPS = 0.01, 0.5
 
 
 class Constrained(NamedTuple):
-    """Training labels that obey `allowed`, in which one more row and column are the boundary."""
+    """Training labels that obey `allowed`, in which one more row and column are the boundary.
+
+    `tally` has a column for each scheme, and counts all spans, slips, and spans that look broken.
+    """
 
     y: Candidates
     allowed: Array
     scheme: str | None
+    tally: Array
 
 
-def apply_constraints(constraints: Any, y: Candidates) -> Constrained:
-    """Work out the allowed steps, and mend slips."""
+def apply_constraints(constraints: Any, y: Candidates, tally: Array | None = None) -> Constrained:
+    """Work out the allowed steps, and mend slips. `tally` is that of a stream's earlier labels."""
+    tally = np.zeros((3, len(_SCHEMES)), np.int64) if tally is None else tally
+    found = Constrained(y, np.ones((len(y.classes) + 1,) * 2, bool), None, tally)
     if constraints is None:
-        return _free(y)
+        return found
     if not isinstance(constraints, str):
-        found = _listed(constraints, y)
+        found = found._replace(allowed=_listed(constraints, y))
     elif constraints == "auto":
-        found = _detected(y)
+        found = _detected(found)
     elif constraints in _SCHEMES:
-        found = _named(y, constraints)
+        found = _named(found, constraints)
     else:
         raise _bad_constraints(constraints)
-    if not _is_complete(found.y) and not found.allowed.all():
+    if not found.y.is_complete and not found.allowed.all():
         _check_paths(found)
     return found
 
 
-def _is_complete(y: Candidates) -> bool:
-    return bool((np.diff(y.ends) == 1).all())
-
-
-def _free(y: Candidates) -> Constrained:
-    return Constrained(y, np.ones((len(y.classes) + 1,) * 2, bool), None)
-
-
-def _detected(y: Candidates) -> Constrained:
+def _detected(free: Constrained) -> Constrained:
     # Bare letters such as B and I may well be classes of their own.
+    y = free.y
     if not all(parse_label(label) and (label == "O" or "-" in label) for label in y.classes):
-        return _free(y)
-    if {label[0] for label in y.classes} <= {"I", "O"}:
-        return _free(y)
+        return free
     table = SpanTable(_filled(y))
-    scheme = min(_SCHEMES, key=lambda name: (_n_broken(y, table, name), table.n_broken(name)))
-    if _n_broken(y, table, scheme) > MAX_SLIPS * len(table):
-        return _free(y)
+    free = free._replace(tally=free.tally + _tally(y, table))
+    n_spans, n_slips, n_broken = free.tally
+    best = np.lexsort([n_broken, n_slips])[0]
+    has_only_insides = {label[0] for label in y.classes} <= {"I", "O"}
+    if has_only_insides or n_slips[best] > MAX_SLIPS * n_spans[best]:
+        return free
     if "O" not in y.classes and not np.diff(y.ends).all():
         warnings.warn(
             "y has hidden labels but no 'O', so every token will be put in a span. "
             "Label some tokens 'O', or if that is intended name the scheme in constraints",
-            stacklevel=5,
+            stacklevel=7,
         )
-    return _mended(y, table, scheme)
+    return _mended(free, table, _SCHEMES[best])
 
 
-def _named(y: Candidates, scheme: str) -> Constrained:
+def _named(free: Constrained, scheme: str) -> Constrained:
+    y = free.y
     every_code = Labels(y.classes, y.codes, y.ends[y.offsets])
     SpanTable(every_code, "y", scheme, f"Such labels cannot have constraints={scheme!r}")
     table = SpanTable(_filled(y))
-    if (n_broken := _n_broken(y, table, scheme)) > MAX_NAMED_SLIPS * len(table):
+    free = free._replace(tally=free.tally + _tally(y, table))
+    n_spans, n_slips, _ = free.tally[:, _SCHEMES.index(scheme)]
+    if n_slips > MAX_NAMED_SLIPS * n_spans:
         raise ValueError(
-            f"constraints={scheme!r}, but {n_broken} of the {len(table)} spans in y break that "
+            f"constraints={scheme!r}, but {n_slips} of the {n_spans} spans in y break that "
             f"scheme. Rewrite them first, with skseq.spans.convert(y, {scheme!r})"
         )
-    return _mended(y, table, scheme)
+    return _mended(free, table, scheme)
 
 
 def _filled(y: Candidates) -> Labels:
@@ -90,10 +93,10 @@ def _filled(y: Candidates) -> Labels:
     )
 
 
-def _n_broken(y: Candidates, table: SpanTable, scheme: str) -> int:
-    if _is_complete(y):
-        return table.n_broken(scheme)
-    return int((_slips(y, scheme)[1]).sum())
+def _tally(y: Candidates, table: SpanTable) -> Array:
+    n_broken = [table.n_broken(scheme) for scheme in _SCHEMES]
+    n_slips = n_broken if y.is_complete else [_slips(y, scheme)[1].sum() for scheme in _SCHEMES]
+    return np.array([[len(table)] * len(_SCHEMES), n_slips, n_broken])
 
 
 def _slips(y: Candidates, scheme: str) -> tuple[Array, Array]:
@@ -108,16 +111,16 @@ def _slips(y: Candidates, scheme: str) -> tuple[Array, Array]:
     return arriving | leaving | foreign, arriving | (leaving & (after == n)) | foreign
 
 
-def _mended(y: Candidates, table: SpanTable, scheme: str) -> Constrained:
+def _mended(free: Constrained, table: SpanTable, scheme: str) -> Constrained:
     """Rewrite broken spans. Where labels are hidden that cannot be done, so forget the slips."""
-    if _is_complete(y):
-        y = Candidates.of(table.written_in(scheme))
-    else:
-        y = y.forget(_slips(y, scheme)[0])
-    return Constrained(y, allowed_steps(y.classes, scheme), scheme)
+    y = free.y
+    unused = np.delete(y.classes, y.codes)  # declared, or from earlier in a stream
+    y = Candidates.of(table.written_in(scheme)) if y.is_complete else y.forget(_slips(y, scheme)[0])
+    y = y.including(unused)
+    return Constrained(y, allowed_steps(y.classes, scheme), scheme, free.tally)
 
 
-def _listed(pairs: Any, y: Candidates) -> Constrained:
+def _listed(pairs: Any, y: Candidates) -> Array:
     if isinstance(pairs, Mapping) or not isinstance(pairs, Iterable) or iter(pairs) is pairs:
         raise _bad_constraints(pairs)
     index = {label: i for i, label in enumerate(y.classes)}
@@ -139,7 +142,7 @@ def _listed(pairs: Any, y: Candidates) -> Constrained:
             f"y, {locate(labels.offsets, t)}: {second!r} follows {first!r}, "
             "which is not among the pairs in constraints"
         )
-    return Constrained(y, allowed, None)
+    return allowed
 
 
 def _check_paths(found: Constrained) -> None:

@@ -1,23 +1,25 @@
 """The linear-chain conditional random field."""
 
-import warnings
-from functools import partial
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from numpy.random import RandomState
+from sklearn.utils.metaestimators import available_if
 
 from skseq._jit import Array
-from skseq.corpus import check_number, check_option, describe
-from skseq.learn import EarlyStopping, Result, Workers, progress_bar
-from skseq.linear import ChainLoss, Edges, Examples, Layout, train
-from skseq.tagging._base import DECODERS
-from skseq.tagging._linear import LinearTagger
-from skseq.tagging._training import class_costs, hold_out, read_training_set
+from skseq.corpus import Candidates, check_number, check_option
+from skseq.linear import ChainLoss, Edges, Ledger, Problem, Schedule, Task, Trained, likelihood_of
+from skseq.tagging._fitting import TrainedTagger, edge_keys_of, weighted_steps
 
 
-class CRF(LinearTagger):
+def _has_sgd(crf: "CRF") -> bool:
+    if crf.solver != "sgd":
+        raise AttributeError("partial_fit needs solver='sgd'")
+    return True
+
+
+class CRF(TrainedTagger):
     """Linear-chain conditional random field (Lafferty, McCallum and Pereira 2001).
 
     Training minimises CRFsuite's objective, so tuned `c1` and `c2` carry over::
@@ -30,8 +32,9 @@ class CRF(LinearTagger):
         L1 penalty. Above zero it drives most weights to exactly zero, and they are not stored.
     c2 : float, default=0.1
         L2 penalty.
-    solver : {"lbfgs"}, default="lbfgs"
-        L-BFGS, which becomes OWL-QN when `c1` is above zero.
+    solver : {"lbfgs", "sgd"}, default="lbfgs"
+        L-BFGS, which becomes OWL-QN when `c1` is above zero, or stochastic gradient on one
+        thread. That sets its own rates, gets near the optimum sooner, and has `partial_fit`.
     order : {1, 2}, default=1
         How many earlier labels a transition sees. Order 2 adds a weight for each three labels in
         a row, and its time follows the number of triples that the constraints allow.
@@ -60,8 +63,10 @@ class CRF(LinearTagger):
         Whether `predict` gives the best path, or the arg max of `predict_proba`, which may
         break the constraints.
     max_iter : int, default=1000
+        The most iterations, which for ``"sgd"`` are passes over the data.
     tol : float, default=5e-4
-        Stop when ten iterations together lower the loss by less than this share of it.
+        Stop when ten iterations lower the loss by less than this share of it: together for
+        ``"lbfgs"``, and each on average for ``"sgd"``.
     early_stopping : bool, default=False
         Whether to hold sequences out, stop when their likelihood no longer rises, and keep the
         weights under which it was highest.
@@ -74,7 +79,7 @@ class CRF(LinearTagger):
     n_jobs : int, optional
         Threads; None is one, and -1 is one a core. Results do not depend on it.
     random_state : int or RandomState, optional
-        Chooses the held-out sequences. Nothing else is random.
+        Chooses the held-out sequences, and the order of stochastic steps.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -87,7 +92,8 @@ class CRF(LinearTagger):
     n_iter_ : int
     converged_ : bool
     loss_curve_ : ndarray of shape (n_iter_,)
-        The objective after each iteration.
+        The objective after each iteration. With ``"sgd"`` all but the last are summed while the
+        weights move, and so are a little high.
     validation_scores_ : ndarray of shape (n_iter_,), or None
         With `early_stopping`, the held-out log-likelihood after each iteration.
 
@@ -148,125 +154,52 @@ class CRF(LinearTagger):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the weights. If this fails, the model stays as it was.
+    @available_if(_has_sgd)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more sequences in one pass. They may bring new features and labels.
+
+        The objective is that of all the sequences given so far, with the penalty counted once.
 
         Parameters
         ----------
-        X : iterable of sequences, or Corpus
-            A sequence is a list of tokens, or an array of shape (n_tokens, n_values). A token
-            is a dict of features, a list of feature names or a vector.
-        y : iterable of label lists, shaped like `X`
-            All strings or all integers. None is an unknown label and a set means "one of these";
-            the fit then maximises the likelihood of what is known.
-        sample_weight : array-like of shape (n_sequences,), optional
-            A weight of zero leaves the sequence out.
+        X, y, sample_weight
+            As in `fit`.
+        classes : list of labels, optional
+            Labels to know already, before they occur.
 
         Returns
         -------
         self
         """
-        self._check_parameters()
-        with Workers(self.n_jobs) as workers:
-            examples, allowed, scheme = read_training_set(X, y, sample_weight, self.constraints)
-            classes, held = examples.y.classes, None
-            if self.early_stopping:
-                examples, held = hold_out(examples, self.validation_fraction, self.random_state)
-            layout, edges = self._choose_weights(examples, allowed)
-            start = np.zeros(layout.size + edges.size)
-            if self.warm_start and hasattr(self, "classes_"):
-                start = self._current_vector(classes, layout, edges)
-            stopper = self._stopper(held, layout, edges, workers) if held else None
-            x, losses, converged = self._optimise(examples, layout, edges, start, stopper, workers)
-        if not converged:
-            advice = "max_iter" if len(losses) == self.max_iter else "c2"
-            warnings.warn(
-                f"CRF did not converge in {len(losses)} iterations; raise {advice} or tol",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        self._set_model(classes, layout, edges, x)
-        self.scheme_, self.n_iter_, self.converged_ = scheme, len(losses), converged
-        self.loss_curve_ = np.array(losses)
-        self.validation_scores_ = np.array(stopper.scores) if stopper else None
-        return self
+        return self._extend(X, y, classes, sample_weight)
 
     def _check_parameters(self) -> None:
-        for name in ("c1", "c2", "tol"):
+        super()._check_parameters()
+        for name in ("c1", "c2"):
             check_number(name, getattr(self, name), 0)
-        for name in ("min_count", "max_iter", "n_iter_no_change"):
-            check_number(name, getattr(self, name), 1, integer=True)
         check_number("order", self.order, 1, integer=True, at_most=2)
-        check_number("validation_fraction", self.validation_fraction, 0, at_most=1)
-        for name in ("fit_boundaries", "early_stopping", "warm_start"):
-            check_option(name, getattr(self, name), (True, False))
-        check_option("solver", self.solver, ("lbfgs",))
-        check_option("pairs", self.pairs, ("seen", "all"))
+        check_option("solver", self.solver, ("lbfgs", "sgd"))
         check_option("transitions", self.transitions, ("all", "seen"))
-        check_option("decoder", self.decoder, DECODERS)
-        keys = self.edge_features
-        is_list = isinstance(keys, list | tuple | set) and all(isinstance(k, str) for k in keys)
-        if not (is_list or isinstance(keys, bool | None)):
-            raise TypeError(
-                f"edge_features must be None, True or a list of keys, got {describe(keys)}"
-            )
-        try:
-            check_random_state(self.random_state)
-        except ValueError as error:
-            raise ValueError(f"random_state: {error}") from None
+        check_option("fit_boundaries", self.fit_boundaries, (True, False))
 
-    def _choose_weights(self, examples: Examples, allowed: Array) -> tuple[Layout, Edges]:
-        weighted = allowed.copy()
-        weighted[-1, -1] = False
-        if not self.fit_boundaries:
-            weighted[-1] = weighted[:, -1] = False
+    def _edge_keys(self) -> list[str] | None:
+        return edge_keys_of(self.edge_features)
+
+    def _choose_edges(self, y: Candidates, allowed: Array, earlier: Ledger | None) -> Edges:
+        weighted = weighted_steps(allowed, self.fit_boundaries, self.fit_boundaries)
         edges = Edges(allowed, weighted, self.order, bool(self.edge_features))
         if self.transitions == "seen":
-            edges.keep_seen(examples.y)
-        keys = None if isinstance(self.edge_features, bool | None) else list(self.edge_features)
-        corpus, y, _ = examples
-        return Layout(corpus, y, edges, self.pairs == "all", self.min_count, keys), edges
+            known = earlier.steps_for(y.classes, edges) if earlier else np.full(edges.size, -1)
+            edges.keep_seen(y.certain(), known >= 0)
+        return edges
 
-    def _stopper(
-        self, held: Examples, layout: Layout, edges: Edges, workers: Workers
-    ) -> EarlyStopping:
-        loss = ChainLoss(
-            held, layout, edges, np.zeros(edges.n_labels), 0, 0, workers, np.float64, 1
-        )
-        return EarlyStopping(
-            lambda x: -loss.evaluate(x, np.zeros(len(x)), False).loss, self.n_iter_no_change
-        )
+    def _train(
+        self, task: Task, ledger: Ledger | None, schedule: Schedule | None, random: RandomState
+    ) -> Trained:
+        problem = Problem(ChainLoss, task, self.c1, self.c2)
+        if schedule and self.solver == "lbfgs":
+            return problem.lbfgs(ledger, schedule)
+        return problem.sgd(ledger, schedule, random)
 
-    def _optimise(
-        self,
-        examples: Examples,
-        layout: Layout,
-        edges: Edges,
-        start: Array,
-        stopper: EarlyStopping | None,
-        workers: Workers,
-    ) -> Result:
-        # With weights of mean 1, tolerances and float32 serve for any scale of sample_weight.
-        weights = examples.sample_weight
-        unit = float(np.sum(weights / np.count_nonzero(weights)))
-        examples = examples._replace(sample_weight=weights / unit)
-        c1, c2 = (min(float(c) / unit, 1e300) for c in (self.c1, self.c2))
-        costs = class_costs(self.class_weight, examples)
-        loss = partial(ChainLoss, examples, layout, edges, costs, c1, c2, workers)
-        with progress_bar("CRF", self.verbose) as show:
-
-            def watch(value: float, x: Array) -> bool:
-                show(value * unit)
-                return stopper is not None and stopper.should_stop(x)
-
-            x, losses, converged = train(
-                loss,
-                layout,
-                start,
-                max_iter=self.max_iter,
-                tol=float(self.tol),
-                workers=workers,
-                watch=watch,
-            )
-        best = x if stopper is None or stopper.best is None else stopper.best
-        return Result(best, [value * unit for value in losses], converged)
+    def _validator(self, held: Task) -> Callable[[Array], float]:
+        return likelihood_of(ChainLoss, held)

@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._jit import Array
 from skseq.chain import NoPathError
 from skseq.corpus import Corpus, check_number
-from skseq.linear import Edges, Layout, Matched, Weights
+from skseq.linear import Edges, Matched, Weights, column_names, named
 from skseq.tagging._base import BaseTagger
+from skseq.tagging._batch import TokenScorer
 
 
 class Contribution(NamedTuple):
@@ -22,7 +23,8 @@ class Contribution(NamedTuple):
     token : int
         The feature's token, or the token that the transition enters.
     name : str
-        The feature's name, or for a transition both paths' labels.
+        The feature's name, or for a transition both paths' labels. In a `MEMM`, "normaliser" is
+        the difference that the earlier labels make to the sum of the token's softmax.
     value : float
     """
 
@@ -53,27 +55,20 @@ class Explanation(NamedTuple):
 class LinearTagger(BaseTagger):
     """Base class of taggers whose scores are sums of weights."""
 
-    def _set_model(self, classes: Array, layout: Layout, edges: Edges, x: Array) -> None:
-        """Take the weights from an optimiser's vector, all at once."""
-        weights, edge_weights = layout.weights(x), x[layout.size :].copy()
-        self._chain = edges.chain(edge_weights)
-        self._weights: Weights = weights
-        self._edges, self._edge_weights, self.classes_ = edges, edge_weights, classes
+    _weights: Weights
+    _edges: Edges
+    _edge_weights: Array
 
-    def _current_vector(self, classes: Array, layout: Layout, edges: Edges) -> Array:
-        """Lay the fitted weights out for a new fit. Features and labels are matched by name."""
-        old = {
-            name: column for column, name in enumerate(_column_names(self.classes_, self._edges))
-        }
-        columns = np.array([old.get(name, -1) for name in _column_names(classes, edges)])
-        known = dict(
-            zip(_named(self.classes_, self._edges.steps()), self._edge_weights, strict=True)
-        )
-        steps = [known.get(step, 0.0) for step in _named(classes, edges.steps())]
-        return np.append(layout.vector(self._weights, columns), steps)
-
-    def _scorer(self, corpus: Corpus) -> Matched:
+    def _scorer(self, corpus: Corpus) -> TokenScorer:
         return self._weights.match(corpus)
+
+    def _check_weights(self) -> None:
+        """Require the model to have weights."""
+        check_is_fitted(self)
+
+    def _normalisers(self, matched: Matched, path: Array) -> Array:
+        """Give what a path is charged at each token, to make local probabilities of its scores."""
+        return np.zeros(len(path))
 
     def top_features(self, label: Any, n: int = 10) -> list[tuple[str, float]]:
         """List the features with the highest weights for a label.
@@ -110,12 +105,12 @@ class LinearTagger(BaseTagger):
         -------
         Explanation
         """
-        check_is_fitted(self)
-        matched = self._scorer(Corpus.from_dicts([sequence]))
+        self._check_weights()
+        matched = self._weights.match(Corpus.from_dicts([sequence]))
         if matched.corpus.n_tokens == 0:
             raise ValueError("the sequence has no token to explain")
         check_number("token", token, 0, integer=True, at_most=matched.corpus.n_tokens - 1)
-        scores = matched.scores(0, matched.corpus.n_tokens)
+        scores = self._scorer(matched.corpus).scores(0, matched.corpus.n_tokens)
         best = self._chain.viterbi(scores)
         scores[token, best[token]] = -np.inf
         try:
@@ -124,7 +119,11 @@ class LinearTagger(BaseTagger):
             raise ValueError(f"token {token} can have no other label") from None
 
         values: dict[tuple[int, str], float] = defaultdict(float)
-        n, order = len(self.classes_), self._edges.order
+        for t, gain in enumerate(
+            self._normalisers(matched, rival) - self._normalisers(matched, best)
+        ):
+            values[t, "normaliser"] = float(gain)
+        n, order = len(self.classes_), max(self._edges.order, 1)
         weights = dict(zip(self._edges.steps(), self._edge_weights.tolist(), strict=True))
         paths = [[n] * order + path.tolist() + [n] for path in (best, rival)]
         column_of = self._edges.column_of()
@@ -132,8 +131,8 @@ class LinearTagger(BaseTagger):
             ours, theirs = steps = [tuple(path[t : t + order + 1]) for path in paths]
             if ours == theirs:
                 continue
-            names = (" -> ".join(map(str, step)) for step in _named(self.classes_, steps, "|"))
-            own, other = (sum(weights.get(step[k:], 0) for k in range(order)) for step in steps)
+            names = (" -> ".join(map(str, step)) for step in named(self.classes_, steps, "|"))
+            own, other = (sum(weights.get(step[k:], 0) for k in range(order + 1)) for step in steps)
             values[t, " rather than ".join(names)] += own - other
             for name, row in matched.terms(t) if t < len(scores) else ():
                 row = np.append(row, 0)  # for the column -1
@@ -147,13 +146,13 @@ class LinearTagger(BaseTagger):
     @property
     def feature_names_(self) -> Array:
         """The features that have weights, of shape (n_features,). A vector's are ``key[i]``."""
-        check_is_fitted(self)
+        self._check_weights()
         return np.array(self._weights.feature_names(), dtype=object)
 
     @property
     def coef_(self) -> csr_array:
         """The features' weights for labels, as a sparse copy of shape (n_classes, n_features)."""
-        check_is_fitted(self)
+        self._check_weights()
         return self._weights.to_matrix().T.tocsr()[: len(self.classes_)]
 
     @property
@@ -184,27 +183,20 @@ class LinearTagger(BaseTagger):
     @property
     def transition_features_(self) -> dict[tuple[Any, ...], float]:
         """A new dict from two labels in a row, or three at order 2, to each non-zero weight."""
-        check_is_fitted(self)
+        self._check_weights()
         steps = zip(
-            _named(self.classes_, self._edges.steps()), self._edge_weights.tolist(), strict=True
+            named(self.classes_, self._edges.steps()), self._edge_weights.tolist(), strict=True
         )
-        return {step: weight for step, weight in steps if weight and None not in step}
+        return {
+            step: weight for step, weight in steps if weight and None not in step and len(step) > 1
+        }
 
     def _pair_scores(self) -> Array:
-        check_is_fitted(self)
+        self._check_weights()
         return self._edges.pair_scores(self._edge_weights)
 
     def _weights_by_name(self, n_labels: int) -> dict[tuple[Any, ...], float]:
         names, weights = self.feature_names_, self._weights.to_matrix().tocoo()
-        columns = _column_names(self.classes_, self._edges)
+        columns = column_names(self.classes_, self._edges)
         entries = zip(names[weights.row], weights.col.tolist(), weights.data.tolist(), strict=True)
         return {(name, *columns[c]): w for name, c, w in entries if len(columns[c]) == n_labels}
-
-
-def _named(classes: Array, steps: Any, boundary: str | None = None) -> list[tuple[Any, ...]]:
-    labels = [*classes.tolist(), boundary]
-    return [tuple(labels[i] for i in step) for step in steps]
-
-
-def _column_names(classes: Array, edges: Edges) -> list[tuple[Any, ...]]:
-    return _named(classes, [*np.arange(len(classes))[:, None], *edges.column_pairs])

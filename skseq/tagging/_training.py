@@ -18,9 +18,16 @@ from skseq.corpus import (
     take_tokens,
 )
 from skseq.linear import Examples
-from skseq.tagging._constraints import apply_constraints
+from skseq.tagging._constraints import Constrained, apply_constraints
 
 MAX_LABELS = 5_000
+
+
+class Past(NamedTuple):
+    """What a stream's earlier parts showed of the labels."""
+
+    classes: Array
+    tally: Array | None
 
 
 class TrainingSet(NamedTuple):
@@ -29,9 +36,12 @@ class TrainingSet(NamedTuple):
     examples: Examples
     allowed: Array
     scheme: str | None
+    tally: Array
 
 
-def read_training_set(X: Any, y: Any, sample_weight: Any, constraints: Any) -> TrainingSet:
+def read_training_set(
+    X: Any, y: Any, sample_weight: Any, constraints: Any, past: Past | None = None
+) -> TrainingSet:
     """Encode and check the data, and apply the constraints."""
     corpus, labels = Corpus.from_dicts(X), Candidates.encode(y)
     check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
@@ -39,18 +49,22 @@ def read_training_set(X: Any, y: Any, sample_weight: Any, constraints: Any) -> T
     examples = Examples(corpus, labels, check_sample_weight(sample_weight, len(corpus)))
     if not examples.sample_weight.all():
         examples = _only(examples, examples.sample_weight > 0)
-        examples = examples._replace(y=examples.y.forget(np.zeros(examples.corpus.n_tokens, bool)))
+        labels = examples.y.forget(np.zeros(examples.corpus.n_tokens, bool))
     if examples.corpus.n_tokens == 0:
         raise ValueError("X has no tokens to train on")
-    if len(examples.y.classes) > MAX_LABELS:
-        raise ValueError(
-            f"y has {len(examples.y.classes):,} distinct labels; the limit is {MAX_LABELS:,}"
-        )
-    if len(examples.y.classes):
-        labels, allowed, scheme = apply_constraints(constraints, examples.y)
-    if not len(examples.y.classes) or not len(labels.classes):
-        raise ValueError("y has no known labels to train on")
-    return TrainingSet(examples._replace(y=labels), allowed, scheme)
+    found = _constrained(labels, constraints, past)
+    return TrainingSet(examples._replace(y=found.y), *found[1:])
+
+
+def _constrained(labels: Candidates, constraints: Any, past: Past | None) -> Constrained:
+    if len(labels.codes):
+        labels = labels.including(past.classes) if past else labels
+        if (n_labels := len(labels.classes)) > MAX_LABELS:
+            raise ValueError(f"y has {n_labels:,} distinct labels; the limit is {MAX_LABELS:,}")
+        found = apply_constraints(constraints, labels, past.tally if past else None)
+        if len(found.y.codes):  # slips may have been all there was
+            return found
+    raise ValueError("y has no known labels to train on")
 
 
 def _only(examples: Examples, kept: Array) -> Examples:
@@ -61,9 +75,14 @@ def _only(examples: Examples, kept: Array) -> Examples:
     return Examples(take_tokens(corpus, *tokens), y.take(*tokens), weights * kept)
 
 
+def labelled_sequences(examples: Examples) -> Array:
+    """List the sequences that have any label."""
+    return np.flatnonzero(np.diff(examples.y.ends[examples.y.offsets]))
+
+
 def hold_out(examples: Examples, share: float, random_state: Any) -> tuple[Examples, Examples]:
     """Split off a random share of the sequences that have labels."""
-    labelled = np.flatnonzero(np.diff(examples.y.ends[examples.y.offsets]))
+    labelled = labelled_sequences(examples)
     if len(labelled) < 2:
         raise ValueError("early_stopping needs at least two labelled sequences")
     n_held = int(np.clip(round(share * len(labelled)), 1, len(labelled) - 1))
@@ -72,12 +91,14 @@ def hold_out(examples: Examples, share: float, random_state: Any) -> tuple[Examp
     return _only(examples, ~held), _only(examples, held)
 
 
-def class_costs(class_weight: Any, examples: Examples) -> Array:
+def class_costs(class_weight: Any, examples: Examples, is_stream: bool = False) -> Array:
     """Give the cost of missing a token of each class: the log of its weight."""
     classes = examples.y.classes.tolist()
     if class_weight is None:
         return np.zeros(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
+        if is_stream:
+            raise ValueError("partial_fit cannot know class_weight='balanced'; give a mapping")
         codes = examples.y.certain().codes
         weights = np.repeat(examples.sample_weight, np.diff(examples.y.offsets))
         counts = np.bincount(codes[codes >= 0], weights[codes >= 0], len(classes))
@@ -93,6 +114,6 @@ def class_costs(class_weight: Any, examples: Examples) -> Array:
         )
     for label, weight in class_weight.items():
         check_number(f"class_weight[{label!r}]", weight, 1e-6)
-        if label not in classes and not all(known in class_weight for known in classes):
+        if not (is_stream or label in classes or all(known in class_weight for known in classes)):
             raise ValueError(f"class_weight names {label!r}, which no training token has")
     return np.log([float(class_weight.get(label, 1)) for label in classes])

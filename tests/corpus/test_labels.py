@@ -25,6 +25,6 @@ def test_bad_labels_are_located(first, label):
         Labels.encode([[first], [first, label]])
 
 
-def test_steps_are_counted_within_sequences():
-    counts = Labels.encode([["a", "a", "b"], [], ["b"]]).count_steps(np.array([2.0, 9.0, 5.0]))
-    assert counts.tolist() == [[2, 2, 0], [0, 0, 7], [2, 5, 0]]
+def test_histories_stay_within_sequences():
+    history = Labels.encode([["a", "a", "b"], [], ["b"]]).history(3)
+    assert history.tolist() == [[2, 2, 0], [2, 0, 0], [0, 0, 1], [2, 2, 1]]

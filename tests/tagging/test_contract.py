@@ -14,11 +14,12 @@ from sklearn import model_selection as selection
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import skseq
-from skseq import CRF, Corpus, TokenFeatures
+from skseq import CRF, MEMM, Corpus, StructuredPerceptron, TokenFeatures
 from skseq.metrics import neg_token_log_loss_scorer, token_accuracy_score, token_f1_scorer
 from skseq.model_selection import cross_val_predict_proba
 from skseq.tagging import BaseTagger
@@ -27,8 +28,17 @@ from tests.naive import TOY_X, TOY_Y, tagged
 # Each tagger, with one parameter and a bad and a good value for it.
 TAGGERS = [
     (CRF(), "c1", [1e6, 0.0]),
-    (CRF(order=2, edge_features=True), "c1", [1e6, 0.0]),
-    (CRF(c1=0.01, pairs="all", decoder="marginal"), "c1", [1e6, 0.01]),
+    (MEMM(LogisticRegression(C=10, max_iter=1000)), "estimator__C", [1e-6, 10]),
+    (StructuredPerceptron(), "min_count", [1000, 1]),
+]
+
+# These differ only inside, so scikit-learn's searches are not run on them.
+VARIANTS = [
+    CRF(order=2, edge_features=True),
+    CRF(c1=0.01, pairs="all", decoder="marginal"),
+    CRF(solver="sgd", tol=0.05, random_state=0),
+    MEMM(),
+    MEMM(order=2, edge_features=True, decoder="greedy"),
 ]
 
 RAGGED = [3, 5, 1, 4, 6, 2] * 6
@@ -67,9 +77,9 @@ def entry(request):
     return request.param
 
 
-@pytest.fixture
-def tagger(entry):
-    return clone(entry[0])
+@pytest.fixture(params=[entry[0] for entry in TAGGERS] + VARIANTS, ids=repr)
+def tagger(request):
+    return clone(request.param)
 
 
 @pytest.fixture(params=SHAPES)
@@ -132,7 +142,12 @@ class Rows(sklearn.base.ClassifierMixin, BaseEstimator):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks_on_rows(tagger):
-    estimator_checks.check_estimator(Rows(tagger.set_params(tol=0)))
+    if not hasattr(tagger, "partial_fit"):
+        estimator_checks.check_estimator(Rows(tagger.set_params(tol=0)))
+        return
+    reason = "as in scikit-learn's online learners, one heavy step is not several light ones"
+    failing = {"check_sample_weight_equivalence_on_dense_data": reason}
+    estimator_checks.check_estimator(Rows(tagger), expected_failed_checks=failing)
 
 
 def test_outputs(tagger, shape):
@@ -154,7 +169,11 @@ def test_outputs(tagger, shape):
     assert tagger.predict([]).shape == tagger.predict_proba([]).shape == (0,)
 
 
-@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "routing"),
+    [*((name, False) for name in SHAPES), ("ragged", True)],
+    indirect=["shape"],
+)
 def test_searches_choose_the_good_value(entry, shape, routing):
     tagger, name, values = entry
     grid, options = {name: values}, {"cv": 3, "error_score": "raise"}

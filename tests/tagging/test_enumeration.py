@@ -7,19 +7,25 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
+from sklearn.base import clone
 
-from skseq import CRF
+from skseq import CRF, MEMM, StructuredPerceptron
 from skseq.spans import convert
 from tests import naive
 
 SPAN_LABELS = ("O", "B-X", "I-X", "B-Y")
 MODELS = [
-    {},
-    {"constraints": None},
-    {"edge_features": True, "pairs": "all"},
-    {"edge_features": ["word", "v"], "constraints": None, "fit_boundaries": False},
-    {"order": 2},
-    {"order": 2, "edge_features": ["first"], "transitions": "seen", "constraints": None},
+    CRF(),
+    CRF(constraints=None),
+    CRF(edge_features=True, pairs="all"),
+    CRF(edge_features=["word", "v"], constraints=None, fit_boundaries=False),
+    CRF(order=2),
+    CRF(order=2, edge_features=["first"], transitions="seen", constraints=None),
+    MEMM(order=0, constraints=None),
+    MEMM(),
+    MEMM(edge_features=True, constraints=None),
+    MEMM(order=2),
+    MEMM(order=2, edge_features=["word", "v"]),
 ]
 
 
@@ -41,25 +47,28 @@ class Weights:
             for j in np.flatnonzero(crf.transitions_[i] == -np.inf):
                 self.table[label, self.classes[j]] = -np.inf
 
-    def scores(self, sequence, known=None):
+    def step(self, token, before, label):
+        """Score a label, or with None the end, after the labels `before`."""
+        full = (*before, label)
+        score = self.table.get(full[-2:], 0) + (
+            self.table.get(full[-3:], 0) if len(full) > 2 else 0
+        )
+        for name, x in naive.features(token).items():
+            score += x * (self.table.get((name, label), 0) + self.table.get((name, *full[-2:]), 0))
+        return score
+
+    def path_score(self, sequence, path, costs):
+        steps = [self.step(token, (None, *path[:t]), path[t]) for t, token in enumerate(sequence)]
+        return sum(steps) + self.step({}, (None, *path), None)
+
+    def scores(self, sequence, known=None, costs=None):
         """Give the score of each possible labelling that fits `known`."""
         choices = [
             self.classes if k is None else sorted(k) if isinstance(k, set) else [k]
             for k in known or [None] * len(sequence)
         ]
-        features, found = list(map(naive.features, sequence)), {}
-        for path in itertools.product(*choices):
-            full = (None, *path, None)
-            score = sum(
-                self.table.get(full[t : t + n], 0) for n in (2, 3) for t in range(len(full) - n + 1)
-            )
-            for t, values in enumerate(features):
-                for name, x in values.items():
-                    score += x * self.table.get((name, path[t]), 0)
-                    score += x * self.table.get((name, full[t], path[t]), 0)
-            if score > -np.inf:
-                found[path] = score
-        return found
+        found = {p: self.path_score(sequence, p, costs) for p in itertools.product(*choices)}
+        return {path: score for path, score in found.items() if score > -np.inf}
 
     def probabilities(self, sequence, known=None):
         scores = self.scores(sequence, known)
@@ -82,9 +91,57 @@ class Weights:
         return loss
 
 
-@pytest.fixture(scope="module", params=MODELS, ids=str)
+class LocalWeights(Weights):
+    """A MEMM's weights. A path's score is its log probability."""
+
+    def __init__(self, memm):
+        super().__init__(memm)
+        self.order = memm.order
+        if memm.order == 0:  # each row of transitions repeats the intercepts
+            intercepts = zip(self.classes, memm.transitions_.max(axis=0), strict=True)
+            forbidden = {key: w for key, w in self.table.items() if w == -np.inf}
+            self.table = memm.state_features_ | forbidden
+            self.table |= {("intercept", label): w for label, w in intercepts}
+
+    def step(self, token, before, label):
+        return super().step(token | {"intercept": 1}, before, label)
+
+    def path_score(self, sequence, path, costs):
+        if super().path_score(sequence, path, costs) == -np.inf:
+            return -np.inf
+        total = 0
+        for t, token in enumerate(sequence):
+            before = (None, *path[:t]) if self.order else ("any",)
+            local = {
+                c: self.step(token, before, c) + (costs[t][c] if costs else 0) for c in self.classes
+            }
+            total += local[path[t]] - np.logaddexp.reduce(list(local.values()))
+        return total
+
+    def objective(self, X, y, c2, costs):
+        loss = c2 * sum(
+            w**2 for k, w in self.table.items() if np.isfinite(w) and k[0] != "intercept"
+        )
+        for sequence, labels in zip(X, y, strict=True):
+            charges = [
+                {
+                    c: costs.get(true, 0) * (c != true) if isinstance(true, str) else 0
+                    for c in self.classes
+                }
+                for true in labels
+            ]
+            loss -= logsumexp(list(self.scores(sequence, labels, charges).values()))
+        return loss
+
+
+def weights_of(tagger):
+    return (LocalWeights if isinstance(tagger, MEMM) else Weights)(tagger)
+
+
+@pytest.fixture(scope="module", params=[*MODELS, MEMM(order=0), StructuredPerceptron()], ids=repr)
 def crf(request):
-    return CRF(c2=1, **request.param).fit(*data([3, 5, 1, 4] * 4))
+    firmer = {"c2": 1} if hasattr(request.param, "c2") else {}
+    return clone(request.param).set_params(**firmer).fit(*data([3, 5, 1, 4] * 4))
 
 
 @pytest.fixture(params=["free", "known", "extreme"])
@@ -97,7 +154,7 @@ def case(request, crf):
         [None, None, {"B-X", "I-X"}, "O"],
     ]
     known = known if request.param == "known" else None
-    weights = Weights(crf)
+    weights = weights_of(crf)
     return X, known, [weights.probabilities(s, known and known[i]) for i, s in enumerate(X)]
 
 
@@ -167,7 +224,7 @@ def test_samples(crf, case):
 
 def test_likelihood_sums_out_what_is_unknown(crf):
     (X, _), y = data([3, 3]), [["B-X", None, {"O", "I-X"}], [None] * 3]
-    paths = Weights(crf).probabilities(X[0])
+    paths = weights_of(crf).probabilities(X[0])
     expected = sum(p for path, p in paths.items() if path[0] == "B-X" and path[2] in y[0][2])
     assert_allclose(crf.log_likelihood(X, y), [np.log(expected), 0], atol=1e-12)
 
@@ -175,7 +232,7 @@ def test_likelihood_sums_out_what_is_unknown(crf):
 @pytest.mark.parametrize("token", range(4))
 def test_explanations_sum_to_the_margin_over_the_best_other_path(crf, token):
     sequence = data([4], seed=2)[0][0]
-    scores = Weights(crf).scores(sequence)
+    scores = weights_of(crf).scores(sequence)
     best = max(scores, key=scores.get)
     rival = max((path for path in scores if path[token] != best[token]), key=scores.get)
     found = crf.explain(sequence, token)
@@ -194,15 +251,15 @@ def test_empty_sequences(crf):
     assert crf.entropy([[]])[0] == 0
 
 
-@pytest.mark.parametrize("parameters", MODELS, ids=str)
+@pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("partial", [False, True])
 @pytest.mark.parametrize("class_weight", [None, {"B-X": 5, "O": 0.5}])
-def test_training_finds_a_minimum_of_the_stated_objective(parameters, partial, class_weight):
+def test_training_finds_a_minimum_of_the_stated_objective(model, partial, class_weight):
     X, y = data([3, 2, 1, 3, 3, 2, 3, 3])
     if partial:
         y[0][1], y[3][0], y[5] = None, {y[3][0], "B-Y", "O"}, [None, None]
-    crf = CRF(c2=0.3, class_weight=class_weight, tol=1e-12, **parameters).fit(X, y)
-    weights = Weights(crf)
+    crf = clone(model).set_params(c2=0.3, class_weight=class_weight, tol=1e-12).fit(X, y)
+    weights = weights_of(crf)
     arguments = X, y, 0.3, {label: np.log(w) for label, w in (class_weight or {}).items()}
     assert crf.loss_curve_[-1] == pytest.approx(weights.objective(*arguments), rel=1e-9)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skseq import CRF, TokenFeatures
+from skseq import CRF, MEMM, StructuredPerceptron, TokenFeatures
 from skseq.datasets import load_sample
 from skseq.metrics import span_f1_score, span_precision_score, span_recall_score
 from skseq.spans import convert
@@ -13,6 +13,9 @@ def sample():
     X, y = load_sample()
     X = TokenFeatures(window=1).transform(X)
     return X[:200], y[:200], X[200:], y[200:]
+
+
+every_kind = pytest.mark.parametrize("kind", [CRF, MEMM, StructuredPerceptron])
 
 
 def hide(y, share=0.5):
@@ -35,10 +38,11 @@ def test_edge_features_let_the_input_steer_transitions():
 
 
 @pytest.mark.parametrize("scheme", ["bio", "bioes"])
-def test_half_of_the_labels_are_nearly_as_good(sample, scheme):
+@every_kind
+def test_half_of_the_labels_are_nearly_as_good(sample, scheme, kind):
     X, y, X_test, y_test = sample
     y = convert(y, scheme)
-    full, half = CRF().fit(X, y), CRF().fit(X, hide(y))
+    full, half = kind().fit(X, y), kind().fit(X, hide(y))
     assert half.scheme_ == scheme
     assert (
         span_f1_score(y_test, half.predict(X_test))
@@ -113,13 +117,14 @@ def test_top_features(sample):
     assert crf.top_features("B-LOC", 5) == sorted(weights, key=lambda item: -item[1])[:5]
 
 
-def test_class_weight_trades_precision_for_recall():
+@every_kind
+def test_class_weight_trades_precision_for_recall(kind):
     random = np.random.default_rng(0)
     is_span = random.random((200, 5)) < 0.15
     X = [[{"bias": 1, "hint": x} for x in row] for row in is_span + random.normal(size=(200, 5))]
     y = np.where(is_span, "B-X", "O")
     plain, eager, balanced = (
-        CRF(class_weight=w).fit(X, y).predict(X) for w in (None, {"B-X": 4}, "balanced")
+        kind(class_weight=w).fit(X, y).predict(X) for w in (None, {"B-X": 4}, "balanced")
     )
     assert (
         span_recall_score(y, balanced)
@@ -129,16 +134,17 @@ def test_class_weight_trades_precision_for_recall():
     assert span_precision_score(y, eager) < span_precision_score(y, plain)
 
 
-def test_early_stopping_keeps_the_best_weights(sample):
+@pytest.mark.parametrize("kind", [CRF, MEMM])
+def test_early_stopping_keeps_the_best_weights(sample, kind):
     X, y = sample[:2]
     options = {"c2": 0, "early_stopping": True, "n_iter_no_change": 3, "random_state": 0}
-    crf = CRF(**options).fit(X, y)
+    crf = kind(**options).fit(X, y)
     assert crf.converged_
     assert crf.n_iter_ == len(crf.validation_scores_) == crf.validation_scores_.argmax() + 4
     held = np.random.RandomState(0).choice(200, 20, replace=False)
     likelihood = crf.log_likelihood(X[held], [y[i] for i in held]).sum()
     assert likelihood == pytest.approx(crf.validation_scores_.max())
-    assert CRF(**options).fit(X, y).state_features_ == crf.state_features_
+    assert kind(**options).fit(X, y).state_features_ == crf.state_features_
     with pytest.raises(ValueError, match="two labelled sequences"):
         crf.fit(TOY_X[:1], TOY_Y[:1])
 
@@ -146,16 +152,17 @@ def test_early_stopping_keeps_the_best_weights(sample):
 @pytest.mark.parametrize(
     "parameters", [{}, {"c1": 0.1}, {"order": 2, "edge_features": ["caps[0]"]}]
 )
-def test_warm_start_resumes_and_takes_new_features_and_labels(sample, parameters):
+@pytest.mark.parametrize("kind", [CRF, MEMM])
+def test_warm_start_resumes_and_takes_new_features_and_labels(sample, parameters, kind):
     X, y = list(sample[0]), sample[1]
     for t, token in enumerate(token for sequence in X for token in sequence):
         token |= {"year": 2000 + t % 7, "v": np.array([t % 3, 40.0])}
-    cold = CRF(**parameters).fit(X, y)
+    cold = kind(**parameters).fit(X, y)
     loss, n_iter = cold.loss_curve_[-1], cold.n_iter_
     cold.set_params(warm_start=True).fit(X[::-1], y[::-1])
     assert cold.loss_curve_[0] == pytest.approx(loss, rel=1e-3)
     assert cold.n_iter_ < n_iter / 2
-    warm = CRF(warm_start=True, **parameters).fit(X[1:2], y[1:2]).fit(X, y)
+    warm = kind(warm_start=True, **parameters).fit(X[1:2], y[1:2]).fit(X, y)
     assert warm.classes_.tolist() == cold.classes_.tolist()
     assert warm.loss_curve_[-1] == pytest.approx(loss, rel=5e-3)
 

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skseq.corpus import Candidates, Corpus, Labels
+from skseq._jit import as_input
+from skseq.corpus import Candidates, Corpus, Labels, Vectors
 from skseq.learn import Workers, _workers
-from skseq.linear import ChainLoss, Edges, Examples, Layout
+from skseq.linear import ChainLoss, Edges, Examples, Layout, Task
+from skseq.linear._dense import DenseBlock
 from tests import naive
 
 
@@ -19,20 +21,19 @@ def make_loss(n_labels, all_pairs, dtype, with_numbers):
             token |= {"v": random.normal(size=3) * [1, 50, 0.1], "year": 2000 + t, "zero": 0}
     corpus, labels = Corpus.from_dicts(X), Labels.encode(y)
     weights = random.random(len(X)) + 0.5
-    allowed = (labels.count_steps(weights) > 0) | (
-        random.random((len(labels.classes) + 1,) * 2) < 0.5
-    )
+    allowed = random.random((len(labels.classes) + 1,) * 2) < 0.5
+    before, after = labels.neighbours()
+    allowed[before, labels.codes] = allowed[labels.codes, after] = True
     edges = Edges(allowed, allowed & (random.random(allowed.shape) < 0.8))
     examples = Examples(corpus, Candidates.of(labels), weights)
     layout = Layout(corpus, examples.y, edges, all_pairs, min_count=1)
-    loss = ChainLoss(
-        examples, layout, edges, np.zeros(edges.n_labels), 0, 0, Workers(), dtype, 1e-2
-    )
+    task = Task(examples, layout, edges, np.zeros(edges.n_labels), Workers())
+    loss = ChainLoss(task, 0, 0, dtype, 1e-2)
     x = random.normal(size=layout.size + edges.weighted.sum())
 
     def by_name(x):
         """The same loss from the weights' names, with none of the blocks' machinery."""
-        model, chain = layout.weights(x), edges.chain(x[layout.size :])
+        model, chain = layout.weights(x * task.units()), edges.chain(x[layout.size :])
         rows = dict(zip(model.feature_names(), model.to_matrix().toarray(), strict=True))
         total = 0
         for sequence, codes, weight in zip(
@@ -70,3 +71,24 @@ def test_loss_and_gradient(n_labels, all_pairs, with_numbers, block_tokens, monk
     quick, single = make_loss(n_labels, all_pairs, np.float32, with_numbers)[0], np.zeros(len(x))
     assert_allclose(quick.evaluate(x, single, False).loss, value, rtol=1e-5)
     assert_allclose(single, gradient, atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [1, 7, 8, 16, 17, 33, 100])
+@pytest.mark.parametrize("n_columns", [1, 3, 4, 11])
+@pytest.mark.parametrize("given", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_dense_products(length, n_columns, given, dtype):
+    random = np.random.default_rng(0)
+    owners, shrink = np.flatnonzero(random.random(100) < 0.8), 0.5 ** (np.arange(length) % 3)
+    vectors = as_input(random.normal(size=(len(owners), length)), given)
+    full = np.zeros((100, length))
+    full[owners] = vectors * shrink
+    block = DenseBlock(Vectors(owners, vectors), 10, 90, shrink, np.dtype(dtype))
+    matrix, rows = random.normal(size=(length, n_columns)), random.normal(size=(80, 16))
+    scores, tolerance = rows.astype(dtype), 1e-4 if dtype == np.float32 else 1e-12
+    for power in (1, 2):
+        expected = (full[10:90] ** power).T @ rows[:, :n_columns]
+        assert_allclose(block.sums(scores, n_columns, power == 2), expected, atol=tolerance)
+    block.add_scores(matrix, scores)
+    rows[:, :n_columns] += full[10:90] @ matrix
+    assert_allclose(scores, rows, atol=tolerance)
