@@ -9,6 +9,8 @@ from skseq.datasets import load_sample
 from skseq.io import write_conll
 
 ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in PAGES if "```python" in page.read_text("utf-8")]
 
 
 def run_python(*arguments, cwd=ROOT):
@@ -36,8 +38,8 @@ def test_the_quickstart(with_files, tmp_path):
     assert "/B-" in output.splitlines()[-1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_docs_run(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     assert blocks
     run_python("-W", "error::UserWarning", "-c", "\n".join(blocks), cwd=tmp_path)

@@ -3,7 +3,7 @@
 from skseq.chain._chain import Chain
 from skseq.chain._choices import Choices, States
 from skseq.chain._lattice import Arcs, Lattice
-from skseq.chain._results import NoPathError, Posterior
+from skseq.chain._results import NoPathError, Posterior, require_paths
 from skseq.chain._viterbi import viterbi, viterbi_tables
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "NoPathError",
     "Posterior",
     "States",
+    "require_paths",
     "viterbi",
     "viterbi_tables",
 ]

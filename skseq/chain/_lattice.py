@@ -8,7 +8,14 @@ import numpy as np
 from skseq._jit import Array, as_input
 from skseq.chain import _lattice_kernels as kernels
 from skseq.chain._lattice_kernels import LINEAR, LOG, MAX, SHRINK, SMALLEST
-from skseq.chain._results import NoPathError, Posterior, check_offsets, check_scores, check_weights
+from skseq.chain._results import (
+    NoPathError,
+    Posterior,
+    check_offsets,
+    check_scores,
+    check_weights,
+    require_paths,
+)
 
 
 class Arcs(NamedTuple):
@@ -113,13 +120,14 @@ class Lattice:
     def pair_marginals(self, scores: Array) -> Array:
         """Give P(label i at token t, label j at token t + 1) as ``[t, i, j]``."""
         pairs = np.zeros((max(len(scores) - 1, 0), self.n_labels, self.n_labels))
-        self._posterior(scores, pairs=pairs)
+        require_paths(self._posterior(scores, pairs=pairs)[1], np.array([0, len(scores)]))
         return pairs
 
     def entropy(self, scores: Array, offsets: Array | None = None) -> Array:
         """Give the entropy of each sequence's distribution over paths, in nats."""
-        entropy = np.zeros(len(check_offsets(offsets, len(scores))[1]))
-        self._posterior(scores, offsets, entropy=entropy)
+        offsets, lengths = check_offsets(offsets, len(scores))
+        entropy = np.zeros(len(lengths))
+        require_paths(self._posterior(scores, offsets, entropy=entropy)[1], offsets)
         return entropy
 
     def best_paths(self, scores: Array, n: int) -> tuple[Array, Array]:

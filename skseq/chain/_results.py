@@ -71,3 +71,10 @@ def check_weights(weights: ArrayLike | None, n_sequences: int) -> Array:
     if weights.shape != (n_sequences,) or not np.isfinite(weights).all():
         raise ValueError(f"weights must be {n_sequences} finite numbers")
     return weights
+
+
+def require_paths(marginals: Array, offsets: Array) -> None:
+    """Raise for the first sequence that has no path, as its marginals of zero show."""
+    filled = np.flatnonzero(offsets[:-1] < offsets[1:])
+    if not (possible := marginals[offsets[filled]].any(axis=1)).all():
+        raise NoPathError(int(filled[possible.argmin()]))

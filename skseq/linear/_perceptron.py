@@ -84,7 +84,7 @@ def train_perceptron(
             return rows[0].copy()
         # With digits to spare sums are exact, so a temperature cannot tip a tie by rounding.
         mantissas, exponents = np.frexp(rows[0] - rows[1] / n_steps)
-        return np.ldexp(np.round(mantissas * 2**28), exponents - 28)
+        return np.ldexp(np.round(mantissas * 2**21), exponents - 21)
 
     losses: list[float] = []
     converged = False

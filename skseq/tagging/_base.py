@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
-from skseq.chain import Chain, Lattice, NoPathError
-from skseq.corpus import Corpus, check_number, check_option, check_sample_weight, split
+from skseq.chain import Chain, Lattice, require_paths
+from skseq.corpus import Corpus, check_number, check_option, check_sample_weight, check_seed, split
 from skseq.spans import Span, parse_label, span_rules
 from skseq.tagging._batch import Batch, TokenScorer
 
@@ -93,12 +93,9 @@ class BaseTagger(BaseEstimator, ABC):
             Arrays of shape (n_tokens - 1, n_classes, n_classes), in which ``[t, i, j]`` is the
             probability of label i at token t and label j at the next.
         """
-
-        def of_sequence(scores: Array, low: int) -> Array:
-            self._chain.viterbi(scores)  # raises if there is no path
-            return self._chain.pair_marginals(scores)
-
-        return self._batch(X, known).by_sequence(of_sequence)
+        return self._batch(X, known).by_sequence(
+            lambda scores, _: self._chain.pair_marginals(scores)
+        )
 
     def predict_nbest(self, X: Any, n: int, known: Any = None) -> Array:
         """Give the most probable labellings.
@@ -172,9 +169,7 @@ class BaseTagger(BaseEstimator, ABC):
         """
         check_number("n_samples", n_samples, 1, integer=True)
         batch = self._batch(X, known)
-        uniforms = check_random_state(random_state).random_sample(
-            (n_samples, batch.corpus.n_tokens)
-        )
+        uniforms = check_seed(random_state).random_sample((n_samples, batch.corpus.n_tokens))
 
         def of_sequence(scores: Array, low: int) -> list[list[Any]]:
             paths = self._chain.lattice.sample(scores, uniforms[:, low : low + len(scores)])
@@ -195,12 +190,10 @@ class BaseTagger(BaseEstimator, ABC):
         ndarray of shape (n_sequences,)
             The entropy of the distribution over whole labellings, in nats.
         """
-
-        def of_block(scores: Array, offsets: Array, low: int) -> Array:
-            self._chain.viterbi(scores, offsets)  # raises if there is no path
-            return self._chain.lattice.entropy(scores, offsets)
-
-        return self._batch(X, known).by_block(of_block)
+        batch = self._batch(X, known)
+        return batch.by_block(
+            lambda scores, offsets, _: self._chain.lattice.entropy(scores, offsets)
+        )
 
     def log_likelihood(self, X: Any, y: Any) -> Array:
         """Give log P(labels | tokens) for each sequence.
@@ -260,8 +253,6 @@ class BaseTagger(BaseEstimator, ABC):
         return batch.by_block(lambda scores, offsets, _: self._chain.viterbi(scores, offsets))
 
     def _marginals(self, scores: Array, offsets: Array, low: int) -> Array:
-        log_z, marginals, _ = self._chain.forward_backward(scores, offsets, overwrite=True)
-        for s in np.flatnonzero(log_z == -np.inf):
-            if not marginals[offsets[s]].any():
-                raise NoPathError(int(s))
+        marginals = self._chain.forward_backward(scores, offsets, overwrite=True).marginals
+        require_paths(marginals, offsets)
         return marginals[:, : len(self.classes_)]

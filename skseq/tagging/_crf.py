@@ -30,7 +30,7 @@ class CRF(TrainedTagger):
     ----------
     c1 : float, default=0.0
         L1 penalty. Above zero it drives most weights to exactly zero, and they are not stored.
-    c2 : float, default=0.1
+    c2 : float, default=0.5
         L2 penalty.
     solver : {"lbfgs", "sgd"}, default="lbfgs"
         L-BFGS, which becomes OWL-QN when `c1` is above zero, or stochastic gradient on one
@@ -110,7 +110,7 @@ class CRF(TrainedTagger):
     def __init__(
         self,
         c1: float = 0.0,
-        c2: float = 0.1,
+        c2: float = 0.5,
         *,
         solver: str = "lbfgs",
         order: int = 1,

@@ -54,7 +54,7 @@ class MEMM(TrainedTagger):
     edge_features : True or list of str, optional
         All features, or those under these keys, are also joined to the previous label.
     c1 : float, default=0.0
-    c2 : float, default=0.1
+    c2 : float, default=0.5
         L1 and L2 penalties, as in `CRF`.
     pairs, min_count, constraints, class_weight, max_iter, tol, early_stopping
         As in `CRF`.
@@ -87,7 +87,7 @@ class MEMM(TrainedTagger):
         edge_features: Any = None,
         *,
         c1: float = 0.0,
-        c2: float = 0.1,
+        c2: float = 0.5,
         pairs: str = "seen",
         min_count: int = 1,
         constraints: Any = "auto",

@@ -1,11 +1,12 @@
-"""Score the default Pipeline on the test splits."""
+"""Score each tagger with all defaults on the test splits."""
 
+from copy import copy
 from functools import partial
 
 from common import DATA, row, seconds, table
 from sklearn.pipeline import make_pipeline
 
-from skseq import CRF, TokenFeatures
+from skseq import CRF, MEMM, StructuredPerceptron, TokenFeatures
 from skseq.io import read_conll, read_conllu
 from skseq.metrics import span_f1_score, token_accuracy_score
 
@@ -28,11 +29,16 @@ TASKS = {
 }
 
 if __name__ == "__main__":
-    make_pipeline(TokenFeatures(), CRF()).fit([["a", "b"]], [["A", "B"]])
-    table("task", "score", "fit", "converged")
+    taggers = CRF(), CRF(solver="sgd", random_state=0), MEMM(), StructuredPerceptron()
+    for tagger in taggers:
+        make_pipeline(TokenFeatures(), tagger).fit([["a", "b"]] * 20, [["A", "B"]] * 20)
+    table("task", "`CRF`", "`CRF`, SGD", "`MEMM`", "`StructuredPerceptron`", "`MEMM`, greedy")
     for name, (read, files, metric) in TASKS.items():
         (X, y), (X_test, y_test) = (read(DATA / file) for file in files)
-        model = make_pipeline(TokenFeatures(), CRF())
-        taken = seconds(model.fit, X, y)
-        score, crf = metric(y_test, model.predict(X_test)), model[-1]
-        row(name, f"{100 * score:.2f}", f"{crf.n_iter_} iterations, {taken:.0f} s", crf.converged_)
+        cells = []
+        for tagger in taggers:
+            taken = seconds((model := make_pipeline(TokenFeatures(), tagger)).fit, X, y)
+            assert tagger.converged_
+            cells.append(f"{100 * metric(y_test, model.predict(X_test)):.2f}, {taken:.0f} s")
+        greedy = copy(taggers[2]).set_params(decoder="greedy").predict(model[0].transform(X_test))
+        row(name, *cells, f"{100 * metric(y_test, greedy):.2f}")

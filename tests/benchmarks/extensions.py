@@ -1,7 +1,10 @@
 """Measure second order, hidden labels, span probabilities, table rows and dense vectors."""
 
 import gzip
+import statistics
+import time
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 from common import DATA, in_new_process, ours, peer, row, seconds, table, workloads
@@ -13,8 +16,11 @@ from sklearn.pipeline import make_pipeline
 
 from skseq import CRF, RowClassifier, TokenFeatures
 from skseq.io import read_conll
-from skseq.metrics import neg_token_log_loss_scorer, span_f1_score
+from skseq.linear import Loss
+from skseq.metrics import span_f1_score
 from skseq.spans import labels_to_spans
+
+PENALTIES = [0.03, 0.1, 0.3, 1, 3]
 
 
 def noun_phrases():
@@ -41,20 +47,12 @@ def spanish():
         crf = CRF().fit(X, labels)
         row(f"Spanish, {name}: span F1", f"{100 * span_f1_score(y_test, crf.predict(X_test)):.2f}")
 
-    # Probabilities want a firmer penalty than labels do. It is chosen on the development split.
-    X_dev, y_dev = read_conll(DATA / "conll2002/esp.testa.gz")
-    X_dev = TokenFeatures().transform(X_dev)
-    models = [crf, *(CRF(c2=c2).fit(X, y) for c2 in (0.3, 1, 3))]
-    tuned = max(models, key=lambda model: neg_token_log_loss_scorer(model, X_dev, y_dev))
     gold = [{span[:3] for span in labels_to_spans(labels)} for labels in y_test]
-    for model in (crf, tuned):
-        found = zip(model.predict_spans(X_test), gold, strict=True)
-        p, right = np.array(
-            [(s.probability, s[:3] in true) for spans, true in found for s in spans]
-        ).T
-        bins = np.minimum(p * 10, 9).astype(int)
-        error = np.abs(np.bincount(bins, p - right)).sum() / len(p)
-        row(f"Spanish, `c2={model.c2}`: calibration error of spans", f"{error:.3f}")
+    found = zip(crf.predict_spans(X_test), gold, strict=True)
+    p, right = np.array([(s.probability, s[:3] in true) for spans, true in found for s in spans]).T
+    bins = np.minimum(p * 10, 9).astype(int)
+    error = np.abs(np.bincount(bins, p - right)).sum() / len(p)
+    row("Spanish: calibration error of spans", f"{error:.3f}")
     table("probability", "spans", "mean probability", "share right")
     for b in np.unique(bins):
         means = (f"{values[bins == b].mean():.2f}" for values in (p, right))
@@ -70,19 +68,22 @@ def letters():
         ("`RowClassifier(CRF())`", RowClassifier(CRF(), 0), "tagger__c2", slice(None)),
         ("logistic regression", LogisticRegression(max_iter=1000), "C", slice(1, None)),
     ):
-        search = GridSearchCV(model, {grid: [0.03, 0.1, 0.3, 1, 3]}, cv=GroupKFold(3))
+        search = GridSearchCV(model, {grid: PENALTIES}, cv=GroupKFold(3))
         search.fit(X[train, columns], y[train], groups=words[train])
         score = search.score(X[~train, columns], y[~train])
         row(f"OCR letters, {name}: accuracy", f"{100 * score:.1f}, with {search.best_params_}")
 
-    def arrays(rows):
+    def arrays(rows, n_ones):
         cuts = np.flatnonzero(np.diff(X[rows, 0])) + 1
-        return np.split(X[rows, 1:], cuts), np.split(y[rows], cuts)
+        return np.split(
+            np.pad(X[rows, 1:], [(0, 0), (0, n_ones)], constant_values=1), cuts
+        ), np.split(y[rows], cuts)
 
     folds = KFold(3, shuffle=True, random_state=0)  # the file is sorted by word
-    search = GridSearchCV(CRF(), {"c2": [0.03, 0.1, 0.3, 1, 3]}, cv=folds).fit(*arrays(train))
-    score = search.score(*arrays(~train))
-    row("OCR letters, `CRF` on arrays: accuracy", f"{100 * score:.1f}, with {search.best_params_}")
+    for n_ones, name in enumerate(["pixels alone", "pixels and a column of ones"]):
+        search = GridSearchCV(CRF(), {"c2": PENALTIES}, cv=folds).fit(*arrays(train, n_ones))
+        result = f"{100 * search.score(*arrays(~train, n_ones)):.1f}, with {search.best_params_}"
+        row(f"OCR letters, `CRF()` on arrays of {name}: accuracy", result)
 
 
 def dense_data(n_sequences=None):
@@ -104,15 +105,24 @@ def dense_vectors():
     X, y = dense_data(1000)
     keys = [str(k) for k in range(300)]
     dicts = ([dict(zip(keys, vector, strict=True)) for vector in rows.tolist()] for rows in X)
-    log = peer(max_iterations=6, min_freq=-1e9).fit(dicts, y).training_log_.iterations
-    theirs = min(iteration["time"] / iteration["linesearch_trials"] for iteration in log)
-    ours(max_iter=2).fit(X[:9], y[:9])
-    model = ours()
-    mine = seconds(model.fit, X, y) / model.n_iter_
-    row(
-        "300 dense values: an iteration",
-        f"{mine * 1e3:.1f} ms, peer {theirs * 1e3:.0f} ms: {theirs / mine:.0f}x",
-    )
+    log = peer(max_iterations=12, min_freq=-1e9).fit(dicts, y).training_log_.iterations
+    theirs = statistics.median(entry["time"] / entry["linesearch_trials"] for entry in log)
+    times, evaluate = [], Loss.evaluate
+
+    def timed(*arguments, **options):
+        start = time.perf_counter()
+        result = evaluate(*arguments, **options)
+        times.append(time.perf_counter() - start)
+        return result
+
+    with patch.object(Loss, "evaluate", timed):
+        ours().fit(X, y)
+    for name, mine in (
+        ("a pass", statistics.median(times)),
+        ("a whole fit, over its iterations", seconds((model := ours()).fit, X, y) / model.n_iter_),
+    ):
+        result = f"{mine * 1e3:.1f} ms, peer {theirs * 1e3:.0f} ms: {theirs / mine:.0f}x"
+        row(f"300 dense values: {name}", result)
     row(
         "300 dense values: memory that `fit` adds",
         f"{in_new_process(dense_memory):.2f} of the vectors' own",

@@ -40,7 +40,11 @@ def check_against_enumeration(scores, *tables, dtype=np.float64):
     assert_allclose(found.log_z, [log_z], rtol=tol, atol=tol)
     assert_allclose(found.marginals, marginals, atol=tol)
     assert_allclose(found.pair_counts, pairs.sum(axis=0), atol=tol)
-    assert_allclose(chain.pair_marginals(scores), pairs, atol=1e-9)
+    if best is None:
+        with pytest.raises(NoPathError):
+            chain.pair_marginals(scores)
+    else:
+        assert_allclose(chain.pair_marginals(scores), pairs, atol=1e-9)
     if best is None:
         with pytest.raises(NoPathError):
             chain.viterbi(scores)

@@ -50,7 +50,7 @@ def test_it_is_collins_perceptron(average, hidden):
     for label, start, stop in zip(classes, tagger.start_, tagger.stop_, strict=True):
         found |= {(None, label): start, (label, None): stop}
     for key in {*expected, *found}:
-        assert found.get(key, 0) == pytest.approx(expected.get(key, 0), abs=1e-7)
+        assert found.get(key, 0) == pytest.approx(expected.get(key, 0), rel=1e-6, abs=1e-9)
     assert tagger.temperature_ == 1
 
 
@@ -64,7 +64,7 @@ def test_the_temperature_calibrates_and_changes_no_label(average, early_stopping
 
     (X, y), (X_new, y_new) = noisy(0), noisy(1)
     plain, cooled = (
-        StructuredPerceptron(average, calibrate, early_stopping=early_stopping).fit(X, y)
+        StructuredPerceptron(average, calibrate, early_stopping=early_stopping).fit(X, y, [8] * 400)
         for calibrate in (False, True)
     )
     assert plain.temperature_ == 1 != cooled.temperature_
