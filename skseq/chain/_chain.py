@@ -141,6 +141,15 @@ class Chain:
             counts += 0 if pairs is None else pairs
         return Posterior(log_z, marginals[:, : scores.shape[1]], counts if count_pairs else None)
 
+    def count_steps(self, posterior: Posterior, offsets: Array) -> Array:
+        """Give the expected steps from row to column, where the last of each is the boundary."""
+        n, bounds, marginals = self.n_labels, np.unique(offsets), posterior.marginals
+        counts = np.zeros((n + 1, n + 1))
+        counts[:n, :n] = posterior.pair_counts
+        counts[n, :n] = marginals[bounds[:-1]].sum(axis=0, dtype=np.float64)[:n]
+        counts[:n, n] = marginals[bounds[1:] - 1].sum(axis=0, dtype=np.float64)[:n]
+        return counts
+
     def pair_marginals(self, scores: ArrayLike) -> Array:
         """Give P(label i at token t, label j at token t + 1) in one sequence.
 

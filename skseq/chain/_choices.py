@@ -136,6 +136,14 @@ class Choices:
         return as_input(scores, self.dtype)
 
 
+def softmax(scores: Array) -> tuple[Array, Array]:
+    """Give each row's log Z and its probabilities; -inf and zeros if all its scores are -inf."""
+    check_scores("scores", scores)
+    rows, log_z = padded(scores, np.float64, -np.inf), np.empty(len(scores))
+    _softmax(rows, log_z)
+    return log_z, rows[:, : scores.shape[1]]
+
+
 @inline
 def _score(scores: Array, t: int, table: Array, extra: Array, state: int, row: Array) -> None:
     for j in range(0, table.shape[1], lanes(table)):
@@ -157,6 +165,15 @@ def _exponentiate(row: Array) -> tuple[float, float]:
         store(row, 0, j, value)
         mass = mass + value
     return np.float64(peak), np.float64(total(mass))
+
+
+@kernel
+def _softmax(rows: Array, log_z: Array) -> None:
+    for t in range(len(rows)):
+        peak, mass = _exponentiate(rows[t : t + 1])
+        log_z[t] = peak + math.log(mass)
+        for j in range(0, rows.shape[1], lanes(rows)):
+            store(rows, t, j, load(rows, t, j) * (1 / mass) if mass else splat(rows, 0))
 
 
 @kernel

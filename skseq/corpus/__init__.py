@@ -1,7 +1,9 @@
 """The encoded forms of `X` and `y`, and every check on input."""
 
 from skseq.corpus._candidates import Candidates, restrict_scores
+from skseq.corpus._categories import as_categories
 from skseq.corpus._checks import (
+    check_names,
     check_number,
     check_option,
     check_same_lengths,
@@ -15,37 +17,75 @@ from skseq.corpus._checks import (
 from skseq.corpus._corpus import Corpus, assemble, merge_tokens, refuse_nan, take_tokens
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import Labels, split, take_runs
-from skseq.corpus._names import FALSE, NUMBER, STRING, TRUE, Names, Vocabulary, to_bytes, to_text
-from skseq.corpus._tokens import mark
+from skseq.corpus._matrix import (
+    IS_FALSE,
+    Vectoriser,
+    check_widths,
+    entries_matrix,
+    find_features,
+    sorted_names,
+    vector_rows,
+)
+from skseq.corpus._names import (
+    FALSE,
+    MEMBER,
+    NUMBER,
+    STRING,
+    TRUE,
+    Names,
+    Vocabulary,
+    to_bytes,
+    to_text,
+)
+from skseq.corpus._observations import Observations, Symbols, unwrapped
+from skseq.corpus._table import Table, is_missing
+from skseq.corpus._tokens import ROW_KEY, mark, unmark
 
 __all__ = [
     "FALSE",
+    "IS_FALSE",
+    "MEMBER",
     "NUMBER",
+    "ROW_KEY",
     "STRING",
     "TRUE",
     "Candidates",
     "Corpus",
     "Labels",
     "Names",
+    "Observations",
+    "Symbols",
+    "Table",
+    "Vectoriser",
     "Vectors",
     "Vocabulary",
+    "as_categories",
     "assemble",
+    "check_names",
     "check_number",
     "check_option",
     "check_same_lengths",
     "check_sample_weight",
     "check_seed",
+    "check_widths",
     "describe",
+    "entries_matrix",
+    "find_features",
     "flatten_sequences",
+    "is_missing",
     "iter_sequences",
     "locate",
     "mark",
     "merge_tokens",
     "refuse_nan",
     "restrict_scores",
+    "sorted_names",
     "split",
     "take_runs",
     "take_tokens",
     "to_bytes",
     "to_text",
+    "unmark",
+    "unwrapped",
+    "vector_rows",
 ]

@@ -2,7 +2,7 @@
 
 import reprlib
 import sys
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from itertools import chain
 from numbers import Integral, Real
 from typing import Any
@@ -33,8 +33,14 @@ def _iterate(value: Any) -> Iterator[Any] | None:
         return None
 
 
-def iter_sequences(data: Any, name: str = "X", items: str = "tokens") -> Iterator[Any]:
-    """Yield each sequence of `data` as a list, or as it is if it is a 2-D array of numbers."""
+def _is_matrix(sequence: Any) -> bool:
+    return isinstance(sequence, np.ndarray) and sequence.ndim == 2 and sequence.dtype.kind in "biuf"
+
+
+def iter_sequences(
+    data: Any, name: str = "X", items: str = "tokens", keep: Callable[[Any], bool] = _is_matrix
+) -> Iterator[Any]:
+    """Yield each sequence of `data` as a list, or as it is if `keep` says so."""
     outer = iter(data) if type(data) is list else _iterate(data)
     if outer is None:
         raise TypeError(
@@ -42,11 +48,10 @@ def iter_sequences(data: Any, name: str = "X", items: str = "tokens") -> Iterato
             + (". Group the table's rows into sequences first" * hasattr(data, "columns"))
         )
     for s, sequence in enumerate(outer):
-        if type(sequence) is list:
+        if type(sequence) is list or keep(sequence):
             yield sequence
         elif isinstance(sequence, np.ndarray) and sequence.ndim > 0:
-            numeric = sequence.ndim == 2 and sequence.dtype.kind in "biuf"
-            yield sequence if numeric else sequence.tolist()
+            yield sequence.tolist()
         elif (inner := _iterate(sequence)) is not None:
             yield list(inner)
         else:
@@ -132,3 +137,13 @@ def check_seed(random_state: Any) -> np.random.RandomState:
         return check_random_state(random_state)
     except ValueError as error:
         raise ValueError(f"random_state: {error}") from None
+
+
+def check_names(name: str, value: Any, options: Collection[str]) -> set[str]:
+    """Require a parameter to be one of some names, or a collection of them."""
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple | Set):
+        raise TypeError(f"{name} must be a list of names, got {describe(value)}")
+    for own in names:
+        check_option(name, own, options)
+    return set(names)

@@ -92,6 +92,12 @@ class Names:
         pieces = np.column_stack([np.full(len(self), len(self)), np.arange(len(self))])
         return Names.concatenate([self, Names.pack([prefix])]).join(pieces)
 
+    def keys(self) -> tuple["Names", Array]:
+        """Give the keys of marked names, and the mark of each."""
+        marks = np.flatnonzero(self.data[: self.offsets[-1]] >= STRING)
+        cuts = np.append(np.column_stack([self.offsets[:-1], marks]), self.offsets[-1])
+        return Names(self.data, cuts).take(np.arange(0, len(cuts) - 1, 2)), self.data[marks]
+
     def plain(self) -> tuple["Names", Array]:
         """Give the plain form of marked names, and the mark of each."""
         data, offsets, marks = _unmark(self.data, self.offsets)

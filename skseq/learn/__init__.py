@@ -1,6 +1,7 @@
 """Optimisers, work on blocks of data, and progress. Nothing here knows about models."""
 
 from skseq.learn._early_stopping import EarlyStopping
+from skseq.learn._em import Climb, add, best_climb, extended
 from skseq.learn._lbfgs import PERIOD, Evaluation, Objective, Penalty, Result, minimize
 from skseq.learn._progress import progress_bar, warn_unconverged
 from skseq.learn._sgd import Descent
@@ -9,6 +10,7 @@ from skseq.learn._workers import Workers, cut_blocks
 
 __all__ = [
     "PERIOD",
+    "Climb",
     "Descent",
     "EarlyStopping",
     "Evaluation",
@@ -16,8 +18,11 @@ __all__ = [
     "Penalty",
     "Result",
     "Workers",
+    "add",
+    "best_climb",
     "cooled",
     "cut_blocks",
+    "extended",
     "fit_temperature",
     "minimize",
     "progress_bar",

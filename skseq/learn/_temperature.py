@@ -26,10 +26,14 @@ def fit_temperature(loss: Callable[[float], float], scores: Array) -> float:
         method="bounded",
         options={"xatol": 1e-3},
     )
-    mantissa, exponent = math.frexp(math.exp(found.x) / margin)
-    return 1 / math.ldexp(round(mantissa * 1024), exponent - 10)
+    return 1 / _rounded(math.exp(found.x) / margin)
 
 
 def cooled(values: Array, temperature: float) -> Array:
     """Divide by a temperature from `fit_temperature`, keeping ties."""
-    return values * float(np.float32(1 / temperature))
+    return values * _rounded(1 / temperature)
+
+
+def _rounded(number: float) -> float:
+    mantissa, exponent = math.frexp(number)
+    return math.ldexp(round(mantissa * 1024), exponent - 10)

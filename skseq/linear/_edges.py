@@ -125,21 +125,14 @@ class Edges:
         constant[self.weighted_arcs] += weights[len(weights) - len(self.weighted_arcs) :]
         return Lattice(self.arcs, constant, self.column_of(every_pair=local)[pairs])
 
-    def counts(self, posterior: Posterior, offsets: Array) -> Array:
+    def counts(self, chain: Chain | Lattice, posterior: Posterior, offsets: Array) -> Array:
         """Give each weight's expected count, from the posterior of a `chain`."""
-        _, marginals, counts = posterior
-        assert counts is not None
-        n = self.n_labels
+        if isinstance(chain, Chain):
+            return chain.count_steps(posterior, offsets)[self.weighted]
+        assert posterior.pair_counts is not None
         pairs = np.zeros(self.allowed.shape)
-        if self.arcs:
-            np.add.at(pairs, tuple(self.arcs.history[:, -2:].T), counts)
-            return np.append(pairs[self.weighted], counts[self.weighted_arcs])
-        pairs[:n, :n] = counts
-        if self.weighted[n].any() or self.weighted[:, n].any():
-            bounds = np.unique(offsets)
-            pairs[n, :n] = marginals[bounds[:-1]].sum(axis=0, dtype=np.float64)[:n]
-            pairs[:n, n] = marginals[bounds[1:] - 1].sum(axis=0, dtype=np.float64)[:n]
-        return pairs[self.weighted]
+        np.add.at(pairs, tuple(chain.arcs.history[:, -2:].T), posterior.pair_counts)
+        return np.append(pairs[self.weighted], posterior.pair_counts[self.weighted_arcs])
 
     def choices(self, weights: Array, dtype: DTypeLike = np.float64) -> Choices:
         """Build the local distributions for these weights."""

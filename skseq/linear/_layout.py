@@ -1,6 +1,6 @@
 """Choosing a linear model's weights for a training corpus, and the scale of each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from skseq._jit import Array, as_input, offsets_of
 from skseq.corpus import FALSE, Candidates, Corpus, Vocabulary, to_text
 from skseq.linear._edges import Edges
 from skseq.linear._pattern import Ledger, Pattern
-from skseq.linear._survey import seen_pairs, survey
+from skseq.linear._survey import Sizes, seen_pairs, survey
 from skseq.linear._weights import Weights
 
 MAX_WEIGHTS = 250_000_000
@@ -34,7 +34,9 @@ class Layout:
     edge_keys : sequence of str, optional
         The keys whose features also have the columns of label pairs; by default all.
     earlier : Ledger, optional
-        A model whose weights all keep a place.
+        A model whose weights all keep a place, and whose data still counts toward the scales.
+    is_stream : bool
+        Whether features may yet come that this corpus lacks.
 
     Attributes
     ----------
@@ -43,8 +45,7 @@ class Layout:
         Which features, and then which keys of vectors, reach the columns of label pairs.
     n_values : int
         The number of the corpus's values that have weights, sparse and dense.
-    n_dense_values : int
-        The length of all vectors together.
+    sizes : Sizes
     """
 
     def __init__(
@@ -56,16 +57,18 @@ class Layout:
         min_count: int,
         edge_keys: Sequence[str] | None = None,
         earlier: Ledger | None = None,
+        is_stream: bool = False,
     ) -> None:
         self.n_columns, self._corpus = edges.n_columns, corpus
         widths = {key: vectors.rows.shape[1] for key, vectors in corpus.vectors.items()}
         if earlier:
             earlier.pattern.check(corpus)
-            widths |= {key: width for key, (width, _) in earlier.pattern.shapes.items()}
+            widths |= earlier.pattern.widths
         vocabulary, keys = self._number_features(min_count, earlier), sorted(widths)
         self.has_edges = np.full(len(vocabulary) + len(keys), edges.n_columns > edges.n_labels)
         if edge_keys is not None:
-            self.has_edges = _under_keys([*map(to_text, vocabulary.names), *keys], edge_keys)
+            names = [*map(to_text, vocabulary.names), *keys]
+            self.has_edges = _under_keys(names, edge_keys, is_stream)
         reach = np.where(self.has_edges, edges.n_columns, edges.n_labels).astype(np.int32)
         reach, dense_reach = np.split(reach, [len(vocabulary)])
         shapes = {key: (widths[key], int(n)) for key, n in zip(keys, dense_reach, strict=True)}
@@ -87,9 +90,14 @@ class Layout:
             _check_size(len(labels) + n_dense)
         sparse = as_input(indptr, np.uint32), as_input(labels, np.uint16)
         self.pattern = Pattern(vocabulary, *sparse, shapes)
-        self.size, self.n_dense_values = self.pattern.size, sum(widths.values())
-        self.n_values = self._n_entries + sum(rows.size for _, rows in corpus.vectors.values())
-        self._measure_vectors()
+        self.size = self.pattern.size
+        self.n_values += sum(rows.size for _, rows in corpus.vectors.values())
+        if earlier and earlier.sizes:
+            self.sizes = self.sizes.after(earlier.sizes)
+        blank = {key: np.zeros((width, 3)) for key, width in widths.items()}
+        self._tables = blank | self.sizes.tables
+        self.shrink = _shrink(self._tables[None])
+        self.dense_shrink = {key: _shrink(self._tables[key]) for key in keys}
 
     def features_of(self, corpus: Corpus) -> Array:
         """Give the feature for each of a corpus's names; negative where there is none."""
@@ -110,46 +118,37 @@ class Layout:
             used, numbers = used[kept], vocabulary.add(names.take(np.flatnonzero(kept)))
         self._features = np.full(len(corpus.names), -1, np.int32)
         self._features[used] = numbers
-        largest = np.zeros(len(vocabulary))
-        np.maximum.at(largest, numbers, peaks[used])
-        self.shrink, self._n_entries = _shrink(largest), int(counts[used].sum())
-        logs, counts = (np.bincount(numbers, a[used], len(vocabulary)) for a in (logs, counts))
-        self._typical = np.exp2(logs / np.maximum(counts, 1))
+        table = np.zeros((3, len(vocabulary)))
+        np.maximum.at(table[0], numbers, peaks[used])
+        table[1:] = [np.bincount(numbers, a[used], len(vocabulary)) for a in (logs, counts)]
+        self.sizes: Sizes = Sizes.of(corpus, self._features, table.T)
+        self.n_values: int = int(counts[used].sum())
         return vocabulary
-
-    def _measure_vectors(self) -> None:
-        self.dense_shrink, self._dense_typical = {}, {}
-        for key, (width, _) in self.pattern.shapes.items():
-            vectors = self._corpus.vectors.get(key)
-            rows = vectors.rows if vectors else np.zeros((1, width))
-            self.dense_shrink[key] = _shrink(np.maximum(rows.max(axis=0), -rows.min(axis=0)))
-            sample = np.abs(rows[:: len(rows) // 2000 + 1])
-            logs = np.log2(np.maximum(sample, 1)).sum(axis=0, dtype=np.float64)
-            self._dense_typical[key] = np.exp2(logs / np.maximum((sample > 0).sum(axis=0), 1))
 
     def units(self) -> Array:
         """Give the factor from each place in the vector to the weight on the unshrunk feature."""
-        return self._for_each_weight(self.shrink, self.dense_shrink)
+        return self._for_each_weight(_shrink)
 
     def usual_values(self) -> Array:
         """Give each weight's usual shrunken value: a geometric mean, counting small values as 1."""
-        return self._for_each_weight(self._typical, self._dense_typical) * self.units()
+        return self._for_each_weight(
+            lambda table: np.exp2(table[:, 1] / np.maximum(table[:, 2], 1)) * _shrink(table)
+        )
 
-    def crowd(self) -> float:
-        """Give the mean squared length of a token's values, counting each as at most 1."""
-        corpus, stride = self._corpus, len(self._corpus.values) // 50_000 * 2 + 1
-        total = float(self._n_entries)
-        if len(corpus.values):
-            sample = corpus.values[::stride][self._features[corpus.ids[::stride]] >= 0]
-            total = stride * np.square(np.clip(sample, -1, 1)).sum()
-        for _, rows in corpus.vectors.values():
-            sample = np.clip(rows[:: len(rows) // 2000 + 1], -1, 1)
-            total += len(rows) * np.square(sample).sum(axis=1, dtype=np.float64).mean()
-        return total / corpus.n_tokens
+    def crowd(self) -> tuple[float, float]:
+        """Give a token's mean squared length, and the unit that it is measured in.
 
-    def _for_each_weight(self, sparse: Array, dense: dict[str, Array]) -> Array:
-        rest = [np.repeat(dense[key], n) for key, (_, n) in self.pattern.shapes.items()]
-        return np.concatenate([np.repeat(sparse, np.diff(self.pattern.indptr)), *rest])
+        The unit is 1, or where all values are small a power of two of their size.
+        """
+        crowd = self.sizes.squares / self.sizes.n_tokens
+        unit = 2.0 ** np.clip(np.ceil(np.log2(crowd) / 2), -30, 0) if crowd else 1.0
+        return crowd / unit**2, unit
+
+    def _for_each_weight(self, measure: Callable[[Array], Array]) -> Array:
+        sparse = np.repeat(measure(self._tables[None]), np.diff(self.pattern.indptr))
+        shapes = self.pattern.shapes.items()
+        dense = [np.repeat(measure(self._tables[key]), n) for key, (_, n) in shapes]
+        return np.concatenate([sparse, *dense])
 
     def weights(self, values: Array) -> Weights:
         """Turn weights on the unshrunk features into a model, without those that are zero."""
@@ -178,12 +177,12 @@ def _joined(
     return offsets_of(np.bincount(pairs >> 16, minlength=len(indptr) - 1)), pairs & 0xFFFF
 
 
-def _under_keys(names: list[str], keys: Sequence[str]) -> Array:
+def _under_keys(names: list[str], keys: Sequence[str], may_lack: bool) -> Array:
     """Say which features come from the keys: those named ``key``, or ``key:`` and more."""
     chosen = np.zeros(len(names), bool)
     for key in keys:
         under = np.array([f"{name}:".startswith(f"{key}:") for name in names], bool)
-        if not under.any():
+        if not (may_lack or under.any()):
             raise ValueError(
                 f"edge_features names {key!r}, but the model has no feature under that key"
             )
@@ -199,6 +198,6 @@ def _check_size(n_weights: int) -> None:
         )
 
 
-def _shrink(largest: Array) -> Array:
-    exponents = np.ceil(np.log2(np.maximum(largest, 1), dtype=np.float64))
+def _shrink(sizes: Array) -> Array:
+    exponents = np.ceil(np.log2(np.maximum(sizes[:, 0], 1), dtype=np.float64))
     return as_input(np.exp2(-exponents), np.float64)

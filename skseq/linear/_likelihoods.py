@@ -21,7 +21,7 @@ class ChainLoss(Loss):
     def _expect(self, part: Part, scores: Array, engine: Chain | Lattice) -> Expected:
         found = engine.forward_backward(scores, part.offsets, part.sample_weight, True, True)
         log_z = (found.log_z * part.sample_weight).sum()
-        return Expected(log_z, found.marginals, self._edges.counts(found, part.offsets))
+        return Expected(log_z, found.marginals, self._edges.counts(engine, found, part.offsets))
 
     def _expect_hidden(
         self, part: Part, scores: Array, engine: Chain | Lattice
@@ -71,5 +71,8 @@ class LocalLoss(Loss):
         visits[offsets[:-1][filled]] = 0
         visits[offsets[:-1][filled], -1] = weights[filled]
         free = self._visit(part, scores, choices, *np.nonzero(visits), visits[visits != 0])
-        marginals, edges = found.marginals[:, : scores.shape[1]], self._edges.counts(found, offsets)
+        marginals, edges = (
+            found.marginals[:, : scores.shape[1]],
+            self._edges.counts(chain, found, offsets),
+        )
         return free._replace(log_z=0), Expected((found.log_z * weights).sum(), marginals, edges)

@@ -98,7 +98,7 @@ class Loss(ABC):
             observed = np.flatnonzero(counts), counts[counts != 0]
             return Part(block, low, offsets, weights, own, observed)
 
-        blocks = blocks or cut_blocks(corpus.offsets, max(edges.width, layout.n_dense_values // 4))
+        blocks = blocks or cut_blocks(corpus.offsets, edges.width)
         self._parts, self.n_parts = list(self._workers.map(prepare, blocks)), len(blocks)
 
     @abstractmethod

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import FALSE, Corpus, Vocabulary, locate, refuse_nan
+from skseq.corpus import IS_FALSE, Corpus, Vocabulary, check_widths, find_features, refuse_nan
 from skseq.linear._edges import Edges
-
-_IS_FALSE = -2
+from skseq.linear._survey import Sizes
 
 
 class Pattern(NamedTuple):
@@ -29,6 +28,11 @@ class Pattern(NamedTuple):
         """The number of weights."""
         return len(self.labels) + sum(width * n for width, n in self.shapes.values())
 
+    @property
+    def widths(self) -> dict[str, int]:
+        """The length of each key's vectors."""
+        return {key: width for key, (width, _) in self.shapes.items()}
+
     def dense_parts(self, vector: Array) -> dict[str, Array]:
         """View the matrices in a vector."""
         lows = len(self.labels) + offsets_of([width * n for width, n in self.shapes.values()])
@@ -44,19 +48,11 @@ class Pattern(NamedTuple):
     def check(self, corpus: Corpus) -> None:
         """Refuse missing values, and vectors of another length than in training."""
         refuse_nan(corpus)
-        for key, (tokens, rows) in corpus.vectors.items():
-            if key in self.shapes and rows.shape[1] != self.shapes[key][0]:
-                raise ValueError(
-                    f"X, {locate(corpus.offsets, tokens[0])}, key {key!r}: expected a vector of "
-                    f"{self.shapes[key][0]} values, as in training, got {rows.shape[1]}"
-                )
+        check_widths(corpus, self.widths)
 
     def features_of(self, corpus: Corpus) -> Array:
         """Give the feature for each of the corpus's names; negative where there is none."""
-        names, marks = corpus.names.plain()
-        features = self.vocabulary.find(names)
-        features[marks == FALSE] = _IS_FALSE
-        return features
+        return find_features(self.vocabulary, corpus)
 
     def share_known(self, corpus: Corpus, features: Array) -> float:
         """Give the share of the non-zero entries and vectors that have weights, from a sample."""
@@ -64,7 +60,7 @@ class Pattern(NamedTuple):
         sample = features[corpus.ids[::stride]]
         if len(corpus.values):
             sample = sample[corpus.values[::stride] != 0]
-        known, total = stride * (sample >= 0).sum(), stride * (sample != _IS_FALSE).sum()
+        known, total = stride * (sample >= 0).sum(), stride * (sample != IS_FALSE).sum()
         for key, (tokens, _) in corpus.vectors.items():
             known += len(tokens) * (key in self.shapes)
             total += len(tokens)
@@ -99,6 +95,8 @@ class Ledger(NamedTuple):
     pattern: Pattern
     edges: Edges
     rows: Array
+    sizes: Sizes | None = None
+    unit: float | None = None  # the sample weight that the learner took for 1
     n_steps: int = 0
 
     def columns_for(self, classes: Array, edges: Edges) -> Array:

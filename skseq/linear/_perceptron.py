@@ -13,10 +13,10 @@ from skseq.corpus import Corpus, restrict_scores
 from skseq.learn import PERIOD
 from skseq.linear._pattern import Ledger, Pattern
 from skseq.linear._task import Task
-from skseq.linear._train import Schedule, Trained
+from skseq.linear._train import Schedule, Trained, refuse_overflow
 from skseq.linear._weights import Weights, sparse_scores
 
-# The right labels must win by this much, so that a tie counts as a mistake.
+# The right labels must win by this share of an update, so that a tie counts as a mistake.
 _TIE = 2.0**-20
 
 # A feature's values count as if the usual one were 1, or else as if the largest were this.
@@ -72,10 +72,15 @@ def train_perceptron(
     tokens, model = _prepare(task, rows)
     # One update moves a score by about `crowd`, which is so the natural unit of a margin.
     unit = task.examples.mean_weight()
-    costs = task.costs * (task.layout.crowd() + 1) * unit
+    costs = task.costs * (task.layout.crowd()[0] + 1) * unit
     n_labelled = np.diff(np.append(0, np.cumsum(np.diff(y.ends) > 0))[y.offsets])
     used, total = np.flatnonzero(n_labelled), (n_labelled * (sample_weight / unit)).sum()
-    data = (corpus.offsets, as_input(sample_weight, np.float64), as_input(costs, np.float64))
+    data = (
+        corpus.offsets,
+        as_input(sample_weight, np.float64),
+        as_input(costs, np.float64),
+        _TIE * unit,
+    )
     longest = np.diff(corpus.offsets).max()
     scores = aligned_empty(longest + 1, model.table.shape[1], np.float64)
 
@@ -90,16 +95,13 @@ def train_perceptron(
     converged = False
     while not converged and len(losses) < (schedule.max_iter if schedule else 1):
         wrong, failed = _epoch(random.permutation(used), n_steps, *data, tokens, model, scores)
-        if failed or not np.isfinite(rows).all():
-            raise ValueError(
-                "the values in X, or the sample weights, are so large that they overflow"
-            )
+        refuse_overflow(np.inf if failed else rows)
         n_steps += len(used)
         losses.append(wrong / unit / total)
         if schedule:
             gain = min(losses[:-PERIOD], default=np.inf) - min(losses[-PERIOD:])
             converged = schedule.watch(losses[-1], weights) or gain <= schedule.tol
-    return Trained(weights(), losses, converged, task.ledger(rows, n_steps))
+    return Trained(weights(), losses, bool(converged), task.ledger(rows, unit, n_steps))
 
 
 def _prepare(task: Task, rows: Array) -> tuple[_Tokens, _Model]:
@@ -112,6 +114,7 @@ def _prepare(task: Task, rows: Array) -> tuple[_Tokens, _Model]:
     tokens = _Tokens(*entries, *_joined_vectors(corpus, pattern), *truth)
 
     scales = task.units() / np.exp2(np.round(np.log2(task.usual_values(1 / _LARGEST))))
+    scales /= task.small_values()
     matrix = padded(rows[0, len(pattern.labels) : layout.size].reshape(-1, n), np.float64, 0)
     step_places = np.where(edges.places() >= 0, edges.places() + layout.size, -1)
     decoding = viterbi_tables(edges.pair_scores(rows[0, layout.size :]))
@@ -214,6 +217,7 @@ def _epoch(
     offsets: Array,
     sample_weight: Array,
     costs: Array,
+    tie: float,
     tokens: _Tokens,
     model: _Model,
     buffer: Array,
@@ -234,7 +238,7 @@ def _epoch(
                 for j in range(0, buffer.shape[1], lanes(buffer)):
                     store(scores, t - low, j, load(scores, t - low, j) + load(buffer, spare, j))
             for k in range(ends[t], ends[t + 1]):
-                scores[t - low, codes[k]] -= _TIE + costs[codes[k]] * (ends[t + 1] == ends[t] + 1)
+                scores[t - low, codes[k]] -= tie + costs[codes[k]] * (ends[t + 1] == ends[t] + 1)
         bounds[1], one = high - low, np.float64(1)
         if viterbi(scores, bounds, model.leaving, model.arriving, one, guess) >= 0:
             return n_wrong, True

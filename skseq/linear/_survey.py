@@ -1,8 +1,48 @@
 """Passes over a training corpus that find its features, and the columns that each occurs with."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from skseq._jit import Array, kernel
+from skseq.corpus import Corpus
+from skseq.learn import extended
+
+
+class Sizes(NamedTuple):
+    """How large the values are, in all the data so far.
+
+    Each table has a row for each feature, or value of a vector: its largest size, the sum of the
+    logarithms of its sizes above 1, and how often it is not zero. `squares` sums the squares of
+    all values, counting each as at most 1.
+    """
+
+    tables: dict[str | None, Array]  # None is the key of the sparse features
+    squares: float
+    n_tokens: int
+
+    @classmethod
+    def of(cls, corpus: Corpus, features: Array, sparse: Array) -> "Sizes":
+        """Complete the sparse features' table, from samples of the corpus."""
+        tables: dict[str | None, Array] = {None: sparse}
+        squares, stride = sparse[:, 2].sum(), len(corpus.values) // 50_000 * 2 + 1
+        if len(corpus.values):
+            sample = corpus.values[::stride][features[corpus.ids[::stride]] >= 0]
+            squares = stride * np.square(np.clip(sample, -1, 1)).sum()
+        for key, (_, rows) in corpus.vectors.items():
+            sample = np.abs(rows[:: len(rows) // 2000 + 1], dtype=np.float64)
+            sums = np.log2(np.maximum(sample, 1)).sum(axis=0), (sample > 0).sum(axis=0)
+            tables[key] = np.column_stack([np.maximum(rows.max(axis=0), -rows.min(axis=0)), *sums])
+            squares += len(rows) * np.square(np.minimum(sample, 1)).sum(axis=1).mean()
+        return cls(tables, float(squares), corpus.n_tokens)
+
+    def after(self, earlier: "Sizes") -> "Sizes":
+        """Include a stream's earlier data, whose features have the same numbers."""
+        tables = dict(earlier.tables)
+        for key, new in self.tables.items():
+            old = extended(tables.get(key, new[:0]), len(new))
+            tables[key] = np.column_stack([np.maximum(old, new)[:, 0], (old + new)[:, 1:]])
+        return Sizes(tables, self.squares + earlier.squares, self.n_tokens + earlier.n_tokens)
 
 
 @kernel

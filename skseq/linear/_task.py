@@ -50,12 +50,17 @@ class Task(NamedTuple):
         """Give the usual value that multiplies each place in that vector, but at least `reach`."""
         return np.append(np.maximum(self.layout.usual_values(), reach), np.ones(self.edges.size))
 
+    def small_values(self) -> Array:
+        """Give, for each place in that vector, the unit of `Layout.crowd` that suits it."""
+        return np.repeat([self.layout.crowd()[1], 1], [self.layout.size, self.edges.size])
+
     def resume(self, ledger: Ledger | None, n_rows: int) -> Array:
         """Lay out an earlier fit's rows for this task; zeros if there was none."""
         if ledger is None:
             return np.zeros((n_rows, self.layout.size + self.edges.size))
         return ledger.rows_for(self.examples.y.classes, self.layout.pattern, self.edges, n_rows)
 
-    def ledger(self, rows: Array, n_steps: int = 0) -> Ledger:
+    def ledger(self, rows: Array, unit: float, n_steps: int = 0) -> Ledger:
         """Keep rows for a later fit."""
-        return Ledger(self.examples.y.classes, self.layout.pattern, self.edges, rows, n_steps)
+        model = self.examples.y.classes, self.layout.pattern, self.edges
+        return Ledger(*model, rows, self.layout.sizes, unit, n_steps)

@@ -41,16 +41,18 @@ class Trained(NamedTuple):
 class Problem:
     """A task's loss and penalty, divided by the mean of its sample weights.
 
-    With weights of mean 1, tolerances and float32 serve for any scale of sample_weight.
+    With weights of mean 1, tolerances and float32 serve for any scale of sample_weight. A stream
+    keeps the `unit` of its first part.
     """
 
-    def __init__(self, kind: type[Loss], task: Task, c1: float, c2: float) -> None:
-        self._kind, self._given, self._units = kind, task, task.units()
-        self._unit = task.examples.mean_weight()
+    def __init__(
+        self, kind: type[Loss], task: Task, c1: float, c2: float, unit: float | None = None
+    ) -> None:
+        self._kind, self._units = kind, task.units()
+        self._unit = unit or task.examples.mean_weight()
         weights = task.examples.sample_weight / self._unit
         self._task = task._replace(examples=task.examples._replace(sample_weight=weights))
-        self._c = float(c1), float(c2)
-        self._c1, self._c2 = (min(c / self._unit, 1e300) for c in self._c)
+        self._c1, self._c2 = (min(float(c) / self._unit, 1e300) for c in (c1, c2))
 
     def lbfgs(self, ledger: Ledger | None, schedule: Schedule) -> Trained:
         """Minimise by L-BFGS, in stages that each start where the last one stopped."""
@@ -93,15 +95,14 @@ class Problem:
         self, ledger: Ledger | None, schedule: Schedule | None, random: np.random.RandomState
     ) -> Trained:
         """Minimise by stochastic gradient; with no schedule, go on with a stream for one pass."""
-        # A stream's parts must keep their sample weights, and the weights that they leave alone.
-        task, unit = (self._task, self._unit) if schedule else (self._given, 1.0)
-        c1, c2 = (self._c1, self._c2) if schedule else self._c
+        task, unit = self._task, self._unit
         examples = task.examples.take(random.permutation(len(task.examples.corpus)))
         task = task._replace(examples=examples)
-        dtype = np.float32 if schedule else np.float64
-        loss = self._kind(task, c1, c2, dtype, REACHES[0], _mini_batches(task))
+        dtype = np.float32 if schedule else np.float64  # a stream must not round what it leaves
+        loss = self._kind(task, self._c1, self._c2, dtype, REACHES[0], _mini_batches(task))
+        loss.usual *= task.small_values()
         scales = np.array([self._units, unit / self._units, unit / self._units])
-        descent = Descent(loss, task.resume(ledger, 3) / scales, task.layout.crowd())
+        descent = Descent(loss, task.resume(ledger, 3) / scales, task.layout.crowd()[0])
         if schedule is None:
             x, losses, converged = descent.stream(np.arange(loss.n_parts))
         else:
@@ -110,7 +111,9 @@ class Problem:
             )
             losses[-1] = loss.evaluate(x, np.zeros(len(x)), False).loss + loss.penalty.at(x)
         rows = np.vstack([x, descent.state[1:]]) * scales
-        return Trained(rows[0], [value * unit for value in losses], converged, task.ledger(rows))
+        refuse_overflow(rows)
+        losses = [value * unit for value in losses]
+        return Trained(rows[0], losses, bool(converged), task.ledger(rows, unit))
 
     def _watch(self, schedule: Schedule, loss: float, x: Array) -> bool:
         return schedule.watch(loss * self._unit, lambda: x * self._units)
@@ -124,6 +127,12 @@ def likelihood_of(kind: type[Loss], task: Task) -> Callable[[Array], float]:
     """Give a function from weights to the log-likelihood of the task's examples."""
     loss, units = kind(task._replace(costs=0 * task.costs), 0, 0, np.float64, 1), task.units()
     return lambda weights: -loss.evaluate(weights / units, np.zeros(len(units)), False).loss
+
+
+def refuse_overflow(weights: Array | float) -> None:
+    """Raise unless all are finite."""
+    if not np.isfinite(weights).all():
+        raise ValueError("the values in X, or the sample weights, are so large that they overflow")
 
 
 def _mini_batches(task: Task) -> list[tuple[int, int]]:

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
-from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from skseq._jit import Array, offsets_of, padded
+from skseq._jit import Array, padded
 from skseq.chain import Arcs, Chain, Choices, Lattice
-from skseq.corpus import Corpus, locate
+from skseq.corpus import Corpus, Vectoriser, locate
 from skseq.linear import MAX_COLUMNS, Task
 
 # Trees and neighbours give zeros. With a floor, constraints and known labels always leave a path.
@@ -32,7 +31,8 @@ class Classifier:
         (corpus, y, sample_weight), layout, edges = task[:3]
         self._states, self._order, self._allowed = edges.states, edges.order, edges.allowed
         self._pattern = layout.pattern._replace(indptr=np.zeros(0), labels=np.zeros(0))
-        widths = [1] * len(self._pattern.vocabulary) + [w for w, _ in self._pattern.shapes.values()]
+        self._vectoriser = Vectoriser(self._pattern.vocabulary, self._pattern.widths)
+        widths = [1] * len(self._pattern.vocabulary) + list(self._pattern.widths.values())
         self._n_features = sum(widths)
         self._edge_features = np.flatnonzero(np.repeat(layout.has_edges, widths))
         self.choices, self.chain = self._graph()
@@ -41,7 +41,7 @@ class Classifier:
         tokens = np.flatnonzero(history.min(axis=1) >= 0)
         if not len(tokens):
             raise ValueError("y has no token whose label is certain, with those that it depends on")
-        features = self._features(corpus, layout.features_of(corpus), 0, corpus.n_tokens)[tokens]
+        features = self._vectoriser.matrix(corpus)[tokens]
         states = self._states.find(history[tokens, :-1])
         self._joined = np.unique(self._join(features, states)[1])
         rows = self._rows(features, states)
@@ -56,7 +56,15 @@ class Classifier:
         self.estimator, self._columns = None, np.unique(history[tokens, -1])
         if len(self._columns) > 1:  # classifiers refuse a single class
             labels = y.classes[history[tokens, -1]]
-            self.estimator = clone(estimator).fit(self._formatted(rows), labels, **options)
+            try:
+                self.estimator = estimator.fit(self._formatted(rows), labels, **options)
+            except TypeError as error:
+                if wants_dense and not self._is_dense:
+                    error.add_note(
+                        f"The rows, of shape {rows.shape}, are past the limit of "
+                        f"{MAX_DENSE_VALUES:,} dense values. Raise the MEMM's min_count"
+                    )
+                raise
             self._columns = np.searchsorted(y.classes, self.estimator.classes_)
 
     def _graph(self) -> tuple[Choices, Chain | Lattice]:
@@ -76,23 +84,6 @@ class Classifier:
         by_arc = np.pad(extra, [(0, 0), (0, 1)], constant_values=-1)[cells]
         choices = Choices(self._states, steps, extra, self._allowed[:n, n])
         return choices, Lattice(arcs, np.zeros(len(by_arc)), by_arc)
-
-    def _features(self, corpus: Corpus, features: Array, low: int, high: int) -> csr_array:
-        bounds = corpus.token_offsets[low : high + 1]
-        own = features[corpus.ids[bounds[0] : bounds[-1]]]
-        values = corpus.values[bounds[0] : bounds[-1]] if len(corpus.values) else np.ones(len(own))
-        known = (own >= 0) & (values != 0)
-        arrays = (values[known], own[known], offsets_of(known)[bounds - bounds[0]])
-        parts = [csr_array(arrays, shape=(high - low, len(self._pattern.vocabulary)))]
-        parts[0].sum_duplicates()
-        for key, (width, _) in self._pattern.shapes.items():
-            block = np.zeros((high - low, width))
-            if key in corpus.vectors:
-                owners, rows = corpus.vectors[key]
-                inside = slice(*np.searchsorted(owners, (low, high)))
-                block[owners[inside] - low] = rows[inside]
-            parts.append(csr_array(block))
-        return hstack(parts, format="csr")
 
     def _join(self, features: csr_array, states: Array) -> tuple[Array, Array, Array]:
         """List each edge feature's row, its number when joined to the previous label, and value."""
@@ -136,7 +127,7 @@ class Classifier:
         positions = tokens - corpus.offsets[np.searchsorted(corpus.offsets, tokens, "right") - 1]
         n_missing = np.maximum(self._order - positions, 0)
         tokens, states = np.nonzero(n_missing[:, None] == (history == n).sum(axis=1))
-        matrix = self._features(corpus, features, low, high)
+        matrix = self._vectoriser.rows(corpus, features, low, high)
         width = self._n_features + len(self._joined) + len(history) + n
         step = BATCH_VALUES // (
             width if self._is_dense else 2 * matrix.nnz // max(high - low, 1) + n

@@ -196,7 +196,8 @@ class CRF(TrainedTagger):
     def _train(
         self, task: Task, ledger: Ledger | None, schedule: Schedule | None, random: RandomState
     ) -> Trained:
-        problem = Problem(ChainLoss, task, self.c1, self.c2)
+        unit = ledger.unit if ledger and not schedule else None
+        problem = Problem(ChainLoss, task, self.c1, self.c2, unit)
         if schedule and self.solver == "lbfgs":
             return problem.lbfgs(ledger, schedule)
         return problem.sgd(ledger, schedule, random)

@@ -107,6 +107,8 @@ class TrainedTagger(LinearTagger):
         self._check_parameters()
         if self.early_stopping:
             raise ValueError("partial_fit holds nothing out, so it needs early_stopping=False")
+        if classes is not None and np.ndim(classes) != 1:
+            raise TypeError(f"classes must be a flat list of labels, got {describe(classes)}")
         declared = Candidates.of(Labels.encode([[] if classes is None else classes], "classes"))
         ledger, past = self._resume(), Past(declared.classes, None)
         if ledger:
@@ -142,11 +144,19 @@ class TrainedTagger(LinearTagger):
     ) -> Task:
         costs = class_costs(self.class_weight, examples, is_stream)
         edges = self._choose_edges(examples.y, allowed, earlier)
-        return Task(examples, self._layout(examples, edges, earlier), edges, costs, workers)
+        return Task(
+            examples, self._layout(examples, edges, earlier, is_stream), edges, costs, workers
+        )
 
-    def _layout(self, examples: Examples, edges: Edges, earlier: Ledger | None = None) -> Layout:
+    def _layout(
+        self,
+        examples: Examples,
+        edges: Edges,
+        earlier: Ledger | None = None,
+        is_stream: bool = False,
+    ) -> Layout:
         options = (self.pairs == "all", self.min_count, self._edge_keys())
-        return Layout(examples.corpus, examples.y, edges, *options, earlier)
+        return Layout(examples.corpus, examples.y, edges, *options, earlier, is_stream)
 
     def _resume(self) -> Ledger | None:
         """Give what the last fit left, if there was one."""
@@ -158,10 +168,6 @@ class TrainedTagger(LinearTagger):
     def _keep(self, data: TrainingSet, task: Task, trained: Trained, temperature: float) -> None:
         """Replace the model, all at once."""
         values = cooled(trained.weights, temperature)
-        if not np.isfinite(values).all():
-            raise ValueError(
-                "the values in X, or the sample weights, are so large that they overflow"
-            )
         weights, edge_weights = task.layout.weights(values), values[task.layout.size :].copy()
         self._set_inference(task.edges, edge_weights)
         self._weights, self._edges, self._edge_weights = weights, task.edges, edge_weights

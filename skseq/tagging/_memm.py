@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random import RandomState
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
@@ -44,7 +45,7 @@ class MEMM(TrainedTagger):
         unless all features are vectors or it takes no sparse input. It trains on the tokens whose
         label and history are certain, and has no weights to show or explain. By default the model
         is log-linear, as `MaxEnt` is, and only then do the parameters from `c1` on apply, apart
-        from `min_count`, `constraints` and `n_jobs`.
+        from `min_count`, `constraints`, `n_jobs` and `random_state`, which seeds an unseeded one.
     order : {0, 1, 2}, default=1
         How many earlier labels the classifier sees. Order 0 is a plain token classifier with an
         unpenalised intercept, of whose labellings the constraints then rule some out.
@@ -145,13 +146,19 @@ class MEMM(TrainedTagger):
         self._check_parameters()
         with Workers(self.n_jobs) as workers:
             data = read_training_set(X, y, sample_weight, self.constraints)
-            classifier = Classifier(self.estimator, self._task(*data[:2], workers))
+            classifier = Classifier(self._seeded(), self._task(*data[:2], workers))
         for name in _OF_OUR_OWN_MODEL:
             self.__dict__.pop(name, None)
         self._classifier: Classifier | None = classifier
         self._chain, self._choices = classifier.chain, classifier.choices
         self.classes_, self.scheme_ = data.examples.y.classes, data.scheme
         return self
+
+    def _seeded(self) -> Any:
+        """Copy the estimator, and give it our seed wherever it has none."""
+        parameters = self.estimator.get_params().items()
+        unset = [key for key, value in parameters if key.endswith("random_state") and value is None]
+        return clone(self.estimator).set_params(**dict.fromkeys(unset, self.random_state))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -162,7 +169,12 @@ class MEMM(TrainedTagger):
             raise ValueError("edge_features need a previous label, which order=0 does not see")
         if self.estimator is None:
             return
-        if isinstance(self.estimator, type) or not hasattr(self.estimator, "predict_proba"):
+        is_estimator = isinstance(self.estimator, BaseEstimator)
+        if not (
+            is_estimator
+            and is_classifier(self.estimator)
+            and hasattr(self.estimator, "predict_proba")
+        ):
             raise TypeError(
                 f"estimator must be a classifier with predict_proba, got {describe(self.estimator)}"
             )
@@ -225,7 +237,15 @@ class MEMM(TrainedTagger):
         return log_z[np.arange(len(path)), self._edges.states.find(history)]
 
 
-_OF_OUR_OWN_MODEL = ("_weights", "n_iter_", "converged_", "loss_curve_", "validation_scores_")
+_OF_OUR_OWN_MODEL = (
+    "_weights",
+    "_edges",
+    "_edge_weights",
+    "n_iter_",
+    "converged_",
+    "loss_curve_",
+    "validation_scores_",
+)
 
 
 class _Normalised(NamedTuple):

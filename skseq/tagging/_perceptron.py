@@ -58,7 +58,8 @@ class StructuredPerceptron(TrainedTagger):
     n_iter_no_change : int, default=10
         How many passes to wait for a rise.
     warm_start : bool, default=False
-        Whether `fit` goes on from the current weights and their mean, matched by name.
+        Whether `fit` goes on from the current weights and their mean, matched by name. A
+        temperature that was fitted before is kept.
     n_jobs : int, optional
         Threads for prediction. Training has one.
     random_state : int, RandomState or None, default=0
@@ -178,6 +179,8 @@ class StructuredPerceptron(TrainedTagger):
     ) -> float:
         if not self.calibrate:
             return 1.0
+        if self.warm_start and getattr(self, "_divisor", 1) != 1:
+            return self._divisor  # any sequence that could be held out may have been trained on
         if held is None:
             if len(labelled_sequences(task.examples)) < MIN_TO_CALIBRATE:
                 return 1.0

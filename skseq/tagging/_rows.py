@@ -9,9 +9,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, check_option, split
+from skseq.corpus import Corpus, check_option, is_missing, split
 from skseq.tagging._base import DECODERS
-from skseq.tagging._table import Table, is_missing
+from skseq.tagging._table import SequenceTable
 
 
 class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -78,7 +78,7 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         check_option("decoder", self.decoder, DECODERS)
         if y is None:
             raise ValueError("RowClassifier requires y to be passed, but the target y is None")
-        table = Table(X, self.sequence)
+        table = SequenceTable(X, self.sequence)
         y = column_or_1d(check_array(y, dtype=None, ensure_2d=False, input_name="y"), warn=True)
         if (missing := is_missing(y)).any():
             raise ValueError(f"y, row {missing.argmax()}: the label is missing")
@@ -142,7 +142,7 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if not hasattr(X, "columns"):  # so that a 1-D array is told what is wrong with it
             check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
         validate_data(self, X, skip_check_array=True, reset=False)
-        table = Table(X, self.sequence, self._schema)
+        table = SequenceTable(X, self.sequence, self._schema)
         return table.to_corpus(), table.order
 
 
@@ -150,7 +150,7 @@ def _plain(labels: Array) -> Array:
     return labels.astype(np.int64) if labels.dtype.kind in "bf" else labels
 
 
-def _by_sequence(sample_weight: Any, table: Table) -> Array:
+def _by_sequence(sample_weight: Any, table: SequenceTable) -> Array:
     weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
     if weights.shape != table.order.shape:
         raise ValueError(f"sample_weight must have shape {table.order.shape}, got {weights.shape}")

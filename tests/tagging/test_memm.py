@@ -121,6 +121,11 @@ def test_estimators_that_give_zeros_or_need_dense_rows(estimator):
     assert memm.predict(X, [[None, "I-X"] + [None] * 3] * 60)[0][:2] == ["B-X", "I-X"]
 
 
+def test_random_state_seeds_the_estimator():
+    memm = MEMM(DecisionTreeClassifier(), random_state=3).fit(TOY_X, TOY_Y)
+    assert (memm.estimator.random_state, memm.estimator_.random_state) == (None, 3)
+
+
 def test_an_estimator_trains_on_what_is_certain():
     X, y = naive.tagged([6] * 50)
     partial = [[*labels[:4], None, {"A", "B"}] for labels in y]

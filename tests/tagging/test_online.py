@@ -87,6 +87,40 @@ def test_new_features_labels_and_vectors_leave_the_old_ones(learner):
     assert {key: after[key] for key in before} == pytest.approx(before)
 
 
+def test_a_batch_of_small_values_is_measured_against_the_earlier_ones(learner):
+    X, y = naive.tagged([6] * 160)
+    for t, token in enumerate(token for sequence in X for token in sequence):
+        token["price"] = 1.0 if 600 <= t < 660 else 4000.0 + t
+    for low in range(0, 110, 10):
+        learner.partial_fit(X[low : low + 10], y[low : low + 10])
+    assert learner.score(X[110:], y[110:]) > 0.88
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e200])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_the_scale_of_sample_weights_does_not_matter(learner, method, scale):
+    X, y = naive.tagged([6] * 30)
+    scaled = clone(learner)
+    if isinstance(learner, CRF):
+        scaled.set_params(c1=learner.c1 * scale, c2=learner.c2 * scale)
+    expected = getattr(learner, method)(X, y).score(X, y)
+    found = getattr(scaled, method)(X, y, sample_weight=[scale] * 30).score(X, y)
+    assert found == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("tagger", [CRF(c2=0, solver="sgd", tol=0.01), StructuredPerceptron()])
+def test_tiny_values_are_learnt_from(tagger):
+    random = np.random.default_rng(0)
+    y = random.integers(3, size=(50, 6))
+    X = (4 * np.eye(3)[y] + random.normal(size=(50, 6, 3))) * 1e-5
+    assert tagger.set_params(random_state=0).fit(X, y).score(X, y) > 0.97
+
+
+def test_edge_keys_may_come_later():
+    crf = CRF(solver="sgd", edge_features=["cap"]).partial_fit(TOY_X, TOY_Y)
+    assert crf.partial_fit([[{}, {"cap": True}]], [["J", "N"]]).edge_features_["cap", "J", "N"] > 0
+
+
 def test_the_scheme_is_that_of_all_labels_so_far(learner):
     def scheme_after(y):
         return learner.partial_fit([[{}] * len(labels) for labels in y], y).scheme_

@@ -91,6 +91,12 @@ def test_warm_start_goes_on_with_the_same_average():
     assert (whole.n_iter_, whole.converged_) == (6, False)
 
 
+def test_warm_start_keeps_the_temperature():
+    X, y = naive.tagged([5] * 60)
+    tagger = StructuredPerceptron(warm_start=True).fit(X, y)
+    assert 1 != tagger.temperature_ == tagger.fit(X[:3], y[:3]).temperature_
+
+
 def test_early_stopping_keeps_the_most_accurate_weights():
     X, y = naive.tagged([5] * 100)
     tagger = StructuredPerceptron(early_stopping=True, n_iter_no_change=2).fit(X, y)

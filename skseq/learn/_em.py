@@ -1,0 +1,106 @@
+"""Expectation-maximisation over blocks of data."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from skseq.learn._workers import Workers
+
+# Of several starts, each runs until it gains less than this, after at least so many iterations,
+# which take it past the plateau that a start often lies on. Only the best then goes on.
+TRIAL_TOL, TRIAL_ITERATIONS = 1e-4, 20
+
+
+class LatentModel(Protocol):
+    """A model that EM can improve in place."""
+
+    def expect(self, block: Any) -> tuple[float, Any]:
+        """Give a block's log-likelihood, and statistics that `add` can sum."""
+
+    def maximise(self, statistics: Any) -> None:
+        """Set the parameters from the statistics of all blocks."""
+
+    def log_prior(self) -> float:
+        """Give the part of the objective that smoothing stands for."""
+
+
+Model = TypeVar("Model", bound=LatentModel)
+
+
+def add(total: Any, part: Any) -> Any:
+    """Add statistics to a total, perhaps in place; None is nothing.
+
+    They are numbers, arrays, objects with ``+=``, or tuples and dicts of those. An array that is
+    shorter than the other is extended with zeros.
+    """
+    if total is None or part is None:
+        return part if total is None else total
+    if type(total) is tuple:
+        return tuple(map(add, total, part))
+    if isinstance(total, dict):
+        return {key: add(total.get(key), part.get(key)) for key in total | part}
+    if isinstance(total, np.ndarray) and total.ndim:
+        size = max(len(total), len(part))
+        return extended(total, size) + extended(part, size)
+    total += part
+    return total
+
+
+def extended(array: Any, n_rows: int) -> Any:
+    """Add rows of zeros, if there are too few."""
+    missing = n_rows - len(array)
+    return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing > 0 else array
+
+
+class Climb(Generic[Model]):
+    """The course of EM from one start. `size` is the weighted number of observations.
+
+    Attributes
+    ----------
+    model : LatentModel
+    losses : list of float
+        Minus the objective, as each iteration found it.
+    converged : bool
+    """
+
+    def __init__(self, model: Model, blocks: Sequence[Any], size: float, workers: Workers) -> None:
+        self.model, self._blocks, self._size, self._workers = model, blocks, size, workers
+        self.losses: list[float] = []
+        self.converged = False
+
+    def run(self, max_iter: int, tol: float, show: Callable[[float], None]) -> None:
+        """Iterate until the gain for each observation is below `tol`, or `max_iter` in all."""
+        while True:
+            gain = self.losses[-2] - self.losses[-1] if len(self.losses) > 1 else np.inf
+            self.converged = bool(abs(gain) < tol * self._size)
+            if self.converged or len(self.losses) >= max_iter:
+                return
+            total = None
+            for part in self._workers.map(self.model.expect, self._blocks):
+                total = add(total, part)
+            assert total is not None
+            self.losses.append(-float(total[0] + self.model.log_prior()))
+            self.model.maximise(total[1])
+            show(self.losses[-1])
+
+
+def best_climb(
+    climbs: Iterable[Climb[Model]],
+    n_starts: int,
+    max_iter: int,
+    tol: float,
+    show: Callable[[float], None],
+) -> Climb[Model]:
+    """Try each start, and finish the one that gets highest."""
+
+    def tried(climb: Climb[Model]) -> Climb[Model]:
+        climb.run(min(TRIAL_ITERATIONS, max_iter), tol, show)
+        climb.run(max_iter, max(tol, TRIAL_TOL), show)
+        return climb
+
+    best = (
+        min(map(tried, climbs), key=lambda c: c.losses[-1]) if n_starts > 1 else next(iter(climbs))
+    )
+    best.run(max_iter, tol, show)
+    return best
