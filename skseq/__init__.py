@@ -1,6 +1,6 @@
 """Probabilistic sequence models as scikit-learn estimators."""
 
-from skseq import datasets, io, metrics, model_selection, spans
+from skseq import datasets, emissions, io, metrics, model_selection, spans
 from skseq.corpus import Corpus
 from skseq.features import (
     CaseFeatures,
@@ -11,16 +11,24 @@ from skseq.features import (
     TriggerFeatures,
     WordVectors,
 )
+from skseq.flat import GaussianMixture, KMeans, NaiveBayes
+from skseq.hmm import HMM, HMMClassifier, HMMTagger
 from skseq.tagging import CRF, MEMM, RowClassifier, StructuredPerceptron
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CRF",
+    "HMM",
     "MEMM",
     "CaseFeatures",
     "Corpus",
+    "GaussianMixture",
     "GazetteerFeatures",
+    "HMMClassifier",
+    "HMMTagger",
+    "KMeans",
+    "NaiveBayes",
     "RowClassifier",
     "SentenceFeatures",
     "StructuredPerceptron",
@@ -29,6 +37,7 @@ __all__ = [
     "TriggerFeatures",
     "WordVectors",
     "datasets",
+    "emissions",
     "io",
     "metrics",
     "model_selection",

@@ -121,3 +121,19 @@ def tagged(lengths, labels=("A", "B", "C"), seed=0):
         for row in y
     ]
     return X, y
+
+
+# What scikit-learn can check of an estimator whose input is not a matrix.
+CHECKS_WITHOUT_DATA = [
+    "check_estimator_cloneable",
+    "check_estimator_tags_renamed",
+    "check_valid_tag_types",
+    "check_estimator_repr",
+    "check_no_attributes_set_in_init",
+    "check_do_not_raise_errors_in_init_or_set_params",
+    "check_mixin_order",
+    "check_parameters_default_constructible",
+    "check_get_params_invariance",
+    "check_set_params",
+    "check_estimators_unfitted",
+]

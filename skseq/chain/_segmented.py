@@ -47,7 +47,7 @@ class Segmented:
         chain, n = self._chain, self._chain.n_labels
         if self._offsets is not None:
             found = chain.forward_backward(self._score(0), self._offsets, weights, True, True)
-            require_paths(found.marginals, self._offsets * (weights > 0).all())
+            require_paths(found.marginals, self._offsets)
             counts = chain.count_steps(found, self._offsets)
             use(0, found.marginals[:, :n])
             return found.log_z, counts
@@ -72,7 +72,8 @@ class Segmented:
 
     def viterbi(self, use: Callable[[int, Array, Array], None] = lambda *_: None) -> Array:
         """Give the best paths, and call `use` with each segment's scores and path."""
-        chain, paths = self._chain, []
+        chain = self._chain
+        paths: list[Array] = []
         starts = self._messages(maximise=True)[1] if self._offsets is None else []
         for i in reversed(range(self._n_segments)):
             if starts:

@@ -16,7 +16,7 @@ from skseq.corpus._checks import (
 )
 from skseq.corpus._corpus import Corpus, assemble, merge_tokens, refuse_nan, take_tokens
 from skseq.corpus._encode import Vectors
-from skseq.corpus._labels import Labels, split, take_runs
+from skseq.corpus._labels import Labels, keep_runs, split, take_runs
 from skseq.corpus._matrix import (
     IS_FALSE,
     Vectoriser,
@@ -38,6 +38,7 @@ from skseq.corpus._names import (
     to_text,
 )
 from skseq.corpus._observations import Observations, Symbols, unwrapped
+from skseq.corpus._rows import RowFormat, read_classes, read_later_rows, remember_rows
 from skseq.corpus._table import Table, is_missing
 from skseq.corpus._tokens import ROW_KEY, mark, unmark
 
@@ -54,6 +55,7 @@ __all__ = [
     "Labels",
     "Names",
     "Observations",
+    "RowFormat",
     "Symbols",
     "Table",
     "Vectoriser",
@@ -74,10 +76,14 @@ __all__ = [
     "flatten_sequences",
     "is_missing",
     "iter_sequences",
+    "keep_runs",
     "locate",
     "mark",
     "merge_tokens",
+    "read_classes",
+    "read_later_rows",
     "refuse_nan",
+    "remember_rows",
     "restrict_scores",
     "sorted_names",
     "split",

@@ -8,7 +8,7 @@ import numpy as np
 
 from skseq._jit import Array, as_input, kernel, offsets_of
 from skseq.corpus._checks import flatten_sequences, locate
-from skseq.corpus._labels import Labels, encode_flat, take_runs
+from skseq.corpus._labels import Labels, encode_flat, keep_runs, take_runs
 
 
 class Candidates(NamedTuple):
@@ -70,6 +70,10 @@ class Candidates(NamedTuple):
         """Select tokens, and cut them into sequences at `offsets`."""
         entries, ends = take_runs(self.ends, tokens)
         return Candidates(self.classes, self.codes[entries], ends, offsets)
+
+    def only(self, kept: Array) -> "Candidates":
+        """Empty the sequences outside a mask."""
+        return self.take(*keep_runs(self.offsets, kept))
 
     def forget(self, tokens: Array) -> "Candidates":
         """Make the tokens in a mask unknown, and keep only the classes that are still in use."""

@@ -90,11 +90,11 @@ def check_same_lengths(offsets: Array, other: Array, name: str, other_name: str)
         )
 
 
-def check_sample_weight(sample_weight: Any, n_sequences: int) -> Array:
-    """Give one finite, non-negative float a sequence; ones for None."""
+def check_sample_weight(sample_weight: Any, n_sequences: int, unit: str = "sequence") -> Array:
+    """Give one finite, non-negative float a sequence, or row; ones for None."""
     if sample_weight is None:
         return np.ones(n_sequences)
-    expected = f"sample_weight must hold one number for each of the {n_sequences} sequences"
+    expected = f"sample_weight must hold one number for each of the {n_sequences} {unit}s"
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
     except (TypeError, ValueError):
@@ -104,10 +104,10 @@ def check_sample_weight(sample_weight: Any, n_sequences: int) -> Array:
     if not (valid := np.isfinite(weights) & (weights >= 0)).all():
         s = np.argmin(valid)
         raise ValueError(
-            f"sample_weight, sequence {s}: expected a finite number >= 0, got {weights[s]}"
+            f"sample_weight, {unit} {s}: expected a finite number >= 0, got {weights[s]}"
         )
     if n_sequences and not weights.any():
-        raise ValueError("sample_weight is zero for every sequence")
+        raise ValueError(f"sample_weight is zero for every {unit}")
     return weights
 
 

@@ -58,6 +58,20 @@ class Labels(NamedTuple):
             history[np.unique(self.offsets)[:-1], k] = len(self.classes)
         return history
 
+    def count_steps(self, sample_weight: Array, order: int) -> Array:
+        """Count runs of ``order + 1`` codes, none -1. The last place on an axis is the boundary."""
+        n, history = len(self.classes) + 1, self.history(order + 1)
+        weights, lasts = (
+            np.repeat(sample_weight, np.diff(self.offsets)),
+            np.unique(self.offsets)[1:] - 1,
+        )
+        stops = np.column_stack([history[lasts, 1:], np.full(len(lasts), n - 1)])
+        counts = np.zeros(n ** (order + 1))
+        for runs, own in ((history, weights), (stops, weights[lasts])):
+            cells = np.ravel_multi_index(tuple(runs.T), (n,) * (order + 1), mode="wrap")
+            counts += np.bincount(cells, own * (np.minimum.reduce(runs.T) >= 0), len(counts))
+        return counts.reshape((n,) * (order + 1))
+
     def to_lists(self) -> Array:
         """Give an object array of label lists."""
         return split(self.classes[self.codes].tolist(), self.offsets)
@@ -95,6 +109,15 @@ def split(flat: Any, offsets: Array) -> Array:
     """Cut a list or an array into a 1-D object array of sequences, whatever their lengths."""
     parts = (flat[low:high] for low, high in pairwise(offsets.tolist()))
     return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
+
+
+def keep_runs(offsets: Array, kept: Array) -> tuple[Array, Array]:
+    """Give the items of the runs in a mask, and offsets under which the other runs are empty.
+
+    Removing those would change the numbering in errors.
+    """
+    lengths = np.diff(offsets)
+    return np.flatnonzero(np.repeat(kept, lengths)), offsets_of(lengths * kept)
 
 
 def take_runs(offsets: Array, runs: Array) -> tuple[Array, Array]:

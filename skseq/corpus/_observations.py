@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, issparse, vstack
 from skseq._jit import Array, offsets_of
 from skseq.corpus._checks import describe, iter_sequences, locate
 from skseq.corpus._corpus import Corpus, take_tokens
+from skseq.corpus._labels import keep_runs
 from skseq.corpus._table import is_missing
 from skseq.corpus._tokens import ROW_KEY
 
@@ -94,9 +95,8 @@ class Observations:
         return Observations(values, None if self.is_table else self.offsets)
 
     def only(self, kept: Array) -> "Observations":
-        """Empty the sequences outside a mask. Removing them would change the numbers in errors."""
-        lengths, values = np.diff(self.offsets), self.values
-        tokens, offsets = np.flatnonzero(np.repeat(kept, lengths)), offsets_of(lengths * kept)
+        """Empty the sequences outside a mask."""
+        (tokens, offsets), values = keep_runs(self.offsets, kept), self.values
         if isinstance(values, Symbols):
             used, codes = np.unique(np.append(values.codes[tokens], -1), return_inverse=True)
             symbols = [values.symbols[i] for i in used[1:]]
@@ -122,6 +122,11 @@ class _Irregular(Exception):
 
 
 def _is_block(sequence: Any) -> bool:
+    if hasattr(sequence, "columns"):
+        raise TypeError(
+            f"X holds a {describe(sequence)} as a sequence. Pass its to_numpy(), or to match "
+            "columns by name its rows as dicts"
+        )
     if isinstance(sequence, np.ndarray):
         return (
             sequence.ndim in (1, 2)

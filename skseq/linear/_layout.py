@@ -48,6 +48,9 @@ class Layout:
     sizes : Sizes
     """
 
+    sizes: Sizes
+    n_values: int
+
     def __init__(
         self,
         corpus: Corpus,
@@ -121,8 +124,8 @@ class Layout:
         table = np.zeros((3, len(vocabulary)))
         np.maximum.at(table[0], numbers, peaks[used])
         table[1:] = [np.bincount(numbers, a[used], len(vocabulary)) for a in (logs, counts)]
-        self.sizes: Sizes = Sizes.of(corpus, self._features, table.T)
-        self.n_values: int = int(counts[used].sum())
+        self.sizes = Sizes.of(corpus, self._features, table.T)
+        self.n_values = int(counts[used].sum())
         return vocabulary
 
     def units(self) -> Array:

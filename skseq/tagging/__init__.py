@@ -1,18 +1,21 @@
 """The base class of taggers, and the linear taggers."""
 
-from skseq.tagging._base import BaseTagger
+from skseq.tagging._base import DECODERS, BaseTagger
 from skseq.tagging._crf import CRF
 from skseq.tagging._linear import Contribution, Explanation
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._rows import RowClassifier
+from skseq.tagging._training import read_labels
 
 __all__ = [
     "CRF",
+    "DECODERS",
     "MEMM",
     "BaseTagger",
     "Contribution",
     "Explanation",
     "RowClassifier",
     "StructuredPerceptron",
+    "read_labels",
 ]

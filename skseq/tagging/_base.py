@@ -10,7 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq.chain import Chain, Lattice, require_paths
-from skseq.corpus import Corpus, check_number, check_option, check_sample_weight, check_seed, split
+from skseq.corpus import (
+    Corpus,
+    Observations,
+    check_number,
+    check_option,
+    check_sample_weight,
+    check_seed,
+    split,
+)
 from skseq.spans import Span, parse_label, span_rules
 from skseq.tagging._batch import Batch, TokenScorer
 
@@ -34,8 +42,11 @@ class BaseTagger(BaseEstimator, ABC):
     _chain: Chain | Lattice
     _decoders: tuple[str, ...] = DECODERS
 
+    def _read(self, X: Any) -> Corpus | Observations:
+        return Corpus.from_dicts(X)
+
     @abstractmethod
-    def _scorer(self, corpus: Corpus) -> TokenScorer:
+    def _scorer(self, corpus: Any) -> TokenScorer:
         """Check the corpus against the fitted model, and prepare to score its tokens."""
 
     def __sklearn_tags__(self) -> Tags:

@@ -9,7 +9,7 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq.chain import Chain, Lattice, NoPathError
-from skseq.corpus import Candidates, Corpus, check_same_lengths, locate
+from skseq.corpus import Candidates, Corpus, Observations, check_same_lengths, locate
 from skseq.learn import Workers, cut_blocks
 
 # A batch with this many tokens, and a smaller share of known features, gets a warning.
@@ -34,14 +34,16 @@ class Fitted(Protocol):
     n_jobs: int | None
     _chain: Chain | Lattice
 
-    def _scorer(self, corpus: Corpus) -> TokenScorer: ...
+    def _read(self, X: Any) -> Corpus | Observations: ...
+
+    def _scorer(self, corpus: Any) -> TokenScorer: ...
 
 
 class Batch:
     """The scores of `X`, with -inf for the labels that `known` rules out."""
 
     def __init__(self, tagger: Fitted, X: Any, known: Any = None) -> None:
-        self._tagger, self.corpus = tagger, Corpus.from_dicts(X)
+        self._tagger, self.corpus = tagger, tagger._read(X)
         self.scorer = tagger._scorer(self.corpus)
         if (
             self.corpus.n_tokens >= _LARGE_BATCH

@@ -4,12 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import Tags, check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, check_option, is_missing, split
+from skseq.corpus import Corpus, check_option, read_classes, split
 from skseq.tagging._base import DECODERS
 from skseq.tagging._table import SequenceTable
 
@@ -76,25 +75,18 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self
         """
         check_option("decoder", self.decoder, DECODERS)
-        if y is None:
-            raise ValueError("RowClassifier requires y to be passed, but the target y is None")
         table = SequenceTable(X, self.sequence)
-        y = column_or_1d(check_array(y, dtype=None, ensure_2d=False, input_name="y"), warn=True)
-        if (missing := is_missing(y)).any():
-            raise ValueError(f"y, row {missing.argmax()}: the label is missing")
-        check_classification_targets(y)
-        if len(y) != len(table.order):
-            raise ValueError(f"X has {len(table.order)} rows but y has {len(y)}")
+        classes, codes = read_classes(y, len(table.order))
         # Bools and whole floats become the integers that class_weight or constraints may name.
-        labels = split(_plain(y)[table.order].tolist(), table.offsets)
+        labels = split(_plain(classes)[codes[table.order]].tolist(), table.offsets)
         options = (
             {} if sample_weight is None else {"sample_weight": _by_sequence(sample_weight, table)}
         )
         tagger = clone(self.tagger).fit(table.to_corpus(), labels, **options)
 
         validate_data(self, X, skip_check_array=True)
-        self.classes_ = np.unique(y)
-        if y.dtype.kind in "OU":  # mending a broken span can add a label
+        self.classes_ = classes
+        if classes.dtype.kind in "OU":  # mending a broken span can add a label
             self.classes_ = np.union1d(self.classes_, np.array(tagger.classes_.tolist()))
         self._columns = np.searchsorted(_plain(self.classes_), tagger.classes_.tolist())
         self.tagger_, self._schema = tagger, table.schema

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-from skseq._jit import Array, offsets_of
+from skseq._jit import Array
 from skseq.corpus import (
     Candidates,
     Corpus,
@@ -14,6 +14,7 @@ from skseq.corpus import (
     check_same_lengths,
     check_sample_weight,
     describe,
+    keep_runs,
     refuse_nan,
     take_tokens,
 )
@@ -43,35 +44,39 @@ def read_training_set(
     X: Any, y: Any, sample_weight: Any, constraints: Any, past: Past | None = None
 ) -> TrainingSet:
     """Encode and check the data, and apply the constraints."""
-    corpus, labels = Corpus.from_dicts(X), Candidates.encode(y)
-    check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
+    corpus = Corpus.from_dicts(X)
     refuse_nan(corpus)
-    examples = Examples(corpus, labels, check_sample_weight(sample_weight, len(corpus)))
-    if not examples.sample_weight.all():
-        examples = _only(examples, examples.sample_weight > 0)
-        labels = examples.y.forget(np.zeros(examples.corpus.n_tokens, bool))
-    if examples.corpus.n_tokens == 0:
+    found, weights = read_labels(y, corpus.offsets, sample_weight, constraints, past)
+    if not weights.all():
+        corpus = take_tokens(corpus, *keep_runs(corpus.offsets, weights > 0))
+    return TrainingSet(Examples(corpus, found.y, weights), *found[1:])
+
+
+def read_labels(
+    y: Any, offsets: Array, sample_weight: Any, constraints: Any, past: Past | None = None
+) -> tuple[Constrained, Array]:
+    """Do the part of that which needs only the sequences' offsets, and give their weights."""
+    labels = Candidates.encode(y)
+    check_same_lengths(offsets, labels.offsets, "X", "y")
+    weights = check_sample_weight(sample_weight, len(offsets) - 1)
+    if not weights.all():
+        labels = labels.only(weights > 0)
+        labels = labels.forget(np.zeros(labels.offsets[-1], bool))
+    if labels.offsets[-1] == 0:
         raise ValueError("X has no tokens to train on")
-    found = _constrained(labels, constraints, past)
-    return TrainingSet(examples._replace(y=found.y), *found[1:])
-
-
-def _constrained(labels: Candidates, constraints: Any, past: Past | None) -> Constrained:
     if len(labels.codes):
         labels = labels.including(past.classes) if past else labels
         if (n_labels := len(labels.classes)) > MAX_LABELS:
             raise ValueError(f"y has {n_labels:,} distinct labels; the limit is {MAX_LABELS:,}")
         found = apply_constraints(constraints, labels, past.tally if past else None)
         if len(found.y.codes):  # slips may have been all there was
-            return found
+            return found, weights
     raise ValueError("y has no known labels to train on")
 
 
 def _only(examples: Examples, kept: Array) -> Examples:
-    """Empty the other sequences. Removing them would change the numbering in errors."""
     corpus, y, weights = examples
-    lengths = np.diff(corpus.offsets)
-    tokens = np.flatnonzero(np.repeat(kept, lengths)), offsets_of(lengths * kept)
+    tokens = keep_runs(corpus.offsets, kept)
     return Examples(take_tokens(corpus, *tokens), y.take(*tokens), weights * kept)
 
 

@@ -1,5 +1,6 @@
-"""What the benchmarks share. Neither library calls a threaded BLAS, so each has one thread."""
+"""What the benchmarks share. Neither CRF calls a threaded BLAS, so each has one thread."""
 
+import gzip
 import multiprocessing
 import os
 import statistics
@@ -7,6 +8,9 @@ import sys
 import time
 from pathlib import Path
 from unittest.mock import patch
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 if not SHARED.is_dir():
@@ -38,6 +42,29 @@ def warm_up():
     for model in (ours(), ours(c1=0.1)):
         model.fit(X, y).predict(X)
         model.predict_proba(X)
+
+
+def fields(name, separator="\t", n_splits=-1):
+    with gzip.open(DATA / name, "rt", encoding="utf-8") as file:
+        return [line.strip().split(separator, n_splits) for line in file if line.strip()]
+
+
+def reuters():
+    """R8 as tf-idf: (X, y) for training, and for testing."""
+    (y, texts), (y_test, texts_test) = (
+        zip(*fields(f"reuters_r8/r8-{name}-all-terms.txt.gz"), strict=True)
+        for name in ("train", "test")
+    )
+    tfidf = TfidfVectorizer().fit(texts)
+    return (tfidf.transform(texts), np.array(y)), (tfidf.transform(texts_test), np.array(y_test))
+
+
+def letters():
+    """All OCR letters, shuffled: their pixels and their names."""
+    *_, names, pixels = (
+        np.random.default_rng(0).permutation(fields("ocr_letters/letters.tsv.gz")[1:]).T
+    )
+    return np.array(list(map(list, pixels))).astype(float), names
 
 
 def seconds(function, *arguments):

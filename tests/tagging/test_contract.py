@@ -19,17 +19,18 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import skseq
-from skseq import CRF, MEMM, Corpus, StructuredPerceptron, TokenFeatures
+from skseq import CRF, MEMM, Corpus, HMMTagger, StructuredPerceptron, TokenFeatures
 from skseq.metrics import neg_token_log_loss_scorer, token_accuracy_score, token_f1_scorer
 from skseq.model_selection import cross_val_predict_proba
 from skseq.tagging import BaseTagger
-from tests.naive import TOY_X, TOY_Y, tagged
+from tests.naive import CHECKS_WITHOUT_DATA, TOY_X, TOY_Y, tagged
 
 # Each tagger, with one parameter and a bad and a good value for it.
 TAGGERS = [
     (CRF(), "c1", [1e6, 0.0]),
     (MEMM(LogisticRegression(C=10, max_iter=1000)), "estimator__C", [1e-6, 10]),
     (StructuredPerceptron(), "min_count", [1000, 1]),
+    (HMMTagger(), "alpha", [1e6, 0.5]),
 ]
 
 # These differ only inside, so scikit-learn's searches are not run on them.
@@ -39,6 +40,7 @@ VARIANTS = [
     CRF(solver="sgd", tol=0.05, random_state=0),
     MEMM(),
     MEMM(order=2, edge_features=True, decoder="greedy"),
+    HMMTagger(order=2),
 ]
 
 RAGGED = [3, 5, 1, 4, 6, 2] * 6
@@ -94,22 +96,7 @@ def test_every_exported_tagger_is_covered():
     }
 
 
-@pytest.mark.parametrize(
-    "check",
-    [
-        "check_estimator_cloneable",
-        "check_estimator_tags_renamed",
-        "check_valid_tag_types",
-        "check_estimator_repr",
-        "check_no_attributes_set_in_init",
-        "check_do_not_raise_errors_in_init_or_set_params",
-        "check_mixin_order",
-        "check_parameters_default_constructible",
-        "check_get_params_invariance",
-        "check_set_params",
-        "check_estimators_unfitted",
-    ],
-)
+@pytest.mark.parametrize("check", CHECKS_WITHOUT_DATA)
 def test_scikit_learns_checks_that_need_no_data(tagger, check):
     getattr(estimator_checks, check)(type(tagger).__name__, tagger)
 
@@ -258,6 +245,10 @@ def test_a_corpus_reaches_fit_as_a_corpus(tagger, monkeypatch):
 @pytest.mark.parametrize("value", [np.nan, np.inf, [1, np.nan], {"j": np.nan}])
 def test_values_that_are_not_finite_are_located(tagger, value):
     X, message = [[{"w": "a"}], [{"w": "a"}, {"k": value}]], "sequence 1, token 1, key 'k"
+    if sklearn.utils.get_tags(tagger).input_tags.allow_nan and value != np.inf:
+        tagger.fit(X, [["A"], ["A", "B"]])
+        assert_array_equal(*tagger.predict_proba([X[1], [{"w": "a"}, {}]]))
+        return
     with pytest.raises(ValueError, match=message):
         tagger.fit(X, [["A"], ["A", "B"]], [0, 1])
     for method in (tagger.fit(TOY_X, TOY_Y).predict, tagger.predict_proba):
@@ -281,6 +272,8 @@ def test_values_that_are_not_finite_are_located(tagger, value):
     ],
 )
 def test_a_failed_fit_says_why_and_leaves_the_old_model(tagger, X, y, message):
+    if isinstance(tagger, HMMTagger) and str(X) == "[['red', 'fox'], ['fox']]":
+        X = ["red", "fox"]  # it takes words, but still not as sequences
     before = pickle.dumps(tagger.fit(TOY_X, TOY_Y))
     with pytest.raises((TypeError, ValueError), match=message):
         tagger.fit(X, y)

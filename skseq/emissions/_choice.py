@@ -1,0 +1,123 @@
+"""From an estimator's `emission` parameter to a family with its first parameters."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.random import RandomState
+from scipy.sparse import issparse
+from sklearn.base import clone
+
+from skseq._jit import Array
+from skseq.corpus import Corpus, Observations, Symbols, describe
+from skseq.emissions._base import Emission
+from skseq.emissions._categorical import Categorical
+from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
+from skseq.emissions._gaussian import Gaussian
+from skseq.emissions._independent import Independent
+from skseq.emissions._mixture import Mixture
+
+NAMES = ("categorical", "multinomial", "bernoulli", "gaussian", "mixture", "poisson", "independent")
+
+# EM starts from at most this many observations, or 50 for each component.
+START_ROWS = 20_000
+
+_BLOCK_CELLS, _BLOCK_ROWS = 1 << 18, 16_384
+
+
+class HasEmission:
+    """Gives an estimator its fitted family's attributes, such as `means_`."""
+
+    emission_: str
+    distribution_: Emission
+
+    def __getattr__(self, name: str) -> Any:
+        family = self.__dict__.get("distribution_")
+        if isinstance(family, Independent) and not hasattr(family, name):
+            only = [*family.vectors_.values(), *filter(None, [getattr(family, "numbers_", None)])]
+            family = only[0] if len(only) == 1 else None
+        if name.endswith("_") and not name.startswith("_") and hasattr(family, name):
+            return getattr(family, name)
+        return object.__getattribute__(self, name)  # a property's own error, or the usual one
+
+
+def choose(
+    emission: Any, observations: Observations, alpha: float, gaussian: Gaussian
+) -> tuple[str, Emission]:
+    """Give the name of the family, and a new one that has learnt the symbols or columns."""
+    values = observations.values
+    if isinstance(emission, Emission):
+        name, family = type(emission).__name__.lower(), clone(emission)
+    elif isinstance(emission, str) and emission in ("auto", *NAMES):
+        name = emission if emission != "auto" else _by_type(values)
+        families: tuple[Emission, ...] = (
+            Categorical(alpha),
+            Multinomial(alpha),
+            Bernoulli(alpha),
+            gaussian,
+            Mixture(emission=gaussian),
+            Poisson(),
+            Independent(alpha, gaussian),
+        )
+        family = families[NAMES.index(name)]
+    else:
+        raise ValueError(
+            f"emission must be 'auto', {', '.join(map(repr, NAMES))} or an Emission, "
+            f"got {describe(emission)}"
+        )
+    is_wide = isinstance(values, np.ndarray) and values.shape[1] > 1
+    if (
+        type(family) is Categorical
+        and (is_wide or isinstance(values, Corpus))
+        and not family.is_given
+    ):
+        family = Independent(family.alpha, "categorical")
+    elif isinstance(values, Corpus):
+        if isinstance(family, Mixture):
+            family.emission = _for_dicts(family.emission or Gaussian(), alpha)
+        else:
+            family = _for_dicts(family, alpha)
+    family.learn(observations)
+    return name, family
+
+
+def _by_type(values: Any) -> str:
+    if isinstance(values, Symbols | Corpus):
+        return "categorical" if isinstance(values, Symbols) else "independent"
+    return "multinomial" if issparse(values) else "gaussian"
+
+
+def _for_dicts(family: Emission, alpha: float) -> Emission:
+    reads_dicts = isinstance(family, Independent | Multinomial | Bernoulli | Categorical)
+    return family if reads_dicts else Independent(alpha, family)
+
+
+def cut_rows(X: Any, n_components: int) -> list[slice]:
+    """Cut encoded observations into blocks that stay in the cache, unless their sums would not."""
+    n, width = X.shape[0], X.shape[-1] if isinstance(X, np.ndarray) and X.ndim == 2 else 0
+    size = min(max(_BLOCK_CELLS // (width + n_components), 2 * width, 256), _BLOCK_ROWS)
+    return [slice(*bounds) for bounds in pairwise([*range(0, n, size), n])] or [slice(0, 0)]
+
+
+def start_rows(n_rows: int, n_components: int, random: RandomState) -> Array:
+    """Choose the rising observations that EM starts from."""
+    most = max(START_ROWS, 50 * n_components)
+    return np.arange(n_rows) if n_rows <= most else np.unique(random.randint(n_rows, size=most))
+
+
+def start_from_clusters(family: Emission, X: Any, n_components: int, random: RandomState) -> Array:
+    """Give a family first parameters, and give the components' shares."""
+    sample = X[start_rows(X.shape[0], n_components, random)]
+    if family.is_given:
+        weights = np.full((sample.shape[0], n_components), 1 / n_components)
+    else:
+        weights = family.partition(sample, n_components, random)
+    family.start(sample, weights, random)
+    return weights.sum(axis=0) / len(weights)
+
+
+def by_block(function: Callable[[Any, slice], Any], X: Any, n_components: int) -> Any:
+    """Yield ``function(block, its rows)`` for the blocks of `cut_rows`."""
+    blocks = cut_rows(X, n_components)
+    return (function(X if len(blocks) == 1 else X[rows], rows) for rows in blocks)

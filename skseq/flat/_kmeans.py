@@ -1,0 +1,203 @@
+"""K-means, by distance or by angle."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.random import RandomState
+from scipy.sparse import csr_array, issparse
+from sklearn import cluster, config_context
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.metrics import euclidean_distances
+from sklearn.preprocessing import normalize
+from sklearn.utils import Tags
+from sklearn.utils.extmath import row_norms
+
+from skseq._jit import Array
+from skseq.chain import softmax
+from skseq.corpus import check_number, check_option, check_sample_weight, check_seed
+from skseq.emissions import given_array
+from skseq.flat._matrix import MatrixEstimator
+from skseq.learn import warn_unconverged
+
+_FLOATS = [np.float64, np.float32]
+
+
+class _Clusters(NamedTuple):
+    inertia: float
+    centres: Array
+    labels: Array
+    n_iter: int
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, MatrixEstimator):
+    """K-means clustering from k-means++ seeds, with soft assignments.
+
+    `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts, in which a string is
+    a column of its own and an absent key is zero. The Euclidean fit is scikit-learn's, and uses
+    as many threads as that does.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With ``"cosine"`` rows and centres have length 1, which suits documents. Distances are
+        then between those, so a squared one is ``2 - 2 * cosine``.
+    init : array-like of shape (n_clusters, n_features), optional
+        Centres to start from.
+    n_init : int, default=1
+        How many seedings to try.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when the centres' squared moves sum to less than this share of a column's variance.
+    random_state : int or RandomState, optional
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+    labels_ : ndarray of shape (n_rows,)
+    inertia_ : float
+        The weighted sum of the rows' squared distances to their centres.
+    variance_ : float
+        That for each row and column. It sets how soft `predict_proba` is.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> X = [{"cat": 1}, {"cat": 9, "dog": 1}, {"tax": 2}]
+    >>> first, second, third = KMeans(2, metric="cosine", random_state=0).fit_predict(X)
+    >>> bool(first == second != third)
+    True
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        metric: str = "euclidean",
+        *,
+        init: Any = None,
+        n_init: int = 1,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the centres. If this fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns), or list of dicts
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
+        for name in ("n_clusters", "n_init", "max_iter"):
+            check_number(name, getattr(self, name), 1, integer=True)
+        check_number("tol", self.tol, 0)
+        check_option("metric", self.metric, ("euclidean", "cosine"))
+        rows, facts = self._first_matrix(X, _FLOATS)
+        weights = check_sample_weight(sample_weight, rows.shape[0], "row")
+        if rows.shape[0] < self.n_clusters:
+            raise ValueError(
+                f"X has n_samples={rows.shape[0]}, fewer than n_clusters={self.n_clusters}"
+            )
+        init, random = None, check_seed(self.random_state)
+        if self.init is not None and str(self.init) != "k-means++":
+            init = given_array("init", self.init, (self.n_clusters, rows.shape[1]))
+        n_init = self.n_init if init is None else 1
+        if self.metric == "cosine":
+            rows = normalize(rows)
+            tries = (self._by_angle(rows, weights, init, random) for _ in range(n_init))
+            best = min(tries, key=lambda found: found.inertia)
+        else:
+            best = self._by_distance(rows, weights, init, n_init, random)
+        if best.n_iter >= self.max_iter:
+            warn_unconverged(self, best.n_iter, self.max_iter)
+        self.inertia_, self.cluster_centers_, self.labels_, self.n_iter_ = best
+        self.variance_ = best.inertia / weights.sum() / rows.shape[1]
+        self.converged_, self._is_by_angle = best.n_iter < self.max_iter, self.metric == "cosine"
+        self._n_features_out = self.n_clusters
+        self._remember(*facts)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Give each row's nearest centre, as an array of shape (n_rows,)."""
+        return self._squares(X).argmin(axis=1).astype(np.int32)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Give soft assignments, of shape (n_rows, n_clusters).
+
+        They are those of equally likely Gaussians around the centres, with `variance_`.
+        """
+        squares = self._squares(X).astype(np.float64)
+        squares -= squares.min(axis=1, keepdims=True)
+        with np.errstate(over="ignore"):
+            return softmax(-squares / max(2 * self.variance_, 1e-300))[1].copy()
+
+    def transform(self, X: Any) -> Array:
+        """Give the distances to the centres, as an array of shape (n_rows, n_clusters)."""
+        return np.sqrt(self._squares(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Give minus the weighted sum of the squared distances to the nearest centres."""
+        nearest = self._squares(X).min(axis=1)
+        return -float((nearest * check_sample_weight(sample_weight, len(nearest), "row")).sum())
+
+    def _squares(self, X: Any) -> Array:
+        rows, centres = self._later_matrix(X, _FLOATS), self.cluster_centers_
+        if self._is_by_angle:
+            return np.maximum(2 - 2 * (normalize(rows) @ centres.T), 0)
+        if not issparse(rows):  # a large offset would swallow the distances' digits
+            rows, centres = rows - centres.mean(axis=0), centres - centres.mean(axis=0)
+        return euclidean_distances(rows, centres, squared=True)
+
+    def _by_distance(
+        self, rows: Any, weights: Array, init: Array | None, n_init: int, random: RandomState
+    ) -> _Clusters:
+        options = {"n_init": n_init, "max_iter": self.max_iter, "tol": self.tol}
+        start = "k-means++" if init is None else init
+        with config_context(assume_finite=True):
+            found = cluster.KMeans(self.n_clusters, init=start, random_state=random, **options)
+            found.fit(rows, sample_weight=weights)
+        return _Clusters(found.inertia_, found.cluster_centers_, found.labels_, found.n_iter_)
+
+    def _by_angle(
+        self, rows: Any, weights: Array, centres: Array | None, random: RandomState
+    ) -> _Clusters:
+        """Run Lloyd's algorithm on the unit sphere (Dhillon and Modha 2001)."""
+        n_rows, n = rows.shape[0], self.n_clusters
+        usable = weights * (row_norms(rows) > 0)  # an empty row points nowhere
+        if centres is None:
+            seeding = {"sample_weight": usable if usable.any() else weights, "random_state": random}
+            centres = cluster.kmeans_plusplus(rows, n, **seeding)[0]
+        centres, n_iter, moved = normalize(centres.astype(rows.dtype)), 0, np.inf
+        while True:
+            cosines = rows @ centres.T
+            labels = cosines.argmax(axis=1)
+            squares = np.maximum(2 - 2 * cosines[np.arange(n_rows), labels], 0)
+            if n_iter == self.max_iter or moved <= self.tol / rows.shape[1]:
+                return _Clusters(
+                    float((squares * weights).sum()), centres, labels.astype(np.int32), n_iter
+                )
+            empty = np.flatnonzero(np.bincount(labels, usable, n) == 0)
+            if len(empty):  # such a cluster takes over the row that is served worst
+                labels[np.argsort(-squares * (usable > 0), kind="stable")[: len(empty)]] = empty
+            sums = csr_array((weights, (labels, np.arange(n_rows))), shape=(n, n_rows)) @ rows
+            new = normalize(sums.toarray() if issparse(sums) else sums).astype(rows.dtype)
+            moved, centres, n_iter = np.square(new - centres).sum(), new, n_iter + 1

@@ -1,0 +1,7 @@
+"""Hidden Markov models: without labels, as a tagger, and as a classifier of sequences."""
+
+from skseq.hmm._classifier import HMMClassifier
+from skseq.hmm._hmm import HMM
+from skseq.hmm._tagger import HMMTagger
+
+__all__ = ["HMM", "HMMClassifier", "HMMTagger"]

@@ -1,0 +1,89 @@
+"""One label for a whole sequence."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skseq._jit import Array
+from skseq.corpus import check_sample_weight, describe, read_classes
+from skseq.emissions import BayesClassifier, log
+from skseq.hmm._hmm import HMM
+
+
+class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
+    """Classify whole sequences by Bayes' rule, with one HMM for each class.
+
+    `X` is what `HMM` takes, and `y` is flat, so scikit-learn's scorers and stratified folds work.
+
+    Parameters
+    ----------
+    hmm : HMM, optional
+        It is cloned for each class; by default ``HMM()``. All the copies know the same symbols.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    class_prior_ : ndarray of shape (n_classes,)
+        The classes' weighted shares of the training sequences.
+    hmms_ : list of HMM
+
+    Examples
+    --------
+    >>> X, y = [list("abababab"), list("aaaabbbb")], ["fast", "slow"]
+    >>> HMMClassifier(HMM(2, random_state=0)).fit(X, y).predict([list("aabbb")]).tolist()
+    ['slow']
+    """
+
+    def __init__(self, hmm: Any = None) -> None:
+        self.hmm = hmm
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = HMM().__sklearn_tags__().input_tags
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit each class's HMM to its sequences.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+        y : array-like of shape (n_sequences,)
+        sample_weight : array-like of shape (n_sequences,), optional
+
+        Returns
+        -------
+        self
+        """
+        template = clone(HMM() if self.hmm is None else self.hmm)
+        if not isinstance(template, HMM):
+            raise TypeError(f"hmm must be an HMM, got {describe(self.hmm)}")
+        template._check_parameters()
+        observations = template._observe(X)
+        classes, codes = read_classes(y, len(observations), "sequence")
+        weights = check_sample_weight(sample_weight, len(observations))
+        name, family = template._choose(observations.only(weights > 0))
+        hmms = []
+        for code, label in enumerate(classes.tolist()):
+            own = observations.only((codes == code) & (weights > 0))
+            if own.n_tokens == 0:
+                raise ValueError(f"X has no tokens to train on for the class {label!r}")
+            hmms.append(hmm := clone(template))
+            hmm._learn(own, weights, name, family)
+            if not hmm.converged_:
+                message = f"the HMM of class {label!r} did not converge; raise its max_iter or tol"
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self.hmms_, self.classes_ = hmms, classes
+        self.class_prior_ = np.bincount(codes, weights) / weights.sum()
+        return self
+
+    def _joint(self, X: Any) -> Array:
+        check_is_fitted(self)
+        observations = self.hmms_[0]._read(X)
+        likelihoods = [hmm.score_samples(observations) for hmm in self.hmms_]
+        return np.column_stack(likelihoods) + log(self.class_prior_)
