@@ -26,6 +26,11 @@ def offsets_of(lengths: ArrayLike) -> Array:
     return offsets
 
 
+def filled_bounds(offsets: Array) -> Array:
+    """Give the boundaries of the runs that are not empty."""
+    return offsets[np.append(True, offsets[1:] > offsets[:-1])]
+
+
 def padded_width(n_columns: int, dtype: DTypeLike) -> int:
     """Round a number of columns up to whole vectors."""
     lanes = VECTOR_BYTES // np.dtype(dtype).itemsize

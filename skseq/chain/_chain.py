@@ -5,7 +5,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from skseq._jit import Array, aligned_empty, as_input, offsets_of, padded, padded_width
+from skseq._jit import (
+    Array,
+    aligned_empty,
+    as_input,
+    filled_bounds,
+    offsets_of,
+    padded,
+    padded_width,
+)
 from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._lattice_kernels import SHRINK
 from skseq.chain._results import NoPathError, Posterior, check_offsets, check_scores, check_weights
@@ -143,7 +151,7 @@ class Chain:
 
     def count_steps(self, posterior: Posterior, offsets: Array) -> Array:
         """Give the expected steps from row to column, where the last of each is the boundary."""
-        n, bounds, marginals = self.n_labels, np.unique(offsets), posterior.marginals
+        n, bounds, marginals = self.n_labels, filled_bounds(offsets), posterior.marginals
         counts = np.zeros((n + 1, n + 1))
         counts[:n, :n] = posterior.pair_counts
         counts[n, :n] = marginals[bounds[:-1]].sum(axis=0, dtype=np.float64)[:n]

@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skseq._jit import Array, aligned_empty, as_input, inline, kernel, padded, padded_width
+from skseq._jit import (
+    Array,
+    aligned_empty,
+    as_input,
+    filled_bounds,
+    inline,
+    kernel,
+    padded,
+    padded_width,
+)
 from skseq._jit.vector import exp, fma, lanes, largest, load, maximum, splat, store, total
 from skseq.chain._results import NoPathError, check_offsets, check_scores
 
@@ -108,7 +117,7 @@ class Choices:
         A choice's log Z depends on the state alone, so it is charged for entering that state, one
         token earlier. That leaves an ordinary chain, with a column for each pair at order 2.
         """
-        log_z, bounds = self.log_normalisers(scores, offsets), np.unique(offsets)
+        log_z, bounds = self.log_normalisers(scores, offsets), filled_bounds(offsets)
         width = max(scores.shape[1], padded_width(self.state_columns.stop, self.dtype))
         result = np.zeros((len(scores), width), self.dtype)
         result[:, : scores.shape[1]] = scores
@@ -132,7 +141,7 @@ class Choices:
         check_scores("scores", scores)
         if not self.final.all():
             scores = scores.copy()
-            scores[np.ix_(np.unique(offsets)[1:] - 1, np.flatnonzero(~self.final))] = -np.inf
+            scores[np.ix_(filled_bounds(offsets)[1:] - 1, np.flatnonzero(~self.final))] = -np.inf
         return as_input(scores, self.dtype)
 
 

@@ -1,12 +1,13 @@
 """Label lists to integers, and ragged results back to the user's form."""
 
+import gc
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skseq._jit import Array, offsets_of
+from skseq._jit import Array, filled_bounds, offsets_of
 from skseq.corpus._checks import describe, flatten_sequences, locate
 
 
@@ -46,7 +47,7 @@ class Labels(NamedTuple):
     def neighbours(self) -> tuple[Array, Array]:
         """Give the code before and the code after each token; ``len(classes)`` at a boundary."""
         before, after = np.roll(self.codes, 1), np.roll(self.codes, -1)
-        bounds = np.unique(self.offsets)
+        bounds = filled_bounds(self.offsets)
         before[bounds[:-1]] = after[bounds[1:] - 1] = len(self.classes)
         return before, after
 
@@ -55,7 +56,7 @@ class Labels(NamedTuple):
         history = np.repeat(self.codes[:, None], length, axis=1)
         for k in reversed(range(length - 1)):
             history[1:, k] = history[:-1, k + 1]
-            history[np.unique(self.offsets)[:-1], k] = len(self.classes)
+            history[filled_bounds(self.offsets)[:-1], k] = len(self.classes)
         return history
 
     def count_steps(self, sample_weight: Array, order: int) -> Array:
@@ -63,7 +64,7 @@ class Labels(NamedTuple):
         n, history = len(self.classes) + 1, self.history(order + 1)
         weights, lasts = (
             np.repeat(sample_weight, np.diff(self.offsets)),
-            np.unique(self.offsets)[1:] - 1,
+            filled_bounds(self.offsets)[1:] - 1,
         )
         stops = np.column_stack([history[lasts, 1:], np.full(len(lasts), n - 1)])
         counts = np.zeros(n ** (order + 1))
@@ -108,7 +109,14 @@ def _kind(kind: type) -> type | None:
 def split(flat: Any, offsets: Array) -> Array:
     """Cut a list or an array into a 1-D object array of sequences, whatever their lengths."""
     parts = (flat[low:high] for low, high in pairwise(offsets.tolist()))
-    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
+    # So many new lists would set off full collections, which take longer than tagging does.
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def keep_runs(offsets: Array, kept: Array) -> tuple[Array, Array]:

@@ -1,18 +1,19 @@
 """What a generative model observes: symbols, rows of numbers, sparse counts or feature dicts."""
 
-from collections.abc import Hashable, Mapping, Set
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
+from itertools import chain, compress, count
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array, issparse, vstack
+from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 
 from skseq._jit import Array, offsets_of
 from skseq.corpus._checks import describe, iter_sequences, locate
 from skseq.corpus._corpus import Corpus, take_tokens
 from skseq.corpus._labels import keep_runs
-from skseq.corpus._table import is_missing
+from skseq.corpus._table import is_null
 from skseq.corpus._tokens import ROW_KEY
 
 
@@ -23,20 +24,29 @@ class Symbols(NamedTuple):
     codes: Array
 
     @classmethod
-    def encode(cls, tokens: list[Any] | Array) -> "Symbols":
+    def encode(cls, tokens: Iterable[Any], n_tokens: int) -> "Symbols":
         """Number the distinct tokens. None and NaN are missing."""
-        if isinstance(tokens, np.ndarray):
-            distinct = np.unique(tokens)
-            symbols, codes = distinct.astype(object), np.searchsorted(distinct, tokens)
-        else:
-            index = {symbol: i for i, symbol in enumerate(dict.fromkeys(tokens))}
-            codes = np.fromiter(map(index.__getitem__, tokens), np.int32, len(tokens))
-            plain = (s.item() if isinstance(s, np.generic) else s for s in index)
-            symbols = np.fromiter(plain, object, len(index))
-        known = np.array([type(symbol) is str for symbol in symbols], bool)
-        known[~known] = ~is_missing(symbols[~known]) | np.isin(symbols[~known], [-np.inf, np.inf])
+        index: dict[Any, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(index.__getitem__, tokens), np.int32, n_tokens)
+        if set(map(type, index)) <= {str, int}:
+            return cls(list(index), codes)
+        symbols = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in index]
+        known = np.array([not is_null(symbol) for symbol in symbols])
         numbers = np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
-        return cls(symbols[known].tolist(), numbers[codes])
+        return cls(list(compress(symbols, known)), numbers[codes])
+
+    @classmethod
+    def of_numbers(cls, numbers: Array) -> "Symbols":
+        """Do the same for an array. Whole floats become integers."""
+        if numbers.dtype.kind in "iu" and 0 <= numbers.min() <= numbers.max() < 4 * len(numbers):
+            is_used = np.bincount(numbers.astype(np.intp, copy=False)) > 0
+            codes = np.cumsum(is_used, dtype=np.int32) - 1
+            return cls(np.flatnonzero(is_used).tolist(), codes[numbers])
+        distinct = np.unique(numbers)
+        distinct = distinct[distinct == distinct]
+        codes = np.where(numbers == numbers, np.searchsorted(distinct, numbers), -1)
+        symbols = [int(x) if type(x) is float and x.is_integer() else x for x in distinct.tolist()]
+        return cls(symbols, codes.astype(np.int32))
 
 
 class Observations:
@@ -64,17 +74,23 @@ class Observations:
         if isinstance(X, Corpus):
             return cls(unwrapped(X), X.offsets)
         _refuse_one_table(X)
+        if (rows := _simply_joined(X)) is not None:
+            return cls(rows, offsets_of(list(map(len, X))))._finite()
         sequences = list(iter_sequences(X, keep=_is_block))
-        offsets = offsets_of([s.shape[0] if issparse(s) else len(s) for s in sequences])
-        filled = [s for s, size in zip(sequences, np.diff(offsets), strict=True) if size]
+        is_sparse = any(issubclass(kind, sparray | spmatrix) for kind in set(map(type, sequences)))
+        sizes = [np.shape(s)[0] for s in sequences] if is_sparse else list(map(len, sequences))
+        offsets, filled = offsets_of(sizes), list(compress(sequences, sizes))
         try:
-            found = cls(_joined(filled, tuples_are_symbols), offsets)
+            values = _stacked(filled) if is_sparse else _joined(filled, tuples_are_symbols)
         except _Irregular:  # the general reader takes it, or says where it is wrong
             corpus = Corpus.from_dicts(map(_with_blanks, sequences))
             return cls(unwrapped(corpus), offsets)
-        if isinstance(found.values, np.ndarray) or issparse(found.values):
-            found.refuse(np.isinf, "a finite number")
-        return found
+        return cls(values, offsets)._finite()
+
+    def _finite(self) -> Self:
+        if not isinstance(self.values, Symbols):
+            self.refuse(np.isinf, "a finite number")
+        return self
 
     def place(self, token: int) -> str:
         """Say where a token is, for an error message."""
@@ -122,16 +138,12 @@ class _Irregular(Exception):
 
 
 def _is_block(sequence: Any) -> bool:
+    if type(sequence) is np.ndarray:
+        return sequence.ndim in (1, 2) and sequence.dtype.kind in "biuf"
     if hasattr(sequence, "columns"):
         raise TypeError(
             f"X holds a {describe(sequence)} as a sequence. Pass its to_numpy(), or to match "
             "columns by name its rows as dicts"
-        )
-    if isinstance(sequence, np.ndarray):
-        return (
-            sequence.ndim in (1, 2)
-            and sequence.dtype.kind in "biuf"
-            and type(sequence) is np.ndarray
         )
     return issparse(sequence) and sequence.ndim == 2
 
@@ -148,40 +160,50 @@ def _refuse_one_table(X: Any) -> None:
         )
 
 
-def _joined(sequences: list[Any], tuples_are_symbols: bool) -> Any:
-    """Lay sequences end to end, if that is simple."""
-    if any(map(issparse, sequences)):
-        if len({s.shape[1] if issparse(s) else None for s in sequences}) > 1:
-            raise ValueError("X: if one sequence is a sparse matrix, all must be, of one width")
-        matrix = csr_array(vstack(sequences, format="csr", dtype=np.float64))
-        matrix.check_format()
-        matrix.sum_duplicates()
-        return matrix
-    if sequences and all(isinstance(s, np.ndarray) for s in sequences):
-        widths = {s.size // len(s) for s in sequences}
-        if len(widths) > 1 or widths == {0}:
-            raise _Irregular
-        rows = np.concatenate([s.reshape(len(s), -1) for s in sequences])
-        if rows.dtype.kind != "f" and rows.shape[1] == 1:
-            return Symbols.encode(rows.ravel())
-        return rows.astype(np.float64, copy=False)
-    lists = (s.tolist() if isinstance(s, np.ndarray) else s for s in sequences)
-    tokens = list(chain.from_iterable(lists))
-    kinds = set(map(type, tokens))
-    nested = (Mapping, list, np.ndarray) if tuples_are_symbols else (Mapping, Set, list, tuple)
-    if any(issubclass(kind, nested) or not issubclass(kind, Hashable) for kind in kinds):
-        raise _Irregular
-    fractions = [
-        kind for kind in kinds if issubclass(kind, Real) and not issubclass(kind, Integral)
-    ]
-    if fractions and all(issubclass(kind, Real | None) for kind in kinds):
-        has_integers = any(issubclass(kind, Integral) for kind in kinds)
-        if not has_integers or any(type(t) in fractions and t == t for t in tokens):
-            return np.array(tokens, np.float64)[:, None]
+def _stacked(sequences: list[Any]) -> csr_array:
+    if len({s.shape[1] if issparse(s) else None for s in sequences}) != 1:
+        raise ValueError("X: if one sequence is a sparse matrix, all must be, of one width")
+    matrix = csr_array(vstack(sequences, format="csr", dtype=np.float64))
+    matrix.check_format()  # kernels trust the indices
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _simply_joined(X: Any) -> Symbols | Array | None:
+    """Take the short way, if `X` is a list of arrays of numbers that fit together."""
+    if type(X) is not list or set(map(type, X)) != {np.ndarray}:
+        return None
     try:
-        return Symbols.encode(tokens)
-    except TypeError:  # a tuple that holds a list
+        rows = np.concatenate(X)
+    except (TypeError, ValueError):
+        return None
+    if rows.size == 0 or rows.ndim > 2 or rows.dtype.kind not in "biuf":
+        return None
+    if rows.dtype.kind != "f" and rows.size == len(rows):
+        return Symbols.of_numbers(rows.ravel())
+    if rows.dtype.kind == "f" and not all(map(len, X)):
+        return None  # an empty array may have made them floats
+    return rows.reshape(len(rows), -1).astype(np.float64, copy=False)
+
+
+def _joined(sequences: list[Any], tuples_are_symbols: bool) -> Symbols | Array:
+    """Lay sequences end to end, if their tokens are all symbols, or all rows of one length."""
+    if (rows := _simply_joined(sequences)) is not None:
+        return rows
+    if np.ndarray in set(map(type, sequences)):
+        sequences = [s.tolist() if isinstance(s, np.ndarray) else s for s in sequences]
+    try:
+        found = Symbols.encode(chain.from_iterable(sequences), sum(map(len, sequences)))
+    except TypeError:  # not hashable
         raise _Irregular from None
+    kinds = set(map(type, found.symbols))
+    if not tuples_are_symbols and any(issubclass(kind, Mapping | Set | tuple) for kind in kinds):
+        raise _Irregular
+    if any(issubclass(kind, Real) and not issubclass(kind, Integral) for kind in kinds) and all(
+        issubclass(kind, Real) for kind in kinds
+    ):
+        return np.array([*found.symbols, np.nan], np.float64)[found.codes, None]
+    return found
 
 
 def _with_blanks(sequence: Any) -> Any:

@@ -81,7 +81,7 @@ class Table:
         if values.dtype.kind in "mM":
             raise TypeError(f"X, {place}: dates and times must first be turned into numbers")
         if values.dtype == object:
-            values = np.where([_is_null(value) for value in values], np.nan, values)
+            values = np.where([is_null(value) for value in values], np.nan, values)
         try:
             values = values if values.dtype == np.float32 else values.astype(np.float64)
         except (TypeError, ValueError) as error:
@@ -107,16 +107,16 @@ def _reads_as_number(text: str) -> bool:
     return True
 
 
-def _is_null(value: Any) -> bool:
-    return not isinstance(value, str | Real) and str(value) in ("None", "<NA>", "NaT")
+def is_null(value: Any) -> bool:
+    """Say whether a value is None, NaN, or pandas' NA or NaT."""
+    if isinstance(value, str | Real):
+        return bool(value != value)
+    return str(value) in ("None", "<NA>", "NaT")
 
 
 def is_missing(values: Array) -> Array:
-    """Mark None, NaN, infinity, and pandas' NA and NaT."""
-
-    def is_absent(value: Any) -> bool:
-        return not -np.inf < value < np.inf if isinstance(value, Real) else _is_null(value)  # type: ignore[operator]
-
+    """Mark those, and infinity."""
     if values.dtype == object:
-        return np.array(list(map(is_absent, values)), dtype=bool)
+        is_infinite = [isinstance(value, float) and abs(value) == np.inf for value in values]
+        return np.array(list(map(is_null, values)), bool) | np.array(is_infinite, bool)
     return ~np.isfinite(values) if values.dtype.kind in "fmM" else np.zeros(len(values), bool)

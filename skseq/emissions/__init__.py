@@ -1,7 +1,7 @@
 """Families of distributions over observations, for HMMs, naive Bayes and mixtures."""
 
 from skseq.emissions._base import Emission, as_distributions, given_array, log, one_hot
-from skseq.emissions._bayes import BayesClassifier, posterior
+from skseq.emissions._bayes import BayesClassifier, most_probable, posterior
 from skseq.emissions._categorical import Categorical
 from skseq.emissions._choice import (
     HasEmission,
@@ -35,6 +35,7 @@ __all__ = [
     "cut_rows",
     "given_array",
     "log",
+    "most_probable",
     "one_hot",
     "posterior",
     "start_from_clusters",

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.cluster import k_means
 from sklearn.exceptions import ConvergenceWarning
 
-from skseq._jit import Array
+from skseq._jit import Array, padded
 from skseq.corpus import Corpus, Observations, Symbols, describe
 
 # Given probabilities may miss a sum of 1 by this much, as those typed with three digits do.
@@ -124,6 +124,10 @@ class Emission(BaseEstimator, ABC):
         scores, seen = np.zeros((len(X), n_components)), ~np.isnan(X[:, 0])
         scores[seen] = self._checked(self.log_prob(X[seen]), seen.sum(), n_components)
         return scores
+
+    def padded_scores(self, X: Any, n_components: int) -> Array:
+        """Give `scores` in rows padded with zeros, as a chain takes them."""
+        return padded(self.scores(X, n_components), np.float64, 0)
 
     def summarise(self, X: Any, weights: Array) -> Any:
         """Call `statistics` on what it can take."""

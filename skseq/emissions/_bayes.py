@@ -13,11 +13,19 @@ from skseq.chain import softmax
 def posterior(joint: Array, first: int = 0) -> tuple[Array, Array]:
     """Give log P(x) and P(component | x), from log P(x, component) for the rows from `first` on."""
     log_z, probabilities = softmax(joint)
-    refuse_impossible(log_z, first)
+    _refuse_impossible(log_z, first)
     return log_z, probabilities
 
 
-def refuse_impossible(logs: Array, first: int = 0) -> None:
+def most_probable(joint: Array) -> Array:
+    """Give each row's best component."""
+    best = joint.argmax(axis=1)
+    if not joint.min(initial=0) > -np.inf:
+        _refuse_impossible(joint[np.arange(len(best)), best])
+    return best
+
+
+def _refuse_impossible(logs: Array, first: int = 0) -> None:
     """Raise for the first example whose log probability is -inf."""
     if not (possible := logs > -np.inf).all():
         raise ValueError(
@@ -45,9 +53,7 @@ class BayesClassifier(ClassifierMixin, ABC):
         -------
         ndarray of shape (n_examples,)
         """
-        joint = self._joint(X)
-        best = joint.argmax(axis=1)
-        refuse_impossible(joint[np.arange(len(best)), best])
+        best = most_probable(self._joint(X))
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Array:

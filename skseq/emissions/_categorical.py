@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from copy import copy
+from itertools import count, repeat
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
 
-from skseq._jit import Array, as_input, kernel
+from skseq._jit import Array, aligned_empty, as_input, kernel, padded_width
 from skseq.corpus import Corpus, Observations, Symbols, check_number, describe
-from skseq.emissions._base import Emission, as_distributions, draw, given_array, log
+from skseq.emissions._base import Emission, as_distributions, draw, given_array
 from skseq.learn import extended
 
 MAX_CELLS = 250_000_000
@@ -87,8 +88,8 @@ class Categorical(Emission):
 
     def encode(self, observations: Observations) -> Any:
         symbols, codes = self._symbols(observations)
-        own = [*(self._index.get(symbol, _UNSEEN) for symbol in symbols), _MISSING]
-        return np.array(own, np.int32)[codes]
+        own = np.fromiter(map(self._index.get, symbols, repeat(_UNSEEN)), np.int32, len(symbols))
+        return np.append(own, np.int32(_MISSING)).take(codes)
 
     def statistics(self, X: Any, weights: Array) -> "Tally":
         check_cells(len(self._index), weights.shape[1])
@@ -100,14 +101,20 @@ class Categorical(Emission):
         self._set(counts + self.alpha, min(unseen, 0.5))
 
     def log_prob(self, X: Any) -> Array:
-        return self._table.take(X, axis=0)
+        return self._table[X]
+
+    def padded_scores(self, X: Any, n_components: int) -> Array:
+        if type(self).log_prob is not Categorical.log_prob:
+            return super().padded_scores(X, n_components)
+        scores = aligned_empty(len(X), self._rows.shape[1], np.float64)
+        return self._rows.take(X, axis=0, out=scores, mode="wrap")
 
     def log_prior(self) -> float:
         # The last term, with the likelihood, is highest at the unseen share that `update` sets.
         if not self.alpha:
             return 0.0
-        known = np.maximum(self._table[:_UNSEEN], np.log(LEAST_SHARE))
-        n_symbols, n_components = known.shape
+        known = np.maximum(self._rows[:_UNSEEN], np.log(LEAST_SHARE))
+        n_symbols, n_components = len(known), self._n_components
         seen = np.log1p(-self.unseen_) * n_symbols * (1 - n_components)
         return float(self.alpha * (known.sum() + seen + self._table[_UNSEEN, 0]))
 
@@ -126,7 +133,7 @@ class Categorical(Emission):
 
     def use_given(self, n_components: int) -> None:
         if self.is_given:
-            self._index = self._given_index()
+            self._index = getattr(self, "_index", None) or self._given_index()
             n, side = len(self._index), round(n_components**0.5)
             shapes = [(n_components, n), *[(side, side, n)] * (side * side == n_components)]
             table = given_array("probabilities", self.probabilities, *shapes)
@@ -148,28 +155,38 @@ class Categorical(Emission):
 
     def _set(self, counts: Array, unseen: float) -> None:
         """Fill the table: a row for each symbol, for an unseen one, and for a missing one."""
-        totals, table = counts.sum(axis=0), np.zeros((len(counts) + 2, counts.shape[1]))
+        totals, self._n_components = counts.sum(axis=0), counts.shape[1]
+        self._rows = np.ones((len(counts) + 2, padded_width(counts.shape[1], np.float64)))
+        table, self.unseen_ = self._table, float(unseen)
         np.multiply(counts, (1 - unseen) / np.where(totals > 0, totals, 1), out=table[:_UNSEEN])
         table[:_UNSEEN, totals == 0] = (1 - unseen) / max(len(counts), 1)
-        table[_UNSEEN], table[_MISSING] = max(unseen, LEAST_SHARE), 1
-        self._table, self.unseen_ = log(table), float(unseen)
+        table[_UNSEEN] = max(unseen, LEAST_SHARE)
+        with np.errstate(divide="ignore"):
+            np.log(self._rows, out=self._rows)
+
+    @property
+    def _table(self) -> Array:
+        return self._rows[:, : self._n_components]
 
     def _given_index(self) -> dict[Any, int]:
         symbols = self.symbols
         if symbols is None and self.is_given:
             shapes = (None, None), (None, None, None)
             symbols = range(given_array("probabilities", self.probabilities, *shapes).shape[-1])
-        symbols = [] if symbols is None else np.fromiter(symbols, object).tolist()
-        index = {s.item() if isinstance(s, np.generic) else s: i for i, s in enumerate(symbols)}
-        if len(index) < len(symbols):
+        listed = (
+            symbols.tolist()
+            if hasattr(symbols, "tolist")
+            else list(() if symbols is None else symbols)
+        )
+        index = dict(zip(listed, count()))
+        if len(index) < len(listed):
             raise ValueError(f"symbols must all differ, got {describe(self.symbols)}")
         return index
 
     def _symbols(self, observations: Observations) -> Symbols:
         values = observations.values
         if isinstance(values, np.ndarray) and values.shape[1] == 1:
-            symbols, codes = Symbols.encode(values[:, 0])
-            return Symbols([int(s) if s.is_integer() else s for s in symbols], codes)
+            return Symbols.of_numbers(values[:, 0])
         if isinstance(values, Corpus) and not (len(values.ids) or values.vectors):
             return Symbols([], np.full(values.n_tokens, _MISSING))
         if not isinstance(values, Symbols):
@@ -225,17 +242,17 @@ def _tally(codes: Array, weights: Array, n_symbols: int) -> tuple[Array, Array]:
             slots[code], symbols[n_found] = n_found, code
             n_found += 1
     counts = np.zeros((n_found, weights.shape[1]))
-    for t in range(len(codes)):
+    for t in range(np.uint64(len(codes))):
         if codes[t] >= 0:
-            own, row = counts[slots[codes[t]]], weights[t]
-            for k in range(len(row)):
-                own[k] += row[k]
+            slot = np.uint32(slots[np.uint32(codes[t])])
+            for k in range(np.uint64(weights.shape[1])):
+                counts[slot, k] += weights[t, k]
     return symbols[:n_found].copy(), counts
 
 
 @kernel
 def _add_rows(rows: Array, values: Array, total: Array) -> None:
-    for i in range(len(rows)):
-        own, row = total[rows[i]], values[i]
-        for k in range(len(row)):
-            own[k] += row[k]
+    for i in range(np.uint64(len(rows))):
+        row = np.uint64(rows[i])
+        for k in range(np.uint64(values.shape[1])):
+            total[row, k] += values[i, k]

@@ -24,9 +24,10 @@ class _Counts(Emission):
 
     def _values(self, X: Any) -> tuple[Any, Any]:
         """Give the matrix with zeros for NaN, and a matrix of ones for those or else None."""
-        missing = np.isnan(X.data if issparse(X) else X)
-        if not missing.any():
+        numbers = X.data if issparse(X) else X
+        if not np.isnan(numbers.min(initial=0)):
             return X, None
+        missing = np.isnan(numbers)
         if issparse(X):
             return _like(X, np.where(missing, 0, X.data)), _like(X, missing.astype(np.float64))
         return np.where(missing, 0, X), missing.astype(np.float64)

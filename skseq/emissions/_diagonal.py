@@ -1,4 +1,8 @@
-"""Gaussian arithmetic for independent columns, on dense or sparse rows."""
+"""Gaussian arithmetic for independent columns, on dense or sparse rows.
+
+The kernels work on differences from the means, so they lose no digits. For many columns and
+components, expanding the squares into BLAS's products is faster, and is done where it loses few.
+"""
 
 from typing import Any, NamedTuple, Self
 
@@ -8,6 +12,8 @@ from scipy.sparse import csr_array, issparse
 from skseq._jit import Array, aligned_empty, as_input, kernel, padded
 from skseq._jit.vector import fma, lanes, largest, load, splat, store
 from skseq.learn import extended
+
+_LEAST_FOR_BLAS = 512  # columns times components
 
 
 class Entries:
@@ -62,6 +68,14 @@ class Diagonal(NamedTuple):
 
     def log_density(self, X: Any) -> Array:
         """Give rows' log densities, of shape (n, n_components)."""
+        if _suits_blas(X, self.n_components):
+            means, sharpness, heights = (table[:, : self.n_components] for table in self[:3])
+            centre = means.mean(axis=1)
+            gaps, means = X - centre, means - centre[:, None]
+            at_centre = (sharpness * means**2).sum(axis=0)
+            if at_centre.min() > -1e9:
+                scores = gaps @ (-2 * sharpness * means) + np.square(gaps, out=gaps) @ sharpness
+                return scores + (at_centre + heights.sum(axis=0))
         tables = [as_input(extended(table, X.shape[1]), np.float64) for table in self[:3]]
         scores = aligned_empty(X.shape[0], self.means.shape[1], np.float64)
         _log_density(*_entries(X), *tables, scores)
@@ -73,6 +87,14 @@ class Diagonal(NamedTuple):
 
 def diagonal_moments(X: Any, weights: Array) -> Moments:
     """Sum each column's moments over the rows that have it."""
+    if _suits_blas(X, weights.shape[1]):
+        counts = np.tile(weights.sum(axis=0), (X.shape[1], 1))
+        gaps = X - X[0]  # which leaves a constant column exactly zero
+        means = (weights.T @ gaps).T / np.where(counts > 0, counts, 1)
+        squares = (weights.T @ np.square(gaps, out=gaps)).T
+        scatter = np.maximum(squares - counts * means**2, 0)
+        if (squares.sum(axis=1) <= 1e4 * scatter.sum(axis=1)).all():
+            return Moments(counts, means + X[0, :, None], scatter)
     rows, n = padded(weights, np.float64, 0), weights.shape[1]
     counts, means, scatter = (padded(np.zeros((X.shape[1], n)), np.float64, 0) for _ in range(3))
     _add_moments(*_entries(X), rows, counts, means, scatter, False)
@@ -84,6 +106,11 @@ def diagonal_moments(X: Any, weights: Array) -> Moments:
         zeros[np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]] = 0  # not by rounding
         moments += Moments(zeros, 0 * zeros, 0 * zeros)
     return moments
+
+
+def _suits_blas(X: Any, n_components: int) -> bool:
+    is_large = isinstance(X, np.ndarray) and X.shape[1] * n_components >= _LEAST_FOR_BLAS
+    return is_large and len(X) > 0 and bool(-1e100 < X.min() <= X.max() < 1e100)  # and no NaN
 
 
 def _stored(X: csr_array) -> csr_array:

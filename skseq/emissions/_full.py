@@ -7,14 +7,17 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from skseq._jit import Array
-from skseq.emissions._diagonal import Moments, diagonal_moments
+from skseq.emissions._diagonal import Diagonal, Moments, diagonal_moments
 
 # A row with less than this share of a component's largest weight changes no digit of its sums.
 _NEGLIGIBLE = 1e-25
 
 
 class Full(NamedTuple):
-    """Means (n_components, n_values), covariances, and matrices that whiten rows."""
+    """Means (n_components, n_values), covariances, and matrices that whiten rows.
+
+    Tied components share one of the last two.
+    """
 
     means: Array
     covariances: Array
@@ -40,12 +43,16 @@ class Full(NamedTuple):
         return scores
 
     def _complete(self, X: Array) -> Array:
+        heights = np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)
+        if len(self.whiteners) < len(self.means):
+            centre, whitener = self.means.mean(axis=0), self.whiteners[0]
+            white = Diagonal.of((self.means - centre) @ whitener, np.ones(self.means.shape))
+            return heights + white.log_density((X - centre) @ whitener)
         squares = np.empty((len(self.means), len(X)))
         with np.errstate(over="ignore"):
             for k, whitener in enumerate(self.whiteners):
                 white = (X - self.means[k]) @ whitener
                 np.einsum("ij,ij->i", white, white, out=squares[k])
-        heights = np.log(np.diagonal(self.whiteners, axis1=1, axis2=2)).sum(axis=1)
         return heights - 0.5 * (squares.T + X.shape[1] * np.log(2 * np.pi))
 
 
@@ -61,7 +68,8 @@ def full_moments(X: Array, weights: Array, current: Full | None) -> Moments:
         filled = X.copy() if patterns else X
         for rows, seen in patterns:
             assert current is not None
-            guess, doubt = _conditional(X[rows], seen, current.means[k], current.covariances[k])
+            covariance = current.covariances[k % len(current.covariances)]
+            guess, doubt = _conditional(X[rows], seen, current.means[k], covariance)
             filled[np.ix_(rows, ~seen)] = guess
             scatter[k][np.ix_(~seen, ~seen)] += own[rows].sum() * doubt
         if len(used := np.flatnonzero(own > _NEGLIGIBLE * own.max(initial=0))):
@@ -71,6 +79,24 @@ def full_moments(X: Array, weights: Array, current: Full | None) -> Moments:
             gaps *= np.sqrt(own)[:, None]
             scatter[k] += gaps.T @ gaps
     return Moments(np.tile(weights.sum(axis=0), (width, 1)), means, scatter)
+
+
+def tied_moments(X: Array, weights: Array) -> Moments:
+    """Sum the moments of complete rows, with the scatter of all components in the first.
+
+    That is the rows' scatter about their expected means, and the means' scatter about each other.
+    """
+    counts, totals = weights.sum(axis=0), weights.sum(axis=1, keepdims=True)
+    shares, origin = weights / np.where(totals > 0, totals, 1), X[:1].sum(axis=0)
+    gaps = X - origin
+    means = weights.T @ gaps / np.where(counts > 0, counts, 1)[:, None]
+    gaps -= shares @ means
+    gaps *= np.sqrt(totals)
+    first, second = np.triu_indices(len(counts), 1)
+    apart = (means[first] - means[second]) * np.sqrt((weights.T @ shares)[first, second, None])
+    scatter = np.zeros((len(counts), X.shape[1], X.shape[1]))
+    scatter[0] = gaps.T @ gaps + apart.T @ apart
+    return Moments(np.tile(counts, (X.shape[1], 1)), (means + origin).T, scatter)
 
 
 def floored(covariance: Array, floor: Array) -> Array:

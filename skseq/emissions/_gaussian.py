@@ -11,7 +11,7 @@ from skseq.corpus import Observations, check_names, check_number, check_option
 from skseq.emissions._base import Emission, given_array
 from skseq.emissions._categorical import check_cells
 from skseq.emissions._diagonal import Diagonal, Moments, diagonal_moments
-from skseq.emissions._full import Full, floored, full_moments
+from skseq.emissions._full import Full, floored, full_moments, tied_moments
 
 COVARIANCE_TYPES = ("spherical", "diag", "tied", "full")
 
@@ -88,6 +88,8 @@ class Gaussian(Emission):
         current = getattr(self, "_density", None)
         is_usable = current is not None and len(current.means) == weights.shape[1]
         with np.errstate(over="ignore", invalid="ignore"):
+            if self.covariance_type == "tied" and not np.isnan(X).any():
+                return tied_moments(X, weights)
             return full_moments(X, weights, current if is_usable else None)
 
     def update(self, statistics: Moments) -> None:
@@ -123,8 +125,9 @@ class Gaussian(Emission):
         if isinstance(self._density, Diagonal):
             noise *= np.sqrt(self.covariances_.reshape(len(self.means_), -1))[components]
         else:
-            for k, root in enumerate(np.linalg.cholesky(self._density.covariances)):
-                noise[components == k] @= root.T
+            roots = np.linalg.cholesky(self._density.covariances)
+            for k in range(len(self.means_)):
+                noise[components == k] @= roots[k % len(roots)].T
         return self.means_[components] + noise
 
     @property
@@ -195,7 +198,7 @@ class Gaussian(Emission):
         try:
             if not self.is_diagonal:
                 self._density: Diagonal | Full = Full.of(
-                    means, np.broadcast_to(covariances, (n, width, width))
+                    means, covariances.reshape(-1, width, width)
                 )
             elif (covariances < 1e-300).any():
                 raise np.linalg.LinAlgError

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skseq._jit import Array
+from skseq._jit import Array, filled_bounds
 from skseq.corpus import Corpus, Names, Vocabulary
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
@@ -82,7 +82,7 @@ class CaseFeatures(SequenceTransformer):
         numbers = vocabulary.add(lower)[caps.codes]
         kinds = np.array(caps.strings, dtype=object)[caps.codes]
         own = np.column_stack([kinds == "lower", (kinds != "lower") & (kinds != "none")])
-        own[np.unique(offsets)[:-1]] = False
+        own[filled_bounds(offsets)[:-1]] = False
         counts = np.zeros((len(vocabulary), 2), np.int64)
         np.add.at(counts, numbers, own)
         self._vocabulary, self.counts_ = vocabulary, counts

@@ -138,17 +138,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
 
     def predict(self, X: Any) -> Array:
         """Give each row's nearest centre, as an array of shape (n_rows,)."""
-        return self._squares(X).argmin(axis=1).astype(np.int32)
+        return self._nearness(X).argmax(axis=1).astype(np.int32)
 
     def predict_proba(self, X: Any) -> Array:
         """Give soft assignments, of shape (n_rows, n_clusters).
 
         They are those of equally likely Gaussians around the centres, with `variance_`.
         """
-        squares = self._squares(X).astype(np.float64)
-        squares -= squares.min(axis=1, keepdims=True)
+        nearness = self._nearness(X).astype(np.float64)
+        nearness -= nearness.max(axis=1, keepdims=True)
         with np.errstate(over="ignore"):
-            return softmax(-squares / max(2 * self.variance_, 1e-300))[1].copy()
+            return softmax(nearness / max(self.variance_, 1e-300))[1].copy()
 
     def transform(self, X: Any) -> Array:
         """Give the distances to the centres, as an array of shape (n_rows, n_clusters)."""
@@ -158,6 +158,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         """Give minus the weighted sum of the squared distances to the nearest centres."""
         nearest = self._squares(X).min(axis=1)
         return -float((nearest * check_sample_weight(sample_weight, len(nearest), "row")).sum())
+
+    def _nearness(self, X: Any) -> Array:
+        """Give minus half the squared distances, less a number for each row."""
+        rows, centres = self._later_matrix(X, _FLOATS), self.cluster_centers_.astype(np.float64)
+        if self._is_by_angle:
+            return normalize(rows) @ centres.T
+        middle = centres.mean(axis=0)
+        gaps = centres - middle
+        nearness = rows @ gaps.T
+        nearness -= (gaps * (centres + middle)).sum(axis=1) / 2
+        return nearness
 
     def _squares(self, X: Any) -> Array:
         rows, centres = self._later_matrix(X, _FLOATS), self.cluster_centers_

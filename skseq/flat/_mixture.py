@@ -28,6 +28,7 @@ from skseq.emissions import (
     choose,
     given_array,
     log,
+    most_probable,
     posterior,
     start_from_clusters,
 )
@@ -167,7 +168,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """Give each row's most probable component, as an array of shape (n_rows,)."""
-        return self.predict_proba(X).argmax(axis=1)
+        return most_probable(self._joint(X))
 
     def predict_proba(self, X: Any) -> Array:
         """Give P(component | row), as an array of shape (n_rows, n_components)."""

@@ -67,7 +67,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         observations = template._observe(X)
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
-        name, family = template._choose(observations.only(weights > 0))
+        name, family = template._choose(observations.only(weights > 0), len(classes))
         hmms = []
         for code, label in enumerate(classes.tolist()):
             own = observations.only((codes == code) & (weights > 0))

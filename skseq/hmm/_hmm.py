@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
@@ -48,8 +49,10 @@ class HMM(BaseHMM):
         How many starts to try. They expect states to last from one token to hundreds. Each runs
         until it gains under 1e-4 a token, and the best then goes on to `tol`.
     covariance_type : {"spherical", "diag", "tied", "full"}, default="full"
-    min_variance : float, default=1e-6
-        As in `skseq.emissions.Gaussian`, if `emission` is a name.
+    min_variance : float or "auto", default="auto"
+        As in `skseq.emissions.Gaussian`, if `emission` is a name. ``"auto"`` is 1e-6, but full
+        covariances from few rows are held wider: ``3 * (n_values - 1)`` over a state's mean number
+        of rows, up to 0.5.
     alpha : float, default=0.01
         Added to every symbol's count, if `emission` is a name.
     transition_alpha : float, default=1e-6
@@ -111,7 +114,7 @@ class HMM(BaseHMM):
         n_init: int = 6,
         *,
         covariance_type: str = "full",
-        min_variance: float = 1e-6,
+        min_variance: float | str = "auto",
         alpha: float = 0.01,
         transition_alpha: float = 1e-6,
         emit_on: str = "states",
@@ -194,8 +197,9 @@ class HMM(BaseHMM):
             emissions = Categorical(parameters.get("alpha", cls().alpha), table, symbols)
         tables = {"start": start, "transitions": transitions, "end": False if end is None else end}
         hmm = cls(n, emissions, **tables, **parameters)
-        shape, family = hmm._check_parameters(), emissions.copy()
-        if not (family.is_given or any(name.endswith("_") for name in vars(family))):
+        is_given = emissions.is_given  # else it was fitted elsewhere, and keeps what it learnt
+        shape, family = hmm._check_parameters(), clone(emissions) if is_given else emissions.copy()
+        if not (is_given or any(name.endswith("_") for name in vars(family))):
             raise ValueError(f"emissions must hold given or fitted values, but {family} has none")
         family.use_given(hmm._n_emitters())
         hmm._keep(type(family).__name__.lower(), hmm._markov(shape.given, family, shape))
@@ -243,14 +247,20 @@ class HMM(BaseHMM):
         by_name = isinstance(self.emission, str) and self.emission == "categorical"
         return Observations.read(X, by_name or isinstance(self.emission, Categorical))
 
-    def _choose(self, observations: Observations) -> tuple[str, Emission]:
+    def _choose(self, observations: Observations, n_models: int = 1) -> tuple[str, Emission]:
         if observations.n_tokens == 0:
             raise ValueError("X has no tokens to train on")
         if self._resumes():
             family = self.distribution_.copy()
             family.learn(observations)
             return self.emission_, family
-        gaussian = Gaussian(self.covariance_type, self.min_variance)
+        floor: Any = self.min_variance
+        if str(floor) == "auto":
+            is_full = isinstance(observations.values, np.ndarray) and self.covariance_type == "full"
+            n_rows = observations.n_tokens / (n_models * self.n_components)
+            n_others = observations.values.shape[1] - 1 if is_full else 0
+            floor = float(np.clip(3 * n_others / n_rows, 1e-6, 0.5))
+        gaussian = Gaussian(self.covariance_type, floor)
         name, family = choose(self.emission, observations, self.alpha, gaussian)
         if self.emit_on == "transitions" and not isinstance(family, Categorical):
             raise ValueError(f"emit_on='transitions' needs symbols, but the emissions are {name}")

@@ -82,8 +82,8 @@ class Markov:
         return probabilities.reshape(shape).sum(axis=1)
 
     def scores(self, X: Any) -> Array:
-        """Give the log probabilities of encoded observations."""
-        return self.emission.scores(X, self.n_components)
+        """Give the log probabilities of encoded observations, in padded rows."""
+        return self.emission.padded_scores(X, self.n_components)
 
     def ask(self, run: Run, question: Callable[[Segmented], Answer]) -> Answer:
         """Answer a question about a run, or say which of its sequences is impossible."""

@@ -191,7 +191,7 @@ class BaseHMM(HasEmission, BaseEstimator):
 
             def score(i: int) -> Array:
                 bars = known.restrict(np.zeros((lows[i + 1] - lows[i], model.n_states)), lows[i])
-                return model.scores(run.segments[i]) + np.tile(
+                return model.emission.scores(run.segments[i], model.n_components) + np.tile(
                     bars, model.n_components // model.n_states
                 )
 

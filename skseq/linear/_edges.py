@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skseq._jit import Array
+from skseq._jit import Array, filled_bounds
 from skseq.chain import Arcs, Chain, Choices, Lattice, Posterior, States
 from skseq.corpus import Candidates, Labels
 
@@ -82,7 +82,7 @@ class Edges:
         n, places, history = self.n_labels, self.places(), labels.history(3)
         found = np.full((len(history), 3), -1, np.int32)
         found[:, 0] = places[history[:, 1], labels.codes]
-        lasts = np.unique(labels.offsets)[1:] - 1
+        lasts = filled_bounds(labels.offsets)[1:] - 1
         found[lasts, 2] = places[labels.codes[lasts], n]
         if len(self.weighted_arcs):
             digits = (n + 2) ** np.arange(3)[::-1]

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, hstack
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from skseq._jit import Array, padded
+from skseq._jit import Array, filled_bounds, padded
 from skseq.chain import Arcs, Chain, Choices, Lattice
 from skseq.corpus import Corpus, Vectoriser, locate
 from skseq.linear import MAX_COLUMNS, Task
@@ -149,7 +149,7 @@ class Classifier:
         if self._order == 0:
             return padded(np.log(probabilities[:, 0]), np.float64, 0)
         probabilities *= self.choices.table == 0
-        probabilities[np.unique(offsets)[1:] - 1] *= self.choices.final
+        probabilities[filled_bounds(offsets)[1:] - 1] *= self.choices.final
         totals = np.maximum(probabilities.sum(axis=2, keepdims=True), LEAST_PROBABILITY)
         with np.errstate(divide="ignore"):
             logs = np.log(probabilities / totals).reshape(-1, self.choices.table.size)

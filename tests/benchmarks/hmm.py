@@ -25,14 +25,16 @@ def tables(n_states, random):
     return random.dirichlet([5] * n_states), random.dirichlet([5] * n_states, n_states)
 
 
-def words(n_states):
-    """The peer is given integers. We are given the words, and encoding them counts."""
+def words(n_states, as_strings=False):
+    """The peer takes only integers. If we are given the strings, encoding them counts."""
     X, random = read_conll(DATA / "conll2000/train.txt.gz")[0], np.random.default_rng(0)
     symbols, codes = np.unique(np.hstack(X), return_inverse=True)
     peer = peers.CategoricalHMM(n_states, **PEER)
     peer.startprob_, peer.transmat_ = tables(n_states, random)
     peer.emissionprob_ = random.dirichlet([5] * len(symbols), n_states)
     given = peer.startprob_, peer.transmat_, peer.emissionprob_
+    if not as_strings:
+        X, symbols = np.split(codes, np.cumsum(list(map(len, X)))[:-1]), None
     ours = HMM.from_tables(*given, symbols=symbols, alpha=0, max_iter=N_ITER, tol=0)
     return ours, X, peer, (codes[:, None], list(map(len, X)))
 
@@ -84,7 +86,7 @@ def vowels(name):
 
 def accuracy():
     train, test = vowels("train"), vowels("test")
-    for n in (2, 5):
+    for n in (3, 5):
         models = (HMMClassifier(HMM(n, random_state=seed)) for seed in range(5))
         mean = statistics.mean(model.fit(*train).score(*test) for model in models)
         row(f"Japanese Vowels, `HMMClassifier(HMM({n}))`: mean of five seeds", f"{100 * mean:.2f}")
@@ -109,6 +111,8 @@ if __name__ == "__main__":
         "words, 44 states": words(44),
         "frames, 1,000 sequences": frames(1000),
         "frames, one sequence": frames(1),
+        "words as strings, 4 states": words(4, True),
+        "words as strings, 44 states": words(44, True),
     }
     table("data", "an EM iteration: peer, skseq", "Viterbi: peer, skseq")
     for name, case in cases.items():

@@ -20,7 +20,7 @@ from sklearn.utils import ClassifierTags, estimator_checks, get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skseq import GaussianMixture, KMeans, NaiveBayes
-from skseq.emissions import Gaussian, _choice
+from skseq.emissions import Gaussian, _choice, _diagonal
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 DIGITS, NUMBERS = (array[:400] for array in load_digits(return_X_y=True))
@@ -226,6 +226,18 @@ def test_em_matches_scikit_learn_step_by_step(kind, n_iter, monkeypatch):
         assert_allclose(ours.predict_proba(rows), theirs.predict_proba(X), atol=1e-9)
         assert (ours.aic(rows), ours.bic(rows)) == pytest.approx((theirs.aic(X), theirs.bic(X)))
         assert -ours.loss_curve_[-1] / 150 == pytest.approx(theirs.lower_bound_)
+
+
+@pytest.mark.parametrize("distance", [1, 1e8])
+def test_wide_rows_agree_with_narrow_ones_however_far_apart_the_classes_are(distance, monkeypatch):
+    X = (
+        DIGITS
+        + distance * (NUMBERS[:, None] % 2)
+        + np.random.default_rng(0).normal(size=DIGITS.shape)
+    )
+    wide = NaiveBayes().fit(X, NUMBERS).predict_proba(X)
+    monkeypatch.setattr(_diagonal, "_LEAST_FOR_BLAS", np.inf)
+    assert_allclose(NaiveBayes().fit(X, NUMBERS).predict_proba(X), wide, atol=1e-9)
 
 
 def test_missing_values_are_summed_out_under_full_covariances():

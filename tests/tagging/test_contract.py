@@ -242,7 +242,7 @@ def test_a_corpus_reaches_fit_as_a_corpus(tagger, monkeypatch):
     assert [type(X) for X in seen] == [Corpus] * 3
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, [1, np.nan], {"j": np.nan}])
+@pytest.mark.parametrize("value", [np.nan, np.inf, [np.nan, np.nan], {"j": np.nan}])
 def test_values_that_are_not_finite_are_located(tagger, value):
     X, message = [[{"w": "a"}], [{"w": "a"}, {"k": value}]], "sequence 1, token 1, key 'k"
     if sklearn.utils.get_tags(tagger).input_tags.allow_nan and value != np.inf:
