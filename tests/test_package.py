@@ -38,6 +38,13 @@ def test_the_quickstart(with_files, tmp_path):
     assert "/B-" in output.splitlines()[-1]
 
 
+def test_the_example_of_em():
+    rows = [line.split(" | ") for line in run_python("docs/examples/em.py").splitlines()]
+    soft, hard = (float(row[-1].strip(" |")) for row in rows if row[0] == "| 0, 1")
+    assert soft > hard
+    assert float(rows[-3][-1].strip(" |")) > 85
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_docs_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
