@@ -11,7 +11,15 @@ from skseq.features import (
     TriggerFeatures,
     WordVectors,
 )
-from skseq.flat import GaussianMixture, KMeans, NaiveBayes
+from skseq.flat import (
+    SVM,
+    GaussianMixture,
+    KMeans,
+    LinearRegression,
+    MaxEnt,
+    NaiveBayes,
+    Perceptron,
+)
 from skseq.hmm import HMM, HMMClassifier, HMMTagger
 from skseq.tagging import CRF, MEMM, RowClassifier, StructuredPerceptron
 
@@ -21,6 +29,7 @@ __all__ = [
     "CRF",
     "HMM",
     "MEMM",
+    "SVM",
     "CaseFeatures",
     "Corpus",
     "GaussianMixture",
@@ -28,7 +37,10 @@ __all__ = [
     "HMMClassifier",
     "HMMTagger",
     "KMeans",
+    "LinearRegression",
+    "MaxEnt",
     "NaiveBayes",
+    "Perceptron",
     "RowClassifier",
     "SentenceFeatures",
     "StructuredPerceptron",

@@ -14,9 +14,8 @@ from skseq.datasets import load_sample
 from skseq.emissions import Gaussian
 from skseq.io import read_conllu
 
-print(
-    "| true means | EM | iterations | fitted means | held-out log-likelihood |\n|---|---|---|---|---|"
-)
+print("| true means | EM | iterations | fitted means | held-out log-likelihood |")
+print("|---" * 5 + "|")
 for gap in (5, 1):
     family = Gaussian(means=[0, gap], covariances=[1, 1])
     truth = HMM.from_tables([0.5, 0.5], [[0.8, 0.2], [0.2, 0.8]], family)

@@ -1,8 +1,8 @@
 """Explicit SIMD for kernels: a 64-byte vector of floats that lives in registers.
 
 Loops over labels are too short for LLVM's loop vectoriser, so kernels work on rows padded to
-whole vectors. LLVM lowers these operations for any CPU. Vectors support ``+``, ``-`` and ``*``,
-and wherever a vector is expected after the first, a scalar is broadcast.
+whole vectors. LLVM lowers these operations for any CPU. Vectors support ``+``, ``-``, ``*`` and
+``/``, and wherever a vector is expected after the first, a scalar is broadcast.
 """
 
 import math
@@ -249,6 +249,7 @@ for _operator, _emit in (
     (operator.add, ir.IRBuilder.fadd),
     (operator.sub, ir.IRBuilder.fsub),
     (operator.mul, ir.IRBuilder.fmul),
+    (operator.truediv, ir.IRBuilder.fdiv),
 ):
     type_callable(_operator)(_type_operator)
     lower_builtin(_operator, Vector, Vector)(_lanewise(_emit))

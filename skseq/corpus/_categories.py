@@ -43,5 +43,6 @@ def as_categories(values: Corpus | Array) -> Corpus:
 
 
 def category_text(value: Any) -> str:
-    """Name a category. A column of integers turns to floats when one is missing."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    """Name a category. A column of integers or bools turns to floats when one is missing."""
+    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return str(int(value) if is_whole else value)

@@ -81,7 +81,9 @@ class Observations:
         sizes = [np.shape(s)[0] for s in sequences] if is_sparse else list(map(len, sequences))
         offsets, filled = offsets_of(sizes), list(compress(sequences, sizes))
         try:
-            values = _stacked(filled) if is_sparse else _joined(filled, tuples_are_symbols)
+            values = (
+                _stacked(filled) if is_sparse and filled else _joined(filled, tuples_are_symbols)
+            )
         except _Irregular:  # the general reader takes it, or says where it is wrong
             corpus = Corpus.from_dicts(map(_with_blanks, sequences))
             return cls(unwrapped(corpus), offsets)
@@ -199,11 +201,16 @@ def _joined(sequences: list[Any], tuples_are_symbols: bool) -> Symbols | Array:
     kinds = set(map(type, found.symbols))
     if not tuples_are_symbols and any(issubclass(kind, Mapping | Set | tuple) for kind in kinds):
         raise _Irregular
-    if any(issubclass(kind, Real) and not issubclass(kind, Integral) for kind in kinds) and all(
-        issubclass(kind, Real) for kind in kinds
-    ):
+    if kinds and all(issubclass(kind, Real) for kind in kinds) and _has_fractions(sequences):
         return np.array([*found.symbols, np.nan], np.float64)[found.codes, None]
     return found
+
+
+def _has_fractions(sequences: list[Any]) -> bool:
+    """Look for a float other than NaN. Among the distinct symbols, 1 may stand for 1.0."""
+    kinds = set(map(type, chain.from_iterable(sequences)))
+    kinds = {kind for kind in kinds if issubclass(kind, Real) and not issubclass(kind, Integral)}
+    return bool(kinds) and any(type(x) in kinds and x == x for x in chain.from_iterable(sequences))
 
 
 def _with_blanks(sequence: Any) -> Any:

@@ -17,8 +17,7 @@ from skseq.corpus._table import Table, is_missing
 class RowFormat(NamedTuple):
     """How a model's training rows were given, so that later ones are read in the same way.
 
-    `categories` has the key of each column of categories. A `generative` model sums NaN out, and
-    takes bools for categories.
+    `categories` has the key of each column of categories. A `generative` model sums NaN out.
     """
 
     has_dicts: bool
@@ -26,13 +25,13 @@ class RowFormat(NamedTuple):
     generative: bool
 
     @classmethod
-    def of(cls, X: Any, generative: bool = False) -> "RowFormat":
-        """Look at the types in `X`."""
+    def of(cls, X: Any, generative: bool = False, with_bools: bool = False) -> "RowFormat":
+        """Look at the types in `X`, and if asked take bools for categories."""
         if _holds_dicts(X):
             return cls(True, {}, generative)
         kinds = _kinds(X)
-        is_mixed = not kinds <= set("iuf" if generative else "biuf") and "c" not in kinds
-        return cls(False, Table(X).category_keys(generative) if is_mixed else {}, generative)
+        is_mixed = not kinds <= set("iuf" if with_bools else "biuf") and "c" not in kinds
+        return cls(False, Table(X).category_keys(with_bools) if is_mixed else {}, generative)
 
     def read(self, X: Any, dtype: Any = np.float64) -> Array | csr_array | Corpus:
         """Check rows, and give a dense matrix, a sparse one, or a corpus of one-token sequences."""
@@ -97,8 +96,13 @@ def read_later_rows(estimator: Any, X: Any, dtype: Any = np.float64) -> Array | 
     return rows
 
 
-def read_classes(y: Any, n_rows: int, unit: str = "row") -> tuple[Array, Array]:
-    """Check flat labels, and give the sorted classes and each row's index into them."""
+def read_classes(
+    y: Any, n_rows: int, unit: str = "row", declared: Any = None, earlier: Array | None = None
+) -> tuple[Array, Array]:
+    """Check flat labels, and give the sorted classes and each row's index into them.
+
+    In a stream the classes are those `declared` in its first call, which later are `earlier`.
+    """
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     y = column_or_1d(check_array(y, dtype=None, ensure_2d=False, input_name="y"), warn=True)
@@ -110,7 +114,18 @@ def read_classes(y: Any, n_rows: int, unit: str = "row") -> tuple[Array, Array]:
         check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     check_classification_targets(np.append(classes, classes[:1].repeat(len(classes))))
-    return classes, codes
+    if declared is None and earlier is None:
+        return classes, codes
+    every = np.unique(declared) if earlier is None else earlier
+    if declared is not None and not np.array_equal(np.unique(declared), every):
+        raise ValueError(f"classes must be those of the first call, {every.tolist()}")
+    index = {label: i for i, label in enumerate(every.tolist())}
+    for label in classes.tolist():
+        if label not in index:
+            raise ValueError(
+                f"y has the class {label!r}, which the first call did not name in classes"
+            )
+    return every, np.array([index[label] for label in classes.tolist()])[codes]
 
 
 def _holds_dicts(X: Any) -> bool:

@@ -10,6 +10,7 @@ from skseq.emissions._choice import (
     cut_rows,
     start_from_clusters,
     start_rows,
+    wants_symbols,
 )
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
 from skseq.emissions._gaussian import Gaussian
@@ -40,4 +41,5 @@ __all__ = [
     "posterior",
     "start_from_clusters",
     "start_rows",
+    "wants_symbols",
 ]

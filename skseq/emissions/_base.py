@@ -105,7 +105,7 @@ class Emission(BaseEstimator, ABC):
         """Check observations, and give them in a form whose rows can be sliced and indexed."""
         X = self._matrix(observations)
         if X.shape[1] != getattr(self, "n_values_", X.shape[1]):
-            if observations.n_tokens and not np.isnan(X.data if issparse(X) else X).all():
+            if observations.n_tokens and (issparse(X) or not np.isnan(X).all()):
                 raise ValueError(
                     f"X has {X.shape[1]} values in each observation, but the model has "
                     f"{self.n_values_}"
@@ -133,6 +133,9 @@ class Emission(BaseEstimator, ABC):
         """Call `statistics` on what it can take."""
         seen = slice(None) if self.takes_missing else ~np.isnan(X[:, 0])
         return self.statistics(X if self.takes_missing else X[seen], weights[seen])
+
+    def ground(self, X: Any) -> None:
+        """Note the scale of all the data, before copies are fitted to parts of it."""
 
     def share_known(self, observations: Observations) -> float:
         """Give the share of the observations' features that the model knows."""

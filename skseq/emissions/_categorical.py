@@ -104,7 +104,7 @@ class Categorical(Emission):
         return self._table[X]
 
     def padded_scores(self, X: Any, n_components: int) -> Array:
-        if type(self).log_prob is not Categorical.log_prob:
+        if type(self).log_prob is not Categorical.log_prob or n_components != self._n_components:
             return super().padded_scores(X, n_components)
         scores = aligned_empty(len(X), self._rows.shape[1], np.float64)
         return self._rows.take(X, axis=0, out=scores, mode="wrap")
@@ -153,6 +153,10 @@ class Categorical(Emission):
         )  # so none is impossible
         self.use_given(weights.shape[1])
 
+    def share_unseen(self, share: float) -> None:
+        """Keep another share for unseen symbols, so that models can be compared on them."""
+        self._set(self.probabilities_.T, share)
+
     def _set(self, counts: Array, unseen: float) -> None:
         """Fill the table: a row for each symbol, for an unseen one, and for a missing one."""
         totals, self._n_components = counts.sum(axis=0), counts.shape[1]
@@ -186,7 +190,10 @@ class Categorical(Emission):
     def _symbols(self, observations: Observations) -> Symbols:
         values = observations.values
         if isinstance(values, np.ndarray) and values.shape[1] == 1:
-            return Symbols.of_numbers(values[:, 0])
+            found = Symbols.of_numbers(values[:, 0])
+            if found.symbols and {*map(type, getattr(self, "_index", ()))} == {str}:
+                raise TypeError("the model's symbols are strings, but X holds numbers")
+            return found
         if isinstance(values, Corpus) and not (len(values.ids) or values.vectors):
             return Symbols([], np.full(values.n_tokens, _MISSING))
         if not isinstance(values, Symbols):

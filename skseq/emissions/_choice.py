@@ -31,6 +31,7 @@ class HasEmission:
 
     emission_: str
     distribution_: Emission
+    _settings: dict[str, str]
 
     def __getattr__(self, name: str) -> Any:
         family = self.__dict__.get("distribution_")
@@ -40,6 +41,25 @@ class HasEmission:
         if name.endswith("_") and not name.startswith("_") and hasattr(family, name):
             return getattr(family, name)
         return object.__getattribute__(self, name)  # a property's own error, or the usual one
+
+    def _family_settings(self) -> dict[str, str]:
+        names = ("emission", "alpha", "covariance_type", "min_variance")
+        return {name: repr(vars(self)[name]) for name in names if name in vars(self)}
+
+    def _check_same_family(self, action: str) -> None:
+        """Refuse to go on with a family that was made from other parameters."""
+        for name, value in self._family_settings().items():
+            if value != self._settings[name]:
+                raise ValueError(
+                    f"{action} needs the same {name} as before, {self._settings[name]}"
+                )
+
+
+def wants_symbols(emission: Any) -> bool:
+    """Say whether a family, or its name, is categorical."""
+    return isinstance(emission, Categorical) or (
+        isinstance(emission, str) and emission == "categorical"
+    )
 
 
 def choose(

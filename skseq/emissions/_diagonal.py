@@ -97,9 +97,16 @@ def diagonal_moments(X: Any, weights: Array) -> Moments:
             return Moments(counts, means + X[0, :, None], scatter)
     rows, n = padded(weights, np.float64, 0), weights.shape[1]
     counts, means, scatter = (padded(np.zeros((X.shape[1], n)), np.float64, 0) for _ in range(3))
-    _add_moments(*_entries(X), rows, counts, means, scatter, False)
+    entries, origins = _entries(X), np.zeros(X.shape[1])
+    # Sums from one of a column's own values leave a constant one exactly zero.
+    if len(entries[1]):
+        origins[entries[1]] = np.nan_to_num(entries[2])
+    elif len(entries[2]):
+        origins[:] = np.nan_to_num(np.fmax.reduce(X[:256]))
+    _add_moments(*entries, origins, rows, counts, means, scatter, False)
     means /= np.where(counts > 0, counts, 1)
-    _add_moments(*_entries(X), rows, counts, means, scatter, True)
+    _add_moments(*entries, origins, rows, counts, means, scatter, True)
+    means += origins[:, None]
     moments = Moments(counts[:, :n], means[:, :n], scatter[:, :n])
     if issparse(X):
         zeros = np.maximum(weights.sum(axis=0) - _stored(X).T @ weights, 0)
@@ -155,6 +162,7 @@ def _add_moments(
     ends: Array,
     columns: Array,
     values: Array,
+    origins: Array,
     weights: Array,
     counts: Array,
     means: Array,
@@ -170,6 +178,7 @@ def _add_moments(
                 x, d = values[k], np.uint64(columns[k]) if len(columns) else k - low
                 if x != x:
                     continue
+                x -= origins[d]
                 if about_means:
                     gap = load(means, d, j) - x
                     store(scatter, d, j, fma(gap * weight, gap, load(scatter, d, j)))

@@ -56,11 +56,13 @@ class Full(NamedTuple):
         return heights - 0.5 * (squares.T + X.shape[1] * np.log(2 * np.pi))
 
 
-def full_moments(X: Array, weights: Array, current: Full | None) -> Moments:
+def full_moments(
+    X: Array, weights: Array, current: Full | None, fallback: tuple[Any, Any]
+) -> Moments:
     """Sum the moments. A missing value counts as `current` expects it from its row."""
     if (missing := np.isnan(X)).any():
         weights = weights * ~missing.all(axis=1, keepdims=True)
-        current = current or _independent(X, weights)
+        current = current or _independent(X, weights, fallback)
     n_components, width = weights.shape[1], X.shape[1]
     means, scatter = np.zeros((width, n_components)), np.zeros((n_components, width, width))
     patterns = [(rows, seen) for rows, seen in _patterns(X) if not seen.all()]
@@ -74,8 +76,9 @@ def full_moments(X: Array, weights: Array, current: Full | None) -> Moments:
             scatter[k][np.ix_(~seen, ~seen)] += own[rows].sum() * doubt
         if len(used := np.flatnonzero(own > _NEGLIGIBLE * own.max(initial=0))):
             gaps, own = filled.take(used, axis=0), own[used]
-            means[:, k] = own @ gaps / own.sum()
-            gaps -= means[:, k]
+            gaps -= (origin := gaps[0].copy())  # which leaves a constant column exactly zero
+            gaps -= (shift := own @ gaps / own.sum())
+            means[:, k] = origin + shift
             gaps *= np.sqrt(own)[:, None]
             scatter[k] += gaps.T @ gaps
     return Moments(np.tile(weights.sum(axis=0), (width, 1)), means, scatter)
@@ -127,8 +130,13 @@ def _conditional(X: Array, seen: Array, mean: Array, covariance: Array) -> tuple
     return mean[~seen] + (X[:, seen] - mean[seen]) @ slopes, own - cross.T @ slopes
 
 
-def _independent(X: Array, weights: Array) -> Full:
-    """Make a first guess, in which the columns are independent."""
+def _independent(X: Array, weights: Array, fallback: tuple[Any, Any]) -> Full:
+    """Make a first guess with independent columns, and the `fallback` for those never seen."""
     found = diagonal_moments(X, weights + 1e-9 * weights.max(initial=0))
     variances = np.maximum(found.scatter / np.maximum(found.counts, 1e-300), 1e-300).T
-    return Full(found.means.T, variances[:, None] * np.eye(X.shape[1]), np.empty(0))
+    is_seen = found.counts.T > 0
+    means, variances = (
+        np.where(is_seen, found.means.T, fallback[0]),
+        np.where(is_seen, variances, fallback[1]),
+    )
+    return Full(means, variances[:, None] * np.eye(X.shape[1]), np.empty(0))

@@ -81,6 +81,13 @@ class Gaussian(Emission):
             )
         return X
 
+    def ground(self, X: Any) -> None:
+        whole = diagonal_moments(X, np.ones((X.shape[0], 1)))
+        self._ground: tuple[Array, Array] = self._survey(
+            whole.counts.T, whole.means.T, whole.scatter.T
+        )
+        self._floor = None
+
     def statistics(self, X: Any, weights: Array) -> Moments:
         check_cells(X.shape[1] ** (1 if self.is_diagonal else 2), weights.shape[1])
         if self.is_diagonal:
@@ -90,7 +97,7 @@ class Gaussian(Emission):
         with np.errstate(over="ignore", invalid="ignore"):
             if self.covariance_type == "tied" and not np.isnan(X).any():
                 return tied_moments(X, weights)
-            return full_moments(X, weights, current if is_usable else None)
+            return full_moments(X, weights, current if is_usable else None, self._fallback(0.0))
 
     def update(self, statistics: Moments) -> None:
         counts, means, scatter = statistics.counts.T, statistics.means.T, statistics.scatter
@@ -156,6 +163,10 @@ class Gaussian(Emission):
         self._set(means, covariances)
         self._floor = None
 
+    def _fallback(self, centre: Any) -> tuple[Any, Any]:
+        """Give a mean and variance for a column that is never seen, or never varies."""
+        return getattr(self, "_ground", (0.0, np.clip(1e-6 * np.abs(centre), 1, 1e150) ** 2))
+
     def _survey(self, counts: Array, means: Array, squares: Array) -> tuple[Array, Array]:
         """Lower the floor to suit the data, and give each column's overall mean and variance."""
         with np.errstate(over="ignore", invalid="ignore"):
@@ -165,8 +176,14 @@ class Gaussian(Emission):
         if not np.isfinite(spread).all():
             raise ValueError("X has values so large that their variance overflows")
         # A constant column tells nothing, and its variance is mere rounding.
-        is_constant = np.sqrt(spread) <= 1e-11 * np.abs(centre)
-        spread = np.where(is_constant, np.clip(1e-6 * np.abs(centre), 1, 1e150) ** 2, spread)
+        is_constant, (mean, variance) = (
+            np.sqrt(spread) <= 1e-14 * np.abs(centre),
+            self._fallback(centre),
+        )
+        centre, spread = (
+            np.where(counts.any(axis=0), centre, mean),
+            np.where(is_constant, variance, spread),
+        )
         scale = np.where(is_constant, spread, np.maximum(within, 1e-9 * spread))
         if self.covariance_type == "spherical" and not is_constant.all():
             scale = np.full(len(scale), scale[~is_constant].mean())

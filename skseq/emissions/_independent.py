@@ -102,7 +102,8 @@ class Independent(Emission):
             self._widths: dict[str, int] = {}
         corpus, n_before = self._corpus(observations), len(self._numbers)
         check_widths(corpus, self._widths)
-        names = corpus.names.take(np.unique(corpus.ids))
+        present = corpus.ids[~np.isnan(corpus.values)] if len(corpus.values) else corpus.ids
+        names = corpus.names.take(np.unique(present))
         is_number = names.keys()[1] == NUMBER
         self._symbols.add(names.take(np.flatnonzero(~is_number)))
         self._numbers.add(sorted_names(names.take(np.flatnonzero(is_number))))
@@ -162,6 +163,10 @@ class Independent(Emission):
     def n_parameters(self) -> int:
         return sum(part.n_parameters() for part in self._parts.values())
 
+    def ground(self, X: "_Records") -> None:
+        for key, rows in X.parts.items():
+            self._parts[key].ground(rows)
+
     def share_known(self, observations: Observations) -> float:
         corpus = self._corpus(observations)
         keys = corpus.names.keys()[0]
@@ -189,6 +194,10 @@ class Independent(Emission):
     def _corpus(self, observations: Observations) -> Corpus:
         values = observations.values
         if isinstance(self.numbers, str) and isinstance(values, Corpus | np.ndarray):
+            width = values.shape[1] if isinstance(values, np.ndarray) else None
+            trained = self.__dict__.setdefault("_n_columns", width)
+            if width and trained and width != trained:
+                raise ValueError(f"X has {width} values in each observation, not {trained}")
             return as_categories(values)
         if isinstance(values, Corpus):
             return values

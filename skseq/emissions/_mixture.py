@@ -71,6 +71,9 @@ class Mixture(Emission):
         parts = components * self.n_parts + draw(self.weights_, components, random)
         return self.parts_.sample(parts, random)
 
+    def ground(self, X: Any) -> None:
+        self.parts_.ground(X)
+
     def share_known(self, observations: Observations) -> float:
         return self.parts_.share_known(observations)
 

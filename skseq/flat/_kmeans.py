@@ -1,12 +1,13 @@
 """K-means, by distance or by angle."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
-from scipy.sparse import csr_array, issparse
-from sklearn import cluster, config_context
+from scipy.sparse import issparse
+from sklearn import config_context
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import euclidean_distances
 from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
@@ -16,25 +17,18 @@ from skseq._jit import Array
 from skseq.chain import softmax
 from skseq.corpus import check_number, check_option, check_sample_weight, check_seed
 from skseq.emissions import given_array
+from skseq.flat._lloyd import Clusters, Lloyd
 from skseq.flat._matrix import MatrixEstimator
 from skseq.learn import warn_unconverged
 
 _FLOATS = [np.float64, np.float32]
 
 
-class _Clusters(NamedTuple):
-    inertia: float
-    centres: Array
-    labels: Array
-    n_iter: int
-
-
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, MatrixEstimator):
     """K-means clustering from k-means++ seeds, with soft assignments.
 
     `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts, in which a string is
-    a column of its own and an absent key is zero. The Euclidean fit is scikit-learn's, and uses
-    as many threads as that does.
+    a column of its own and an absent key is zero. The seeding is scikit-learn's.
 
     Parameters
     ----------
@@ -61,6 +55,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         That for each row and column. It sets how soft `predict_proba` is.
     n_iter_ : int
     converged_ : bool
+    loss_curve_ : ndarray of shape (n_iter_,)
+        The inertia after each iteration.
 
     Examples
     --------
@@ -120,20 +116,16 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         init, random = None, check_seed(self.random_state)
         if self.init is not None and str(self.init) != "k-means++":
             init = given_array("init", self.init, (self.n_clusters, rows.shape[1]))
-        n_init = self.n_init if init is None else 1
-        if self.metric == "cosine":
-            rows = normalize(rows)
-            tries = (self._by_angle(rows, weights, init, random) for _ in range(n_init))
-            best = min(tries, key=lambda found: found.inertia)
-        else:
-            best = self._by_distance(rows, weights, init, n_init, random)
-        if best.n_iter >= self.max_iter:
-            warn_unconverged(self, best.n_iter, self.max_iter)
-        self.inertia_, self.cluster_centers_, self.labels_, self.n_iter_ = best
-        self.variance_ = best.inertia / weights.sum() / rows.shape[1]
-        self.converged_, self._is_by_angle = best.n_iter < self.max_iter, self.metric == "cosine"
+        best = self._cluster(rows, weights, init, random)
+        if not best.converged:
+            warn_unconverged(self, len(best.losses), self.max_iter)
+        self.cluster_centers_, self.labels_ = best.centres.astype(rows.dtype), best.labels
+        self.inertia_, self.loss_curve_ = best.losses[-1], np.array(best.losses)
+        self.variance_ = self.inertia_ / weights.sum() / rows.shape[1]
+        self.n_iter_, self.converged_ = len(best.losses), best.converged
+        self._is_by_angle = self.metric == "cosine"
         self._n_features_out = self.n_clusters
-        self._remember(*facts)
+        self._remember(facts)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -178,37 +170,33 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
             rows, centres = rows - centres.mean(axis=0), centres - centres.mean(axis=0)
         return euclidean_distances(rows, centres, squared=True)
 
-    def _by_distance(
-        self, rows: Any, weights: Array, init: Array | None, n_init: int, random: RandomState
-    ) -> _Clusters:
-        options = {"n_init": n_init, "max_iter": self.max_iter, "tol": self.tol}
-        start = "k-means++" if init is None else init
-        with config_context(assume_finite=True):
-            found = cluster.KMeans(self.n_clusters, init=start, random_state=random, **options)
-            found.fit(rows, sample_weight=weights)
-        return _Clusters(found.inertia_, found.cluster_centers_, found.labels_, found.n_iter_)
+    def _cluster(
+        self, rows: Any, weights: Array, init: Array | None, random: RandomState
+    ) -> Clusters:
+        by_angle, origin = self.metric == "cosine", np.zeros(rows.shape[1], rows.dtype)
+        if by_angle:
+            rows, init = normalize(rows), None if init is None else normalize(init)
+        elif not issparse(rows):  # a large offset would swallow the distances' digits
+            rows = rows - (origin := rows.mean(axis=0))
+        norms = row_norms(rows, squared=True)
+        if not np.isfinite(total := norms.sum()):
+            raise ValueError("X has values so large that their squares overflow")
+        spread = total / len(norms) - (np.square(rows.mean(axis=0)).sum() if issparse(rows) else 0)
+        lloyd = Lloyd(rows, np.ones(len(norms)) if by_angle else norms, weights, by_angle)
+        chances = weights * (norms > 0) if by_angle and (weights * norms).any() else weights
 
-    def _by_angle(
-        self, rows: Any, weights: Array, centres: Array | None, random: RandomState
-    ) -> _Clusters:
-        """Run Lloyd's algorithm on the unit sphere (Dhillon and Modha 2001)."""
-        n_rows, n = rows.shape[0], self.n_clusters
-        usable = weights * (row_norms(rows) > 0)  # an empty row points nowhere
-        if centres is None:
-            seeding = {"sample_weight": usable if usable.any() else weights, "random_state": random}
-            centres = cluster.kmeans_plusplus(rows, n, **seeding)[0]
-        centres, n_iter, moved = normalize(centres.astype(rows.dtype)), 0, np.inf
-        while True:
-            cosines = rows @ centres.T
-            labels = cosines.argmax(axis=1)
-            squares = np.maximum(2 - 2 * cosines[np.arange(n_rows), labels], 0)
-            if n_iter == self.max_iter or moved <= self.tol / rows.shape[1]:
-                return _Clusters(
-                    float((squares * weights).sum()), centres, labels.astype(np.int32), n_iter
+        def tried() -> Clusters:
+            seeding = {"sample_weight": chances, "x_squared_norms": norms, "random_state": random}
+            with config_context(assume_finite=True):
+                seeds = (
+                    kmeans_plusplus(rows, self.n_clusters, **seeding)[0]
+                    if init is None
+                    else init - origin
                 )
-            empty = np.flatnonzero(np.bincount(labels, usable, n) == 0)
-            if len(empty):  # such a cluster takes over the row that is served worst
-                labels[np.argsort(-squares * (usable > 0), kind="stable")[: len(empty)]] = empty
-            sums = csr_array((weights, (labels, np.arange(n_rows))), shape=(n, n_rows)) @ rows
-            new = normalize(sums.toarray() if issparse(sums) else sums).astype(rows.dtype)
-            moved, centres, n_iter = np.square(new - centres).sum(), new, n_iter + 1
+            return lloyd.run(
+                seeds.astype(np.float64), self.max_iter, self.tol * spread / rows.shape[1]
+            )
+
+        tries = (tried() for _ in range(self.n_init if init is None else 1))
+        best = min(tries, key=lambda found: found.losses[-1])
+        return best._replace(centres=best.centres + origin)

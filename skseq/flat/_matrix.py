@@ -1,19 +1,36 @@
 """Any rows as a matrix, for the estimators that work on one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq.corpus import Corpus, RowFormat, Vectoriser, read_later_rows, remember_rows
 
 
+class Source(NamedTuple):
+    """Training rows as they were given, and how they became a matrix of `width` columns."""
+
+    X: Any
+    row_format: RowFormat
+    vectoriser: Vectoriser | None
+    width: int
+
+    def names(self) -> Array:
+        """Name the matrix's columns."""
+        return _names(
+            self.row_format, self.vectoriser, getattr(self.X, "columns", None), self.width
+        )
+
+
 class MatrixEstimator(BaseEstimator):
     """Base class of estimators that read dicts and categories as `DictVectorizer` would."""
 
+    _row_format: RowFormat
     _vectoriser: Vectoriser | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -24,27 +41,49 @@ class MatrixEstimator(BaseEstimator):
     @property
     def feature_names_(self) -> Array:
         """The name of each column that the model sees, of shape (n_features,)."""
-        if self._vectoriser:
-            return np.array(self._vectoriser.feature_names(), dtype=object)
-        default = [f"x{j}" for j in range(self.n_features_in_)]
-        return np.array(getattr(self, "feature_names_in_", default), dtype=object)
+        check_is_fitted(self)
+        columns = getattr(self, "feature_names_in_", None)
+        return _names(
+            self._row_format, self._vectoriser, columns, getattr(self, "n_features_in_", 0)
+        )
 
-    def _first_matrix(self, X: Any, dtype: Any = np.float64) -> tuple[Any, Any]:
-        """Give the training matrix, and what `_remember` needs once the fit has succeeded."""
-        row_format, vectoriser = RowFormat.of(X), None
-        rows = row_format.read(X, dtype)
-        if isinstance(rows, Corpus):
-            vectoriser = Vectoriser.of(rows)
-            if not (len(vectoriser.vocabulary) or vectoriser.widths):
-                raise ValueError("X has no features")
-        return _as_matrix(rows, vectoriser), (X, row_format, vectoriser)
+    def _first_matrix(self, X: Any, dtype: Any = np.float64) -> tuple[Any, Source]:
+        """Give the training matrix, and what to `_remember` once the fit has succeeded."""
+        row_format = RowFormat.of(X)
+        return _training_matrix(X, row_format, row_format.read(X, dtype), None)
 
-    def _remember(self, X: Any, row_format: RowFormat, vectoriser: Vectoriser | None) -> None:
-        self._vectoriser = vectoriser
-        remember_rows(self, X, row_format)
+    def _more_matrix(self, X: Any) -> tuple[Any, Source]:
+        """Do the same for more rows of a stream, in which dicts may have new features."""
+        return _training_matrix(X, self._row_format, read_later_rows(self, X), self._vectoriser)
+
+    def _remember(self, source: Source) -> None:
+        self._vectoriser = source.vectoriser
+        remember_rows(self, source.X, source.row_format)
 
     def _later_matrix(self, X: Any, dtype: Any = np.float64) -> Any:
         return _as_matrix(read_later_rows(self, X, dtype), self._vectoriser)
+
+
+def _training_matrix(
+    X: Any, row_format: RowFormat, rows: Any, earlier: Vectoriser | None
+) -> tuple[Any, Source]:
+    vectoriser = Vectoriser.of(rows, earlier) if isinstance(rows, Corpus) else None
+    if vectoriser and not (len(vectoriser.vocabulary) or vectoriser.widths):
+        raise ValueError("X has no features")
+    matrix = _as_matrix(rows, vectoriser)
+    return matrix, Source(X, row_format, vectoriser, matrix.shape[1])
+
+
+def _names(row_format: RowFormat, vectoriser: Vectoriser | None, columns: Any, width: int) -> Array:
+    names = vectoriser.feature_names() if vectoriser else []
+    if not row_format.has_dicts:  # a table's categories come first, and then its numbers
+        names = names[: len(vectoriser.vocabulary)] if vectoriser else []
+        if vectoriser:
+            width = len(row_format.categories) + sum(vectoriser.widths.values())
+        is_named = columns is not None and all(isinstance(name, str) for name in columns)
+        given = list(columns) if is_named else [f"x{j}" for j in range(width)]
+        names += [name for j, name in enumerate(given) if j not in row_format.categories]
+    return np.array(names, dtype=object)
 
 
 def _as_matrix(rows: Any, vectoriser: Vectoriser | None) -> Any:

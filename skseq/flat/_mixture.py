@@ -135,7 +135,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
         check_number("tol", self.tol, 0)
         check_option("warm_start", self.warm_start, (True, False))
         resumes = self.warm_start and "weights_" in vars(self)
-        row_format = self._row_format if resumes else RowFormat.of(X, generative=True)
+        row_format = self._row_format if resumes else RowFormat.of(X, True, with_bools=True)
         observations = Observations(read_later_rows(self, X) if resumes else row_format.read(X))
         if (n_rows := observations.n_tokens) < self.n_components:
             raise ValueError(
@@ -157,6 +157,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
             warn_unconverged(self, len(best.losses), self.max_iter)
         self.weights_: Array = best.model.weights
         self.emission_, self.distribution_ = "gaussian", best.model.family
+        self._settings = self._family_settings()
         self.loss_curve_ = np.array(best.losses)
         self.n_iter_, self.converged_ = len(best.losses), best.converged
         remember_rows(self, X, row_format)
@@ -201,6 +202,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
 
     def _family(self, observations: Observations, resumes: bool) -> Emission:
         if resumes:
+            self._check_same_family("warm_start")
             if len(self.weights_) != self.n_components:
                 raise ValueError("warm_start needs the same n_components")
             family = self.distribution_.copy()

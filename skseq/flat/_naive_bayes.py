@@ -30,6 +30,7 @@ from skseq.emissions import (
     given_array,
     log,
     one_hot,
+    wants_symbols,
 )
 from skseq.learn import add
 
@@ -114,10 +115,10 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
         """
         if "classes_" not in vars(self):
             return self._begin(X, y, classes, sample_weight)
-        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(f"classes must be those of the first call, {self.classes_.tolist()}")
+        self._check_same_family("partial_fit")
         observations, family = Observations(read_later_rows(self, X)), self.distribution_.copy()
-        codes, weights = _read_targets(y, self.classes_, sample_weight, observations.n_tokens)[1:]
+        codes = read_classes(y, observations.n_tokens, declared=classes, earlier=self.classes_)[1]
+        weights = check_sample_weight(sample_weight, len(codes), "row")
         family.learn(_weighted(observations, weights))
         earlier = self.class_count_, deepcopy(self._statistics)
         self._count(family, observations, self.classes_, codes, weights, earlier)
@@ -125,16 +126,21 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
 
     def _begin(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         check_number("alpha", self.alpha, 0)
-        row_format = RowFormat.of(X, generative=True)
-        observations = Observations(row_format.read(X))
-        targets = _read_targets(y, classes, sample_weight, observations.n_tokens)
-        name, family = choose(
-            self.emission, _weighted(observations, targets[2]), self.alpha, Gaussian()
+        row_format = RowFormat.of(
+            X, True, str(self.emission) == "auto" or wants_symbols(self.emission)
         )
+        observations = Observations(row_format.read(X))
+        classes, codes = read_classes(y, observations.n_tokens, declared=classes)
+        weights = check_sample_weight(sample_weight, len(codes), "row")
+        name, family = choose(
+            self.emission, _weighted(observations, weights), self.alpha, Gaussian()
+        )
+        if family.is_given:
+            raise ValueError("NaiveBayes only counts, so its emission can hold no starting values")
         if family.is_iterative:
             raise ValueError(f"NaiveBayes only counts, which does not fit {name} emissions")
-        self._count(family, observations, *targets, None)
-        self.emission_ = name
+        self._count(family, observations, classes, codes, weights, None)
+        self.emission_, self._settings = name, self._family_settings()
         remember_rows(self, X, row_format)
         return self
 
@@ -170,21 +176,6 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
         encoded = family.encode(Observations(read_later_rows(self, X)))
         scores = by_block(lambda rows, _: family.scores(rows, n_classes), encoded, n_classes)
         return np.concatenate(list(scores)) + log(self.class_prior_)
-
-
-def _read_targets(
-    y: Any, classes: Any, sample_weight: Any, n_rows: int
-) -> tuple[Array, Array, Array]:
-    found, codes = read_classes(y, n_rows)
-    if classes is not None:
-        classes = np.unique(classes)
-        if not (known := np.isin(found, classes)).all():
-            raise ValueError(
-                f"y has the class {found.item(known.argmin())!r}, which the first call of "
-                "partial_fit did not name in classes"
-            )
-        found, codes = classes, np.searchsorted(classes, found)[codes]
-    return found, codes, check_sample_weight(sample_weight, n_rows, "row")
 
 
 def _weighted(observations: Observations, weights: Array) -> Observations:

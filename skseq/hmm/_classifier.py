@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq.corpus import check_sample_weight, describe, read_classes
-from skseq.emissions import BayesClassifier, log
+from skseq.emissions import BayesClassifier, Categorical, log
 from skseq.hmm._hmm import HMM
 
 
@@ -68,6 +68,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
         name, family = template._choose(observations.only(weights > 0), len(classes))
+        family.ground(family.encode(observations.only(weights > 0)))
         hmms = []
         for code, label in enumerate(classes.tolist()):
             own = observations.only((codes == code) & (weights > 0))
@@ -78,6 +79,9 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
             if not hmm.converged_:
                 message = f"the HMM of class {label!r} did not converge; raise its max_iter or tol"
                 warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        families = [h.distribution_ for h in hmms if isinstance(h.distribution_, Categorical)]
+        for own_family in families:  # else an unseen symbol would favour the smallest class
+            own_family.share_unseen(min(other.unseen_ for other in families))
         self.hmms_, self.classes_ = hmms, classes
         self.class_prior_ = np.bincount(codes, weights) / weights.sum()
         return self

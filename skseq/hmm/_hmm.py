@@ -18,7 +18,7 @@ from skseq.corpus import (
     check_sample_weight,
     check_seed,
 )
-from skseq.emissions import Categorical, Emission, Gaussian, choose, given_array
+from skseq.emissions import Categorical, Emission, Gaussian, choose, given_array, wants_symbols
 from skseq.hmm._markov import Markov, Rules, cut_runs
 from skseq.hmm._queries import BaseHMM
 from skseq.hmm._starts import PLANS, Shape, start_emission
@@ -172,7 +172,7 @@ class HMM(BaseHMM):
         emissions : array-like or Emission
             The symbols' probabilities, of shape (n_states, n_symbols), or on transitions
             (n_states, n_states, n_symbols). Or a family with given values, such as
-            ``Poisson(rates=[2, 9])``.
+            ``Poisson(rates=[2, 9])``. From one that is already fitted, only `warm_start` goes on.
         end : array-like of shape (n_states,), optional
             Each and its row of `transitions` sum to 1.
         symbols : sequence of length n_symbols, optional
@@ -195,6 +195,8 @@ class HMM(BaseHMM):
             table = given_array("emissions", emissions, (n, None), (n, n, None))
             parameters.setdefault("emit_on", "transitions" if table.ndim == 3 else "states")
             emissions = Categorical(parameters.get("alpha", cls().alpha), table, symbols)
+        elif symbols is not None:
+            raise ValueError("symbols name the columns of a table; give a family its own")
         tables = {"start": start, "transitions": transitions, "end": False if end is None else end}
         hmm = cls(n, emissions, **tables, **parameters)
         is_given = emissions.is_given  # else it was fitted elsewhere, and keeps what it learnt
@@ -244,13 +246,16 @@ class HMM(BaseHMM):
         return self
 
     def _observe(self, X: Any) -> Observations:
-        by_name = isinstance(self.emission, str) and self.emission == "categorical"
-        return Observations.read(X, by_name or isinstance(self.emission, Categorical))
+        is_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
+        if is_table and not (str(self.emission) == "auto" or wants_symbols(self.emission)):
+            X = X.astype(np.float64)  # which is refused, as it may well be one sequence
+        return Observations.read(X, wants_symbols(self.emission))
 
     def _choose(self, observations: Observations, n_models: int = 1) -> tuple[str, Emission]:
         if observations.n_tokens == 0:
             raise ValueError("X has no tokens to train on")
         if self._resumes():
+            self._check_same_family("warm_start")
             family = self.distribution_.copy()
             family.learn(observations)
             return self.emission_, family
@@ -307,6 +312,7 @@ class HMM(BaseHMM):
 
     def _keep(self, name: str, model: Markov) -> None:
         self._model, self.emission_, self.distribution_ = model, name, model.emission
+        self._settings = self._family_settings()
 
     def _check_parameters(self) -> Shape:
         check_option("emit_on", self.emit_on, ("states", "transitions"))

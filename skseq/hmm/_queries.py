@@ -20,7 +20,7 @@ from skseq.corpus import (
     check_seed,
     split,
 )
-from skseq.emissions import Categorical, HasEmission
+from skseq.emissions import HasEmission, wants_symbols
 from skseq.hmm._markov import Markov, Run, cut_runs
 from skseq.learn import Workers
 
@@ -33,6 +33,7 @@ class BaseHMM(HasEmission, BaseEstimator):
 
     decoder: str
     n_jobs: int | None
+    random_state: Any
     _model: Markov
 
     def __sklearn_tags__(self) -> Tags:
@@ -129,7 +130,7 @@ class BaseHMM(HasEmission, BaseEstimator):
     def sample(
         self, n_tokens: int = 100, n_sequences: int = 1, random_state: Any = None
     ) -> tuple[list[Any], list[list[int]]]:
-        """Draw sequences from the model.
+        """Draw sequences from the model, unless it emits dicts or word counts.
 
         Parameters
         ----------
@@ -137,6 +138,7 @@ class BaseHMM(HasEmission, BaseEstimator):
             The length of each. With an end state, the length at which it is cut short.
         n_sequences : int, default=1
         random_state : int or RandomState, optional
+            By default the model's own.
 
         Returns
         -------
@@ -147,7 +149,10 @@ class BaseHMM(HasEmission, BaseEstimator):
         check_is_fitted(self)
         check_number("n_tokens", n_tokens, 1, integer=True, at_most=MAX_TOKENS)
         check_number("n_sequences", n_sequences, 1, integer=True, at_most=MAX_TOKENS // n_tokens)
-        random, model = check_seed(random_state), self._model
+        random, model = (
+            check_seed(self.random_state if random_state is None else random_state),
+            self._model,
+        )
         paths = [model.walk(random.random_sample(n_tokens)) for _ in range(n_sequences)]
         path, offsets = np.concatenate(paths), np.cumsum([0, *map(len, paths)])
         X, states = model.emission.sample(path, random), (path % model.n_states).tolist()
@@ -234,7 +239,7 @@ class BaseHMM(HasEmission, BaseEstimator):
 
     def _read(self, X: Any) -> Observations:
         check_is_fitted(self)
-        return Observations.read(X, isinstance(self._model.emission, Categorical))
+        return Observations.read(X, wants_symbols(self.distribution_))
 
     def _each_run(self, X: Any, question: Callable[[Segmented, Run], Array]) -> tuple[Array, Array]:
         """Join the answers for all runs, and give the sequences' offsets."""

@@ -16,7 +16,14 @@ from skseq.corpus import (
     check_option,
     check_seed,
 )
-from skseq.emissions import Categorical, Emission, Gaussian, HasEmission, Words, choose
+from skseq.emissions import (
+    Emission,
+    Gaussian,
+    HasEmission,
+    Words,
+    choose,
+    wants_symbols,
+)
 from skseq.hmm._labelled import Labelled
 from skseq.learn import Climb, Workers, progress_bar, warn_unconverged
 from skseq.tagging import DECODERS, BaseTagger, read_labels
@@ -78,6 +85,8 @@ class HMMTagger(HasEmission, BaseTagger):
     >>> HMMTagger().fit(X, y).predict([["they", "stalked"]]).tolist()
     [['PRON', 'VERB']]
     """
+
+    _no_path_advice = "fit with alpha above 0 and constraints=None"
 
     def __init__(
         self,
@@ -146,7 +155,7 @@ class HMMTagger(HasEmission, BaseTagger):
         self
         """
         self._check_parameters()
-        observations = Observations.read(X, self._wants_symbols())
+        observations = Observations.read(X, wants_symbols(self.emission))
         (labels, allowed, scheme, _), weights = read_labels(
             y, observations.offsets, sample_weight, self.constraints
         )
@@ -154,6 +163,8 @@ class HMMTagger(HasEmission, BaseTagger):
         if not weights.all():
             observations, labels = observations.only(weights > 0), labels.only(weights > 0)
         name, family = self._choose(observations, len(labels.classes))
+        if family.is_given and not family.is_iterative:
+            raise ValueError("HMMTagger starts from counts, so its emission can hold no values")
         data = family.encode(observations), labels, weights
         model = Labelled(*data, allowed, self.order, self.alpha, family)
         model.count(check_seed(self.random_state))
@@ -197,9 +208,6 @@ class HMMTagger(HasEmission, BaseTagger):
         values = observations.values
         return isinstance(values, Symbols) and {*map(type, values.symbols)} == {str}
 
-    def _wants_symbols(self) -> bool:
-        return isinstance(self.emission, Categorical) or str(self.emission) == "categorical"
-
     def _choose(self, observations: Observations, n_labels: int) -> tuple[str, Emission]:
         gaussian = Gaussian(self.covariance_type)
         if self._has_words(observations) and str(self.emission) == "auto":
@@ -207,7 +215,7 @@ class HMMTagger(HasEmission, BaseTagger):
         return choose(self.emission, observations, self.alpha / n_labels, gaussian)
 
     def _read(self, X: Any) -> Observations:
-        return Observations.read(X, self._wants_symbols())
+        return Observations.read(X, wants_symbols(self.distribution_))
 
     def _scorer(self, observations: Observations) -> "_Emitted":
         encoded = self.distribution_.encode(observations)

@@ -1,5 +1,6 @@
 """Optimisers, work on blocks of data, and progress. Nothing here knows about models."""
 
+from skseq.learn._classical import conjugate_gradient, iterative_scaling
 from skseq.learn._early_stopping import EarlyStopping
 from skseq.learn._em import Climb, add, best_climb, extended
 from skseq.learn._lbfgs import PERIOD, Evaluation, Objective, Penalty, Result, minimize
@@ -20,10 +21,12 @@ __all__ = [
     "Workers",
     "add",
     "best_climb",
+    "conjugate_gradient",
     "cooled",
     "cut_blocks",
     "extended",
     "fit_temperature",
+    "iterative_scaling",
     "minimize",
     "progress_bar",
     "warn_unconverged",

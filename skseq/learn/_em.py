@@ -31,13 +31,13 @@ Model = TypeVar("Model", bound=LatentModel)
 def add(total: Any, part: Any) -> Any:
     """Add statistics to a total, perhaps in place; None is nothing.
 
-    They are numbers, arrays, objects with ``+=``, or tuples and dicts of those. An array that is
-    shorter than the other is extended with zeros.
+    They are numbers, arrays, objects with ``+=``, or tuples, lists and dicts of those. An array
+    that is shorter than the other is extended with zeros.
     """
     if total is None or part is None:
         return part if total is None else total
-    if type(total) is tuple:
-        return tuple(map(add, total, part))
+    if isinstance(total, tuple | list):
+        return getattr(total, "_make", type(total))(map(add, total, part))
     if isinstance(total, dict):
         return {key: add(total.get(key), part.get(key)) for key in total | part}
     if isinstance(total, np.ndarray) and total.ndim:
@@ -69,7 +69,7 @@ class Climb(Generic[Model]):
         self.losses: list[float] = []
         self.converged = False
 
-    def run(self, max_iter: int, tol: float, show: Callable[[float], None]) -> None:
+    def run(self, max_iter: int, tol: float, show: Callable[[float], object]) -> None:
         """Iterate until the gain for each observation is below `tol`, or `max_iter` in all."""
         while True:
             gain = self.losses[-2] - self.losses[-1] if len(self.losses) > 1 else np.inf
@@ -90,7 +90,7 @@ def best_climb(
     n_starts: int,
     max_iter: int,
     tol: float,
-    show: Callable[[float], None],
+    show: Callable[[float], object],
 ) -> Climb[Model]:
     """Try each start, and finish the one that gets highest."""
 

@@ -58,6 +58,13 @@ class Result(NamedTuple):
     converged: bool
 
 
+def has_settled(losses: list[float], tol: float) -> bool:
+    """Say whether the last `PERIOD` iterations together gained less than `tol` of the loss."""
+    return len(losses) > PERIOD and bool(
+        losses[-1 - PERIOD] - losses[-1] < tol * max(losses[-1], 1)
+    )
+
+
 def minimize(
     objective: Objective,
     start: Array,
@@ -95,8 +102,7 @@ def minimize(
             history.record(search.there[:2], search.here[:2], search.slope)
         losses.append(search.here.loss)
         stop = watch(losses[-1], search.here.x.ravel()[: len(start)])
-        gain = losses[-1 - PERIOD] - losses[-1] if len(losses) > PERIOD else np.inf
-        converged = stop or promised <= least or gain < tol * max(losses[-1], 1)
+        converged = stop or promised <= least or has_settled(losses, tol)
     return Result(search.here.x.ravel()[: len(start)], losses[1:] or losses, bool(converged))
 
 

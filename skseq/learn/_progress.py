@@ -9,16 +9,17 @@ from tqdm.auto import tqdm
 
 
 @contextmanager
-def progress_bar(name: str, verbose: bool) -> Iterator[Callable[[float], None]]:
-    """Give a function to call with each iteration's loss. There is no total: fits stop early."""
+def progress_bar(name: str, verbose: bool) -> Iterator[Callable[[float], bool]]:
+    """Give a function to call with each iteration's loss. It gives False, for do not stop."""
     if not verbose:
-        yield lambda loss: None
+        yield lambda loss: False
         return
     with tqdm(desc=name) as bar:
 
-        def report(loss: float) -> None:
+        def report(loss: float) -> bool:
             bar.set_postfix_str(f"loss={loss:.7g}", refresh=False)
             bar.update()
+            return False
 
         yield report
 

@@ -81,7 +81,8 @@ class Descent:
                 loss += self._step(part, damping, window, 1 / n, 1 / (k + 1))
             losses.append(loss + self._penalty())
             x = np.where(self.state[0] == 0, 0, self._mean).astype(np.float64)
-            gain = losses[-1 - PERIOD] - losses[-1] if len(losses) > 2 * PERIOD else np.inf
+            recent, before = losses[-PERIOD:], losses[-2 * PERIOD : -PERIOD]
+            gain = float(np.mean(before) - np.mean(recent)) if len(before) == PERIOD else np.inf
             converged = watch(losses[-1], x) or abs(gain) <= PERIOD * tol * max(losses[-1], 1)
         return Result(x, losses, converged)
 

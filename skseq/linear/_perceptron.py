@@ -10,7 +10,6 @@ from skseq._jit.products import multiply_row
 from skseq._jit.vector import lanes, load, short_loop, store
 from skseq.chain import viterbi, viterbi_tables
 from skseq.corpus import Corpus, restrict_scores
-from skseq.learn import PERIOD
 from skseq.linear._pattern import Ledger, Pattern
 from skseq.linear._task import Task
 from skseq.linear._train import Schedule, Trained, refuse_overflow
@@ -63,7 +62,7 @@ def train_perceptron(
     random: np.random.RandomState,
     average: bool,
 ) -> Trained:
-    """Run epochs until the last `PERIOD` together lower the share of wrong tokens by at most `tol`.
+    """Run epochs until the last few together lower the share of wrong tokens by at most `tol`.
 
     With no schedule, go on with a stream for one pass.
     """
@@ -99,7 +98,7 @@ def train_perceptron(
         n_steps += len(used)
         losses.append(wrong / unit / total)
         if schedule:
-            gain = min(losses[:-PERIOD], default=np.inf) - min(losses[-PERIOD:])
+            gain = min(losses[: -schedule.patience], default=np.inf) - min(losses)
             converged = schedule.watch(losses[-1], weights) or gain <= schedule.tol
     return Trained(weights(), losses, bool(converged), task.ledger(rows, unit, n_steps))
 

@@ -1,13 +1,14 @@
 """Minimising a penalised loss over linear weights."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array
-from skseq.learn import Descent, Result, minimize
+from skseq.learn import PERIOD, Descent, Result, conjugate_gradient, iterative_scaling, minimize
 from skseq.linear._loss import Loss
 from skseq.linear._pattern import Ledger
 from skseq.linear._task import Task
@@ -27,6 +28,7 @@ class Schedule(NamedTuple):
     max_iter: int
     tol: float
     watch: Callable[[float, Callable[[], Array]], bool]
+    patience: int = PERIOD  # for the perceptron
 
 
 class Trained(NamedTuple):
@@ -56,7 +58,7 @@ class Problem:
 
     def lbfgs(self, ledger: Ledger | None, schedule: Schedule) -> Trained:
         """Minimise by L-BFGS, in stages that each start where the last one stopped."""
-        task, (max_iter, tol, _) = self._task, schedule
+        task, (max_iter, tol) = self._task, schedule[:2]
         x, converged, stopped = task.resume(ledger, 1)[0] / self._units, False, False
         # More history saves passes. This much costs about a tenth of one, in time and in memory.
         memory = int(np.clip(1.3 * task.layout.n_values / max(len(x), 1), 6, 40))
@@ -91,6 +93,26 @@ class Problem:
                 break
         return self._trained(Result(x, losses, converged))
 
+    def cg(self, ledger: Ledger | None, schedule: Schedule) -> Trained:
+        """Minimise by conjugate gradient."""
+        (loss, x), watch = self._in_float64(ledger), partial(self._watch, schedule)
+        return self._trained(conjugate_gradient(loss, x, *schedule[:2], watch))
+
+    def gis(
+        self, ledger: Ledger | None, schedule: Schedule, counts: Array, total: float
+    ) -> Trained:
+        """Minimise by iterative scaling, given the features' weighted counts by label.
+
+        `total` bounds a token's sum of shrunken values.
+        """
+        (loss, x), watch = self._in_float64(ledger), partial(self._watch, schedule)
+        observed = counts * self._units / self._unit
+        return self._trained(iterative_scaling(loss, x, observed, total, *schedule[:2], watch))
+
+    def _in_float64(self, ledger: Ledger | None) -> tuple[Loss, Array]:
+        loss = self._kind(self._task, self._c1, self._c2, np.float64, REACHES[0])
+        return loss, self._task.resume(ledger, 1)[0] / self._units
+
     def sgd(
         self, ledger: Ledger | None, schedule: Schedule | None, random: np.random.RandomState
     ) -> Trained:
@@ -107,7 +129,7 @@ class Problem:
             x, losses, converged = descent.stream(np.arange(loss.n_parts))
         else:
             x, losses, converged = descent.minimize(
-                random, *schedule[:2], lambda value, x: self._watch(schedule, value, x)
+                random, *schedule[:2], partial(self._watch, schedule)
             )
             losses[-1] = loss.evaluate(x, np.zeros(len(x)), False).loss + loss.penalty.at(x)
         rows = np.vstack([x, descent.state[1:]]) * scales

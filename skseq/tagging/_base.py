@@ -41,6 +41,7 @@ class BaseTagger(BaseEstimator, ABC):
     scheme_: str | None
     _chain: Chain | Lattice
     _decoders: tuple[str, ...] = DECODERS
+    _no_path_advice = "fit with constraints=None"
 
     def _read(self, X: Any) -> Corpus | Observations:
         return Corpus.from_dicts(X)

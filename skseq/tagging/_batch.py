@@ -33,6 +33,7 @@ class Fitted(Protocol):
     scheme_: str | None
     n_jobs: int | None
     _chain: Chain | Lattice
+    _no_path_advice: str
 
     def _read(self, X: Any) -> Corpus | Observations: ...
 
@@ -109,5 +110,5 @@ class Batch:
         fitting = " that fits the known labels" if self._known else ""
         return (
             f"X, sequence {sequence}: under {rules} the model has no labelling for it{fitting}. "
-            "To allow any labels, fit with constraints=None"
+            f"To allow any labels, {self._tagger._no_path_advice}"
         )

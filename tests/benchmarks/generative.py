@@ -13,7 +13,8 @@ from skseq import GaussianMixture, KMeans, NaiveBayes
 
 def compare(name, theirs, ours, X, y=None):
     ours.fit(X, y).predict(X), theirs.fit(X, y)
-    assert getattr(ours, "n_iter_", 0) == getattr(theirs, "n_iter_", 0)
+    # scikit-learn's k-means counts a last iteration in which nothing moves.
+    assert 0 <= getattr(theirs, "n_iter_", 0) - getattr(ours, "n_iter_", 0) <= ("k-means" in name)
     fit = race(lambda: theirs.fit(X, y), lambda: ours.fit(X, y), 3 if "mixture" in name else 21)
     predict = race(lambda: theirs.predict(X), lambda: ours.predict(X))
     row(name, *(f"{a * 1e3:.1f} ms, {b * 1e3:.1f} ms: {a / b:.2f}x" for a, b in (fit, predict)))

@@ -89,6 +89,7 @@ def as_dicts(X):
             as_dicts,
         ),
         (NaiveBayes("bernoulli"), naive_bayes.BernoulliNB(), DIGITS, NUMBERS, sparse.coo_array),
+        (NaiveBayes("bernoulli"), naive_bayes.BernoulliNB(), DIGITS > 8, NUMBERS, np.array),
         (NaiveBayes("bernoulli"), naive_bayes.BernoulliNB(), DIGITS, NUMBERS, pd.DataFrame),
         (NaiveBayes(), naive_bayes.BernoulliNB(), IRIS.mean(axis=0) < IRIS, SPECIES, np.array),
         (
@@ -124,7 +125,7 @@ ROWS = [
     {"sky": "grey", "windy": True, "degrees": 8.0, "tags": ["a", "b"]},
     {"sky": "grey", "windy": False, "degrees": 12.0, "tags": ["a"]},
     {"sky": "blue", "windy": False, "degrees": 20.0, "tags": ["c"]},
-    {"sky": None, "windy": False, "degrees": 26.0},
+    {"sky": np.nan, "windy": False, "degrees": 26.0},
     {"sky": "blue", "degrees": np.nan},
 ]
 WEATHER = ["rain", "rain", "dry", "dry", "dry"]
@@ -151,7 +152,13 @@ def test_each_key_is_of_its_own_kind_and_the_missing_are_summed_out():
     "table", [pd.DataFrame, pl.DataFrame, lambda rows: pd.DataFrame(rows).convert_dtypes()]
 )
 def test_a_table_is_read_as_its_dicts(table):
-    rows = [{key: row.get(key) for key in ("sky", "windy", "degrees")} for row in ROWS]
+    rows = [
+        {
+            key: None if row.get(key) is np.nan else row.get(key)
+            for key in ("sky", "windy", "degrees")
+        }
+        for row in ROWS
+    ]
     expected = NaiveBayes().fit(rows, WEATHER).predict_proba(rows)
     model = NaiveBayes().fit(table(rows), WEATHER)
     assert_allclose(model.predict_proba(table(rows)), expected)
@@ -189,6 +196,23 @@ def test_a_failed_fit_says_why_and_leaves_the_old_model(model, X, y, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fitted.fit(X, y)
     assert pickle.dumps(fitted) == before
+
+
+def test_bools_may_come_back_as_numbers():
+    X = IRIS.mean(axis=0) < IRIS
+    model = NaiveBayes().fit(X, SPECIES)
+    assert_array_equal(model.predict_proba(X * 1), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("kind", ["diag", "tied", "full"])
+def test_a_column_that_was_never_seen_tells_nothing(kind):
+    X = (
+        np.random.default_rng(0).normal(size=(100, 3))
+        + np.repeat([[0], [9]], 50, axis=0)
+        + [1e12, 0, np.nan]
+    )
+    model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(X)
+    assert sorted(model.predict([[1e12, np.nan, 1], [1e12 + 9, np.nan, 1]])) == [0, 1]
 
 
 def test_counts_in_dicts_are_noticed():

@@ -335,6 +335,8 @@ def test_a_weight_is_a_number_of_copies_and_warm_start_goes_on():
         ({"fixed": "start"}, [[1]], "no values are given"),
         ({"fixed": ["means"]}, [[1]], "fixed must be one of"),
         ({"end": [0.5, 0.5]}, [[1]], "need transitions"),
+        ({"warm_start": True, "emission": "poisson"}, [[1]], "the same emission"),
+        ({"emission": "poisson"}, np.ones((9, 2), int), r"pass \[X\]"),
         ({"warm_start": True, "n_components": 3}, [[1]], "warm_start needs"),
     ],
 )
@@ -370,3 +372,24 @@ def test_earthquakes(data, n_states, expected, seed):
     X = [pd.read_csv(data / "earthquakes/earthquakes.csv")["count"]]
     hmm = HMM(n_states, "poisson", random_state=seed).fit(X)
     assert hmm.score_samples(X)[0] == pytest.approx(expected, abs=5e-4)
+
+
+def test_one_float_makes_numbers_wherever_it_stands():
+    assert HMM(1).fit([[1, 2, 3], [1.0, 2.0, 3.0]]).emission_ == "gaussian"
+    assert HMM(1).fit([[1, np.nan, 3]]).emission_ == "categorical"
+
+
+def test_statistics_may_be_a_list(monkeypatch):
+    class Listed(Laplace):
+        def statistics(self, X, weights):
+            return list(super().statistics(X, weights))
+
+    monkeypatch.setattr(_workers, "BLOCK_TOKENS", 70)
+    X = regimes()[0]
+    assert_allclose(HMM(1, Listed()).fit(X).scales_[0], np.abs(np.vstack(X)).mean(axis=0))
+
+
+def test_a_fitted_family_must_have_as_many_components():
+    family = HMM(3, n_init=1).fit([list("aabbcc")]).distribution_
+    with pytest.raises(ValueError, match="must give shape"):
+        HMM.from_tables([0.2] * 5, np.full((5, 5), 0.2), family).score([["a"]])

@@ -153,3 +153,16 @@ def test_the_classifiers_errors(hmm, X, y, message):
 @pytest.mark.parametrize("check", naive.CHECKS_WITHOUT_DATA)
 def test_scikit_learns_checks_on_the_classifier(check):
     getattr(estimator_checks, check)("HMMClassifier", HMMClassifier(HMM()))
+
+
+def test_what_a_class_never_saw_does_not_decide():
+    model = HMMClassifier(HMM(1)).fit([list("ab" * 2000), list("ab" * 20)], ["big", "small"])
+    assert_allclose(model.predict_proba([list("abzz")]), 0.5, atol=1e-9)
+    random = np.random.default_rng(0)
+    model.fit([np.zeros(50), 1e-4 * random.normal(size=50)], ["still", "moving"])
+    assert model.predict([np.zeros(50)])[0] == "still"
+    noise = random.normal(size=(50, 2))
+    X = [[{"a": a, "t": 20 + t} for a, t in noise], [{"a": 5 + a} for a, _ in noise]]
+    for kind in ("diag", "full"):
+        model.set_params(hmm__covariance_type=kind).fit(X, ["A", "B"])
+        assert model.predict([[{"a": 5, "t": 20}]])[0] == "B"

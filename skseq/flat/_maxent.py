@@ -1,0 +1,193 @@
+"""The maximum-entropy classifier."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import Tags
+
+from skseq._jit import Array
+from skseq.corpus import Observations, check_number, check_option, check_seed, read_classes
+from skseq.emissions import one_hot
+from skseq.flat._classifier import LinearClassifier
+from skseq.flat._task import RowTask, any_class
+from skseq.learn import Workers, progress_bar, warn_unconverged
+from skseq.linear import Intercepts, Ledger, LocalLoss, Problem, Schedule, Trained
+
+# With no more values times classes than this, going on to full precision costs next to nothing.
+_TINY = 20_000
+
+
+class MaxEnt(LinearClassifier):
+    """Multinomial logistic regression (Berger, Della Pietra and Della Pietra 1996).
+
+    Training minimises this, in which the intercepts are not among the weights w::
+
+        sum(sample_weight * -log P(y | x)) + c1 * sum(abs(w)) + c2 * sum(w ** 2)
+
+    Two classes share one vector, so ``c2 = 1 / (2 * C)`` is scikit-learn's `LogisticRegression`.
+    `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts, and needs no scaling.
+
+    Parameters
+    ----------
+    c1 : float, default=0.0
+    c2 : float, default=0.5
+        The L1 and L2 penalties.
+    solver : {"lbfgs", "cg", "gis", "sgd"}, default="lbfgs"
+        L-BFGS, conjugate gradient, generalised iterative scaling, or stochastic gradient. All have
+        the same optimum, and the first gets there soonest. ``"cg"`` and ``"gis"`` need ``c1=0``,
+        and ``"gis"`` needs values that are not negative.
+    fit_intercept : bool, default=True
+    class_weight : mapping from class to float, or "balanced", optional
+        Multiplies the sample weights. ``"balanced"`` gives each class the same total.
+    max_iter : int, default=1000
+    tol : float, default=1e-4
+        As in `CRF`. On tiny data L-BFGS then goes on to full precision.
+    warm_start : bool, default=False
+        Whether `fit` starts from the current weights, if the classes are the same.
+    n_jobs : int, optional
+        Threads, which pay from some 50,000 rows on. Results do not depend on it.
+    random_state : int or RandomState, optional
+        Only ``"sgd"`` needs it.
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (n_classes, n_features), or (1, n_features) for two classes
+        Its columns are named by `feature_names_`.
+    intercept_ : ndarray of shape (n_classes,) or (1,)
+    n_iter_, converged_, loss_curve_
+        As in `CRF`.
+
+    Examples
+    --------
+    >>> X, y = [{"word": "good"}, {"word": "bad", "loud": True}], ["up", "down"]
+    >>> MaxEnt().fit(X, y).predict([{"word": "good", "new": 3}]).tolist()
+    ['up']
+    """
+
+    def __init__(
+        self,
+        c1: float = 0.0,
+        c2: float = 0.5,
+        solver: str = "lbfgs",
+        *,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.c1 = c1
+        self.c2 = c2
+        self.solver = solver
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.max_iter = max_iter
+        self.tol = tol
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.solver == "gis"
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the weights. If this fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns), or list of dicts
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        rows, facts = self._first_matrix(X, [np.float64, np.float32])
+        classes, codes = read_classes(y, rows.shape[0])
+        weights, centre = self._weigh(classes, codes, sample_weight), np.zeros(rows.shape[1])
+        if self.solver == "gis":
+            expected = (
+                "no negative one, as 'gis' scales by ratios of counts (Negative values in data)"
+            )
+            Observations(rows).refuse(lambda values: values < 0, expected)
+        elif self.fit_intercept and not issparse(
+            rows
+        ):  # the same model, but far better conditioned
+            centre = (weights / weights.sum()) @ rows
+            rows = rows - centre
+        with Workers(self.n_jobs) as workers, progress_bar("MaxEnt", self.verbose) as show:
+            edges = Intercepts(any_class(len(classes)), self.fit_intercept)
+            found, start = RowTask(rows, codes, weights, edges, workers), None
+            if self.warm_start and np.array_equal(getattr(self, "classes_", None), classes):  # type: ignore[arg-type]
+                table = self._table_for(facts.names())
+                table[-1] += centre @ table[:-1]
+                start = found.task.ledger(found.vector(table)[None], 1.0)
+            trained = self._train(found, start, (rows, codes, weights), show)
+        if not trained.converged:
+            warn_unconverged(self, len(trained.losses), self.max_iter)
+        table = found.table(trained.weights)
+        table[-1] -= centre @ table[:-1]
+        table[-1] -= table[-1].mean()
+        self._set_table(table)
+        self.classes_, self.loss_curve_ = classes, np.array(trained.losses)
+        self.n_iter_, self.converged_ = len(trained.losses), trained.converged
+        self._remember(facts)
+        return self
+
+    def _check_parameters(self) -> None:
+        for name in ("c1", "c2", "tol"):
+            check_number(name, getattr(self, name), 0)
+        check_number("max_iter", self.max_iter, 1, integer=True)
+        check_option("solver", self.solver, ("lbfgs", "cg", "gis", "sgd"))
+        for name in ("fit_intercept", "warm_start"):
+            check_option(name, getattr(self, name), (True, False))
+        if self.c1 and self.solver in ("cg", "gis"):
+            raise ValueError(f"solver={self.solver!r} needs a smooth loss, so c1 must be 0")
+
+    def _train(
+        self,
+        found: RowTask,
+        start: Ledger | None,
+        data: tuple[Any, Array, Array],
+        show: Callable[[float], bool],
+    ) -> Trained:
+        task, n_classes = found.task, found.task.edges.n_labels
+        # Two classes each get half of the shared vector, whose squares sum to half of its own.
+        problem = Problem(LocalLoss, task, self.c1, self.c2 * (2 if n_classes == 2 else 1))
+        schedule = Schedule(self.max_iter, self.tol, lambda loss, _: show(loss))
+        if self.solver == "sgd":
+            return problem.sgd(start, schedule, check_seed(self.random_state))
+        if self.solver == "cg":
+            return problem.cg(start, schedule)
+        if self.solver == "gis":
+            rows, shares = data[0], one_hot(data[1], n_classes, data[2])
+            units = found.table(task.units())[:, 0]
+            counts = np.vstack([rows.T @ shares, shares.sum(axis=0)])
+            total = (rows @ units[:-1])[data[2] > 0].max() + units[-1]
+            return problem.gis(start, schedule, found.vector(counts), max(float(total), 1e-300))
+        first = problem.lbfgs(start, schedule)
+        left = self.max_iter - len(first.losses)
+        if not (first.converged and left and task.layout.n_values * n_classes <= _TINY):
+            return first
+        rest = schedule._replace(max_iter=min(left, 200), tol=0)
+        last = problem.lbfgs(task.ledger(first.weights[None], 1.0), rest)
+        return Trained(last.weights, first.losses + last.losses, True)
+
+    def _table_for(self, names: Array) -> Array:
+        """Lay the current weights out for other columns, matched by name."""
+        old = np.vstack([self.coef_.T, np.zeros(len(self.intercept_)), self.intercept_])
+        index = {name: j for j, name in enumerate(self.feature_names_)}
+        table = old[[*(index.get(name, -2) for name in names), -1]]
+        return np.hstack([-table, table]) / 2 if table.shape[1] == 1 else table

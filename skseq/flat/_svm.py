@@ -1,0 +1,243 @@
+"""The support vector machine."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skseq._jit import Array
+from skseq.corpus import check_number, check_option, check_seed, read_classes
+from skseq.flat._classifier import (
+    ScoringClassifier,
+    choose_held_out,
+    for_each_class,
+    temperature_of,
+)
+from skseq.flat._kernels import KERNELS, Gram, Kernel
+from skseq.flat._pairwise import Machines, class_scores, train_pairs
+from skseq.learn import Workers, warn_unconverged
+
+MAX_CLASSES = 1_000
+
+
+class SVM(ScoringClassifier):
+    """Soft-margin support vector machine (Cortes and Vapnik 1995), as scikit-learn's `SVC`.
+
+    `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts. There is one machine
+    for each pair of classes. A class's score is its margin over its strongest rival, so a class
+    that beats all the others wins, as it does in `SVC`'s vote.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a row's margin error, which its weights multiply.
+    kernel : {"rbf", "linear", "poly", "precomputed"}, default="rbf"
+        ``exp(-gamma * |x - z| ** 2)``, ``x @ z``, or ``(gamma * x @ z + coef0) ** degree``. With
+        ``"precomputed"``, `X` has each row's kernel with every training row.
+    gamma : float, "scale" or "auto", default="scale"
+        ``1 / (n_features * X.var())``, or ``1 / n_features``.
+    degree : int, default=3
+    coef0 : float, default=0.0
+    calibrate : bool, default=True
+        Whether to fit `temperature_`. The machines are then first solved without a fifth of the
+        rows, and score them; the fit goes on from there.
+    class_weight : mapping from class to float, or "balanced", optional
+        Multiplies the sample weights.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        Whether `decision_function` scores the classes, or gives each pair's margin as `SVC` does.
+    cache_size : float, default=200
+        Megabytes of kernel values that each thread may keep.
+    max_iter : int, default=10_000_000
+        The most steps for one pair of classes.
+    tol : float, default=1e-3
+        Stop when no two rows break the conditions of the optimum by this much.
+    n_jobs : int, optional
+        Threads, which share the pairs of classes. Results do not depend on it.
+    random_state : int, RandomState or None, default=0
+        Chooses the rows to hold out.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    support_, n_support_, support_vectors_, dual_coef_, intercept_
+        As in `SVC`, though `dual_coef_` is always dense.
+    coef_ : ndarray of shape (n_pairs, n_features)
+        Only for the linear kernel.
+    temperature_ : float
+        As in `Perceptron`.
+    n_iter_ : ndarray of shape (n_pairs,)
+    converged_ : bool
+    loss_curve_ : ndarray
+        Minus the dual objective, summed over the pairs, after each thousand steps and at the end.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [1, 1], [0, 1], [1, 0]], ["same", "same", "other", "other"]
+    >>> SVM().fit(X, y).predict([[0.9, 0.1]]).tolist()
+    ['other']
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        *,
+        degree: int = 3,
+        coef0: float = 0.0,
+        calibrate: bool = True,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        cache_size: float = 200,
+        max_iter: int = 10_000_000,
+        tol: float = 1e-3,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.calibrate = calibrate
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.cache_size = cache_size
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+    @property
+    def coef_(self) -> Array:
+        """The weights of each pair of classes."""
+        check_is_fitted(self)
+        if self._function.name != "linear":
+            raise AttributeError("coef_ is only there for the linear kernel")
+        return self._sign() * self._machines.weights(self.support_vectors_)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the dual problems. If this fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or DataFrame of shape (n_rows, n_columns), or list of dicts
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        rows, facts = self._first_matrix(X)
+        classes, codes = read_classes(y, rows.shape[0])
+        if len(classes) > MAX_CLASSES:
+            raise ValueError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
+        weights, function = self._weigh(classes, codes, sample_weight), self._kernel_for(rows)
+        held = choose_held_out(
+            codes, weights * bool(self.calibrate), 0.2, check_seed(self.random_state)
+        )
+        stages = [*[self.C * weights * ~held] * bool(held.any()), self.C * weights]
+        limits, temperature = (float(self.tol), self.max_iter, self.cache_size * 2**20), 1.0
+        with Workers(self.n_jobs) as workers:
+            found = train_pairs(function, rows, codes, len(classes), stages, limits, workers)
+            if held.any():
+                trial = found.stages[0]
+                margins = trial.margins(
+                    _gram(function, trial, rows[trial.support]), rows[held], workers
+                )
+                scores = for_each_class(_scores(margins, len(classes)))
+                temperature = temperature_of(scores, codes[held], weights[held])
+        if not found.converged:
+            warn_unconverged(self, self.max_iter, self.max_iter)
+        self._function: Kernel = function
+        self._machines: Machines = found.stages[-1]
+        self.classes_, self.temperature_ = classes, temperature
+        self.support_, self.n_support_, coefficients, intercepts = self._machines
+        self.support_vectors_ = rows[self.support_[: 0 if function.name == "precomputed" else None]]
+        self.dual_coef_, self.intercept_ = self._sign() * coefficients, self._sign() * intercepts
+        self._gram = _gram(function, self._machines, self.support_vectors_)
+        self.loss_curve_, self.n_iter_, self.converged_ = found[1:]
+        self._remember(facts)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Score the classes.
+
+        Parameters
+        ----------
+        X : rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
+            With ``decision_function_shape="ovo"``, of shape (n_rows, n_pairs).
+        """
+        check_is_fitted(self)
+        by_pair = self.decision_function_shape == "ovo" and len(self.classes_) > 2
+        return self._margins(X) if by_pair else super().decision_function(X)
+
+    def _decide(self, X: Any) -> Array:
+        return _scores(self._margins(X), len(self.classes_))
+
+    def _margins(self, X: Any) -> Array:
+        rows = self._later_matrix(X)
+        if self._function.name == "precomputed" and issparse(rows):
+            raise TypeError("a precomputed kernel must be dense, not sparse")
+        with Workers(self.n_jobs) as workers:
+            return self._machines.margins(self._gram, rows, workers)
+
+    def _sign(self) -> int:
+        """Of two classes, scikit-learn scores the second."""
+        return -1 if len(self.classes_) == 2 else 1
+
+    def _check_parameters(self) -> None:
+        for name in ("C", "tol"):
+            check_number(name, getattr(self, name), 1e-15)
+        check_number("cache_size", self.cache_size, 0)
+        check_number("coef0", self.coef0, -1e300)
+        check_number("degree", self.degree, 0, integer=True)
+        check_number("max_iter", self.max_iter, 1, integer=True, at_most=2**60)
+        check_option("kernel", self.kernel, KERNELS)
+        check_option("calibrate", self.calibrate, (True, False))
+        check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        if isinstance(self.gamma, str):
+            check_option("gamma", self.gamma, ("scale", "auto"))
+        else:
+            check_number("gamma", self.gamma, 0)
+
+    def _kernel_for(self, rows: Any) -> Kernel:
+        if self.kernel == "precomputed" and (issparse(rows) or rows.shape[0] != rows.shape[1]):
+            raise ValueError(
+                f"a precomputed kernel must be a square matrix, not sparse; got {rows.shape}"
+            )
+        gamma = 1 / rows.shape[1] if isinstance(self.gamma, str) else float(self.gamma)
+        if self.gamma == "scale" and self.kernel in ("rbf", "poly"):
+            with np.errstate(over="ignore", invalid="ignore"):
+                size = rows.shape[0] * rows.shape[1]
+                spread = (
+                    (rows.data**2).sum() / size - (rows.sum() / size) ** 2
+                    if issparse(rows)
+                    else rows.var()
+                )
+            if not np.isfinite(spread):
+                raise ValueError("X has values so large that their variance overflows")
+            gamma = gamma / spread if spread > 0 else 1.0
+        return Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
+
+
+def _gram(function: Kernel, machines: Machines, vectors: Any) -> Gram:
+    return Gram(function, machines.support if function.name == "precomputed" else vectors)
+
+
+def _scores(margins: Array, n_classes: int) -> Array:
+    return -margins if n_classes == 2 else class_scores(margins, n_classes)
