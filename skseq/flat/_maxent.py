@@ -1,6 +1,5 @@
 """The maximum-entropy classifier."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from skseq._jit import Array
 from skseq.corpus import Observations, check_number, check_option, check_seed, read_classes
 from skseq.emissions import one_hot
 from skseq.flat._classifier import LinearClassifier
+from skseq.flat._saga import saga
 from skseq.flat._task import RowTask, any_class
 from skseq.learn import Workers, progress_bar, warn_unconverged
 from skseq.linear import Intercepts, Ledger, LocalLoss, Problem, Schedule, Trained
@@ -35,15 +35,17 @@ class MaxEnt(LinearClassifier):
     c2 : float, default=0.5
         The L1 and L2 penalties.
     solver : {"lbfgs", "cg", "gis", "sgd"}, default="lbfgs"
-        L-BFGS, conjugate gradient, generalised iterative scaling, or stochastic gradient. All have
-        the same optimum, and the first gets there soonest. ``"cg"`` and ``"gis"`` need ``c1=0``,
-        and ``"gis"`` needs values that are not negative.
+        L-BFGS, conjugate gradient, generalised iterative scaling, or stochastic gradient (SAGA).
+        All have the same optimum. The last is fastest on text whose rows are about equally long,
+        and the first on anything else. ``"cg"`` and ``"gis"`` need ``c1=0``, and ``"gis"``
+        needs values that are not negative.
     fit_intercept : bool, default=True
     class_weight : mapping from class to float, or "balanced", optional
         Multiplies the sample weights. ``"balanced"`` gives each class the same total.
     max_iter : int, default=1000
     tol : float, default=1e-4
-        As in `CRF`. On tiny data L-BFGS then goes on to full precision.
+        Stop when ten iterations together lower the loss by less than this share of it. On tiny
+        data L-BFGS then goes on to full precision.
     warm_start : bool, default=False
         Whether `fit` starts from the current weights, if the classes are the same.
     n_jobs : int, optional
@@ -127,17 +129,19 @@ class MaxEnt(LinearClassifier):
         ):  # the same model, but far better conditioned
             centre = (weights / weights.sum()) @ rows
             rows = rows - centre
+        table = np.zeros((rows.shape[1] + 1, len(classes)))
+        if (
+            self.warm_start
+            and self.__dict__.get("classes_", codes[:0]).tolist() == classes.tolist()
+        ):
+            table = self._table_for(facts.names())
+            table[-1] = (table[-1] + centre @ table[:-1]) * self.fit_intercept
         with Workers(self.n_jobs) as workers, progress_bar("MaxEnt", self.verbose) as show:
-            edges = Intercepts(any_class(len(classes)), self.fit_intercept)
-            found, start = RowTask(rows, codes, weights, edges, workers), None
-            if self.warm_start and np.array_equal(getattr(self, "classes_", None), classes):  # type: ignore[arg-type]
-                table = self._table_for(facts.names())
-                table[-1] += centre @ table[:-1]
-                start = found.task.ledger(found.vector(table)[None], 1.0)
-            trained = self._train(found, start, (rows, codes, weights), show)
+            schedule = Schedule(self.max_iter, self.tol, lambda loss, _: show(loss))
+            trained = self._train((rows, codes, weights), table, schedule, workers)
         if not trained.converged:
             warn_unconverged(self, len(trained.losses), self.max_iter)
-        table = found.table(trained.weights)
+        table = trained.weights
         table[-1] -= centre @ table[:-1]
         table[-1] -= table[-1].mean()
         self._set_table(table)
@@ -157,18 +161,30 @@ class MaxEnt(LinearClassifier):
             raise ValueError(f"solver={self.solver!r} needs a smooth loss, so c1 must be 0")
 
     def _train(
+        self, data: tuple[Any, Array, Array], table: Array, schedule: Schedule, workers: Workers
+    ) -> Trained:
+        """Go on from one table of weights to another."""
+        edges = Intercepts(any_class(table.shape[1]), self.fit_intercept)
+        # Two classes each get half of the shared vector, whose squares sum to half of its own.
+        c1, c2 = float(self.c1), float(self.c2) * (2 if table.shape[1] == 2 else 1)
+        if self.solver == "sgd":
+            return saga(
+                data, table, (c1, c2, self.fit_intercept), schedule, check_seed(self.random_state)
+            )
+        found = RowTask(*data, edges, workers)
+        start = found.task.ledger(found.vector(table)[None], 1.0) if table.any() else None
+        trained = self._solve(Problem(LocalLoss, found.task, c1, c2), found, start, schedule, data)
+        return trained._replace(weights=found.table(trained.weights))
+
+    def _solve(
         self,
+        problem: Problem,
         found: RowTask,
         start: Ledger | None,
+        schedule: Schedule,
         data: tuple[Any, Array, Array],
-        show: Callable[[float], bool],
     ) -> Trained:
         task, n_classes = found.task, found.task.edges.n_labels
-        # Two classes each get half of the shared vector, whose squares sum to half of its own.
-        problem = Problem(LocalLoss, task, self.c1, self.c2 * (2 if n_classes == 2 else 1))
-        schedule = Schedule(self.max_iter, self.tol, lambda loss, _: show(loss))
-        if self.solver == "sgd":
-            return problem.sgd(start, schedule, check_seed(self.random_state))
         if self.solver == "cg":
             return problem.cg(start, schedule)
         if self.solver == "gis":

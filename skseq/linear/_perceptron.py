@@ -7,7 +7,7 @@ import numpy as np
 from skseq._jit import Array, aligned_empty, as_input, inline, kernel, padded
 from skseq._jit.memory import prefetch
 from skseq._jit.products import multiply_row
-from skseq._jit.vector import lanes, load, short_loop, store
+from skseq._jit.vector import cell, lanes, load, short_loop, store
 from skseq.chain import viterbi, viterbi_tables
 from skseq.corpus import Corpus, restrict_scores
 from skseq.linear._pattern import Ledger, Pattern
@@ -94,12 +94,13 @@ def train_perceptron(
     converged = False
     while not converged and len(losses) < (schedule.max_iter if schedule else 1):
         wrong, failed = _epoch(random.permutation(used), n_steps, *data, tokens, model, scores)
-        refuse_overflow(np.inf if failed else rows)
+        refuse_overflow(np.inf if failed else wrong)
         n_steps += len(used)
         losses.append(wrong / unit / total)
         if schedule:
             gain = min(losses[: -schedule.patience], default=np.inf) - min(losses)
             converged = schedule.watch(losses[-1], weights) or gain <= schedule.tol
+    refuse_overflow(rows)
     return Trained(weights(), losses, bool(converged), task.ledger(rows, unit, n_steps))
 
 
@@ -196,9 +197,25 @@ def _correct(
 
 
 @inline
+def _best_alone(scores: Array, model: _Model) -> int:
+    """Give the best label for a sequence of one token, or -1."""
+    n_labels, best, top = model.arriving.shape[1], -1, -np.inf
+    for j in range(n_labels):
+        ends = cell(model.leaving, n_labels, j) + cell(model.arriving, n_labels, j)
+        if cell(scores, 0, j) + ends > top:
+            best, top = j, cell(scores, 0, j) + ends
+    return best
+
+
+@inline
 def _fetch(tokens: _Tokens, model: _Model, offsets: Array, soon: int, later: int) -> None:
     """Start loading one sequence's weights, and the places of the weights of the one after."""
     ends = tokens.token_offsets
+    if len(model.table) == len(model.indptr) - 1:  # all are whole rows, and only the entries wait
+        for k in range(ends[offsets[later]], ends[offsets[later + 1]] + 8, 8):
+            prefetch(tokens.ids, k)
+            prefetch(tokens.values, k)
+        return
     for k in range(np.uint64(ends[offsets[later]]), np.uint64(ends[offsets[later + 1]])):
         short_loop()
         prefetch(tokens.places, 2 * np.int64(tokens.ids[k]))
@@ -239,7 +256,11 @@ def _epoch(
             for k in range(ends[t], ends[t + 1]):
                 scores[t - low, codes[k]] -= tie + costs[codes[k]] * (ends[t + 1] == ends[t] + 1)
         bounds[1], one = high - low, np.float64(1)
-        if viterbi(scores, bounds, model.leaving, model.arriving, one, guess) >= 0:
+        if high == low + 1:  # as every row of a classifier is
+            guess[0] = _best_alone(scores, model)
+            if guess[0] < 0:
+                return n_wrong, True
+        elif viterbi(scores, bounds, model.leaving, model.arriving, one, guess) >= 0:
             return n_wrong, True
 
         n_missed, is_complete = 0, True

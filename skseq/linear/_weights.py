@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from skseq._jit import Array, aligned_empty, as_input, kernel, padded, padded_width
-from skseq._jit.vector import fma, lanes, load, short_loop, store
+from skseq._jit.vector import cell, fma, lanes, load, short_loop, splat, store
 from skseq.corpus import Corpus, locate, to_text
 from skseq.linear._dense import DenseBlock
 from skseq.linear._pattern import Pattern
@@ -34,7 +34,7 @@ class Weights:
         """
         indptr = self.pattern.indptr
         width, counts = padded_width(self.n_columns, np.float64), np.diff(indptr)
-        wide = np.flatnonzero(counts >= max(3, width // 8))
+        wide = np.flatnonzero(counts >= min(max(3, width // 8), self.n_columns))
         places = np.zeros((len(counts) + 2, 2), np.int32)
         places[:-2, 0], places[:-2, 1] = indptr[:-1], counts
         places[wide, 0], places[wide, 1] = np.arange(len(wide)), -1
@@ -121,20 +121,28 @@ def sparse_scores(
     """Fill `scores`, given each name's place as in `Weights.shortcuts`."""
     width, step = scores.shape[1], lanes(scores)
     for t in range(len(scores)):
-        for j in range(0, width, step):
-            store(scores, t, j, 0)
+        low, high, n_cells = np.uint64(token_offsets[t]), np.uint64(token_offsets[t + 1]), 0
         # Whole rows come first: reading a vector just after writing one of its cells stalls.
-        for k in range(np.uint64(token_offsets[t]), np.uint64(token_offsets[t + 1])):
-            name, value = np.uint32(ids[k]), values[k] if len(values) else 1.0
-            if places[name, 1] < 0:
-                for j in range(0, width, step):
-                    store(
-                        scores,
-                        t,
-                        j,
-                        fma(load(table, places[name, 0], j), value, load(scores, t, j)),
-                    )
-        for k in range(np.uint64(token_offsets[t]), np.uint64(token_offsets[t + 1])):
+        for j in range(0, width, 3 * step):  # up to three vectors share one loop over the entries
+            second, third = j + step < width, j + 2 * step < width
+            a = b = c = splat(scores, 0)
+            for k in range(low, high):
+                name, value = np.uint32(ids[k]), values[k] if len(values) else 1.0
+                row = cell(places, name, 0)
+                if cell(places, name, 1) >= 0:
+                    n_cells += 1
+                    continue
+                a = fma(load(table, row, j), value, a)
+                if second:
+                    b = fma(load(table, row, j + step), value, b)
+                if third:
+                    c = fma(load(table, row, j + 2 * step), value, c)
+            store(scores, t, j, a)
+            if second:
+                store(scores, t, j + step, b)
+            if third:
+                store(scores, t, j + 2 * step, c)
+        for k in range(low, high if n_cells else low):
             name, value = np.uint32(ids[k]), values[k] if len(values) else 1.0
             for w in range(places[name, 0], places[name, 0] + places[name, 1]):
                 short_loop()

@@ -30,13 +30,19 @@ def objective(model, X, y):
 
 
 def maxent(train, test):
-    """Stop each of the peer's solvers as soon as it reaches the loss of our default fit."""
-    goal = objective(MaxEnt().fit(*train), *train)
-    for solver in ("lbfgs", "newton-cg", "sag"):
+    """Stop each of the peer's solvers as soon as it reaches the loss at which our fit stops."""
+    for own, solver in (
+        ("lbfgs", "lbfgs"),
+        ("lbfgs", "newton-cg"),
+        ("lbfgs", "sag"),
+        ("sgd", "sag"),
+    ):
+        ours = MaxEnt(solver=own, random_state=0)
+        goal = objective(ours.fit(*train), *train)
         theirs = linear_model.LogisticRegression(solver=solver, tol=0, max_iter=1, random_state=0)
         while objective(theirs.fit(*train), *train) > goal * (1 + 1e-6):
             theirs.max_iter += 1 + theirs.max_iter // 20
-        compare(f"`MaxEnt`, R8, against `{solver}`", theirs, MaxEnt(), train, test)
+        compare(f"`MaxEnt`, R8: `{own}` against `{solver}`", theirs, ours, train, test)
 
 
 if __name__ == "__main__":

@@ -57,17 +57,14 @@ def counts(n_classes):
 def test_every_solver_reaches_logistic_regression(form, n_classes, solver, options):
     X, y, weights = counts(n_classes)
     theirs = linear_model.LogisticRegression(C=0.25, **EXACT, **options).fit(X, y, weights)
-    tol, error = (2e-5, 0.06) if solver == "sgd" else (1e-14, 1e-5)
-    ours = MaxEnt(0, 2, solver, tol=tol, max_iter=5000, random_state=0, **options)
+    ours = MaxEnt(0, 2, solver, tol=1e-14, max_iter=5000, random_state=0, **options)
     ours.fit(form(X), y, weights)
-    assert_allclose(ours.coef_, theirs.coef_, atol=error)
-    assert_allclose(ours.intercept_, theirs.intercept_, atol=2 * error)
-    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=10 * error)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=2e-5)
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)
     weights = weights * np.where(y == 0, options.get("class_weight", [1])[0], 1)
     loss = log_loss(y, ours.predict_proba(X), normalize=False, sample_weight=weights)
     assert ours.loss_curve_[-1] == pytest.approx(loss + 2 * np.square(ours.coef_).sum(), rel=1e-5)
-    least = log_loss(y, theirs.predict_proba(X), normalize=False, sample_weight=weights)
-    assert ours.loss_curve_[-1] < (least + 2 * np.square(theirs.coef_).sum()) * 1.001
 
 
 @pytest.mark.parametrize("solver", ["lbfgs", "cg", "gis"])
@@ -87,9 +84,10 @@ def test_the_first_step_of_iterative_scaling_is_the_textbooks():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_l1_meets_the_conditions_of_its_optimum(n_classes):
+@pytest.mark.parametrize("solver", ["lbfgs", "sgd"])
+def test_l1_meets_the_conditions_of_its_optimum(n_classes, solver):
     X, y, _ = counts(n_classes)
-    model = MaxEnt(c1=4, c2=0.1).fit(X, y)
+    model = MaxEnt(4, 0.1, solver, tol=1e-14, random_state=0).fit(X, y)
     w = model.coef_
     slopes = ((model.predict_proba(X) - np.eye(n_classes)[y]).T @ X)[-len(w) :] + 0.2 * w
     assert 0 < np.count_nonzero(w) < w.size - len(w)
