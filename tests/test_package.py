@@ -45,6 +45,15 @@ def test_the_example_of_em():
     assert float(rows[-3][-1].strip(" |")) > 85
 
 
+def test_the_example_on_text(data):
+    rows = [
+        re.findall(r": (0\.\d+)", line)
+        for line in run_python("docs/examples/text.py", data).splitlines()[2:]
+    ]
+    assert len(rows) == 9
+    assert all(float(row[0]) > float(row[-1]) - 0.003 for row in rows)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_docs_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)

@@ -13,6 +13,7 @@ from numpy.random import RandomState
 from scipy.sparse import csr_array, hstack
 
 from skseq._jit import Array, as_input, kernel, padded
+from skseq._jit.memory import prefetch
 from skseq._jit.vector import cell, exp, fma, lanes, largest, load, maximum, splat, store, total
 from skseq.chain import softmax
 from skseq.learn import PERIOD
@@ -94,11 +95,18 @@ def _epoch(
     row of `spare` is -inf for the padding.
     """
     loss, width, step = 0.0, table.shape[1], lanes(table)
-    for t in order:
+    for i in range(len(order)):
+        t, later = order[i], order[(i + 2) % len(order)]
+        for k in range(np.int64(ends[later]), np.int64(ends[later + 1]) + 8, 8):
+            prefetch(indices, k)
+            prefetch(values, k)
+        prefetch(errors, later * width)
         top, mass = splat(table, -np.inf), splat(table, 0)
         for j in range(0, width, step):
             score = load(spare, 0, j)
             for k in range(ends[t], ends[t + 1]):
+                prefetch(sums, indices[k] * width + j)
+                prefetch(columns, indices[k] * 4)
                 score = fma(load(table, indices[k], j), values[k], score)
             store(spare, 1, j, score)
             top = maximum(top, score)
