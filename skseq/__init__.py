@@ -1,6 +1,6 @@
 """Probabilistic sequence models as scikit-learn estimators."""
 
-from skseq import datasets, emissions, io, metrics, model_selection, spans
+from skseq import datasets, emissions, graph, io, metrics, model_selection, spans
 from skseq.corpus import Corpus
 from skseq.features import (
     CaseFeatures,
@@ -20,6 +20,7 @@ from skseq.flat import (
     NaiveBayes,
     Perceptron,
 )
+from skseq.graph import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwork
 from skseq.hmm import HMM, HMMClassifier, HMMTagger
 from skseq.tagging import CRF, MEMM, RowClassifier, StructuredPerceptron
 
@@ -30,6 +31,8 @@ __all__ = [
     "HMM",
     "MEMM",
     "SVM",
+    "BayesianNetwork",
+    "BayesianNetworkClassifier",
     "CaseFeatures",
     "Corpus",
     "GaussianMixture",
@@ -38,6 +41,7 @@ __all__ = [
     "HMMTagger",
     "KMeans",
     "LinearRegression",
+    "MarkovNetwork",
     "MaxEnt",
     "NaiveBayes",
     "Perceptron",
@@ -50,6 +54,7 @@ __all__ = [
     "WordVectors",
     "datasets",
     "emissions",
+    "graph",
     "io",
     "metrics",
     "model_selection",

@@ -38,8 +38,15 @@ from skseq.corpus._names import (
     to_text,
 )
 from skseq.corpus._observations import Observations, Symbols, unwrapped
-from skseq.corpus._rows import RowFormat, read_classes, read_later_rows, remember_rows
-from skseq.corpus._table import Table, is_missing
+from skseq.corpus._rows import (
+    RowFormat,
+    check_column_names,
+    holds_dicts,
+    read_classes,
+    read_later_rows,
+    remember_rows,
+)
+from skseq.corpus._table import Table, is_missing, is_null
 from skseq.corpus._tokens import ROW_KEY, mark, unmark
 
 __all__ = [
@@ -63,6 +70,7 @@ __all__ = [
     "Vocabulary",
     "as_categories",
     "assemble",
+    "check_column_names",
     "check_names",
     "check_number",
     "check_option",
@@ -74,7 +82,9 @@ __all__ = [
     "entries_matrix",
     "find_features",
     "flatten_sequences",
+    "holds_dicts",
     "is_missing",
+    "is_null",
     "iter_sequences",
     "keep_runs",
     "locate",

@@ -58,10 +58,13 @@ def sorted_names(names: Names) -> Names:
 
 
 class Vectoriser:
-    """Columns for the features of a linear model, and then for each key's vectors."""
+    """Columns for the features of a linear model, with each key's vectors after the `n_first`."""
 
-    def __init__(self, vocabulary: Vocabulary, widths: Mapping[str, int]) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, widths: Mapping[str, int], n_first: int | None = None
+    ) -> None:
         self.vocabulary, self.widths = vocabulary, dict(widths)
+        self.n_first = len(vocabulary) if n_first is None else n_first
 
     @classmethod
     def of(cls, corpus: Corpus, earlier: "Vectoriser | None" = None) -> "Vectoriser":
@@ -69,18 +72,21 @@ class Vectoriser:
         names, marks = corpus.names.take(np.unique(corpus.ids)).plain()
         vocabulary = Vocabulary(earlier.vocabulary.names if earlier else None)
         vocabulary.add(sorted_names(names.take(np.flatnonzero(marks != FALSE))))
-        widths = {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
-        if earlier and (earlier.widths or widths):
-            # Columns can only be added at the end, where the vectors lie.
-            if len(vocabulary) > len(earlier.vocabulary) or set(widths) - set(earlier.widths):
-                raise ValueError("beside vectors, X can have no features that are new to the model")
-            widths = earlier.widths
-        return cls(vocabulary, widths)
+        if earlier is None:
+            return cls(
+                vocabulary, {k: corpus.vectors[k].rows.shape[1] for k in sorted(corpus.vectors)}
+            )
+        if new := corpus.vectors.keys() - earlier.widths.keys():
+            raise ValueError(
+                f"X has vectors under the key {min(new)!r}, which the first call lacked"
+            )
+        return cls(vocabulary, earlier.widths, earlier.n_first)
 
-    def feature_names(self) -> list[str]:
-        """Name the columns."""
-        dense = [f"{key}[{i}]" for key, width in self.widths.items() for i in range(width)]
-        return [*map(to_text, self.vocabulary.names), *dense]
+    def feature_names(self, dense: list[str] | None = None) -> list[str]:
+        """Name the columns, if asked with other names for the vectors' values."""
+        names = list(map(to_text, self.vocabulary.names))
+        dense = dense or [f"{key}[{i}]" for key, width in self.widths.items() for i in range(width)]
+        return [*names[: self.n_first], *dense, *names[self.n_first :]]
 
     def features_of(self, corpus: Corpus) -> Array:
         """Check a corpus's vectors, and look its names up."""
@@ -97,4 +103,7 @@ class Vectoriser:
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         dense = [vector_rows(corpus, *entry, low, high, 0) for entry in self.widths.items()]
-        return hstack([matrix, *map(csr_array, dense)], format="csr") if dense else matrix
+        if not dense:
+            return matrix
+        parts = [matrix[:, : self.n_first], *map(csr_array, dense), matrix[:, self.n_first :]]
+        return hstack(parts, format="csr")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -27,15 +28,16 @@ class RowFormat(NamedTuple):
     @classmethod
     def of(cls, X: Any, generative: bool = False, with_bools: bool = False) -> "RowFormat":
         """Look at the types in `X`, and if asked take bools for categories."""
-        if _holds_dicts(X):
+        if holds_dicts(X):
             return cls(True, {}, generative)
+        check_column_names(X)
         kinds = _kinds(X)
         is_mixed = not kinds <= set("iuf" if with_bools else "biuf") and "c" not in kinds
         return cls(False, Table(X).category_keys(with_bools) if is_mixed else {}, generative)
 
     def read(self, X: Any, dtype: Any = np.float64) -> Array | csr_array | Corpus:
         """Check rows, and give a dense matrix, a sparse one, or a corpus of one-token sequences."""
-        if _holds_dicts(X) != self.has_dicts:
+        if holds_dicts(X) != self.has_dicts:
             given = "feature dicts" if self.has_dicts else "columns"
             raise TypeError(f"the model was fitted on {given}, but X does not hold those")
         if self.has_dicts:
@@ -71,6 +73,12 @@ class RowFormat(NamedTuple):
         return corpus
 
 
+def check_column_names(X: Any) -> None:
+    """Refuse now what scikit-learn would refuse at the end of a fit, when the old model is gone."""
+    if hasattr(X, "columns"):
+        validate_data(BaseEstimator(), X, skip_check_array=True)
+
+
 def remember_rows(estimator: Any, X: Any, row_format: RowFormat) -> None:
     """At the end of a fit, note the format and scikit-learn's facts about the columns."""
     estimator._row_format = row_format
@@ -88,7 +96,7 @@ def read_later_rows(estimator: Any, X: Any, dtype: Any = np.float64) -> Array | 
     is_early = hasattr(X, "columns") or bool(
         row_format.categories
     )  # else 1-D is told what is wrong
-    if is_early and not row_format.has_dicts and not _holds_dicts(X):
+    if is_early and not row_format.has_dicts and not holds_dicts(X):
         validate_data(estimator, X, skip_check_array=True, reset=False)
     rows = row_format.read(X, dtype)
     if not (is_early or row_format.has_dicts):
@@ -128,7 +136,8 @@ def read_classes(
     return every, np.array([index[label] for label in classes.tolist()])[codes]
 
 
-def _holds_dicts(X: Any) -> bool:
+def holds_dicts(X: Any) -> bool:
+    """Say whether rows are given as dicts."""
     if isinstance(X, Corpus):
         return True
     is_column = getattr(X, "ndim", 1) == 1 or len(getattr(X, "shape", ())) == 1

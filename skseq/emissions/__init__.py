@@ -1,6 +1,13 @@
 """Families of distributions over observations, for HMMs, naive Bayes and mixtures."""
 
-from skseq.emissions._base import Emission, as_distributions, given_array, log, one_hot
+from skseq.emissions._base import (
+    SUM_TOLERANCE,
+    Emission,
+    as_distributions,
+    given_array,
+    log,
+    one_hot,
+)
 from skseq.emissions._bayes import BayesClassifier, most_probable, posterior
 from skseq.emissions._categorical import Categorical
 from skseq.emissions._choice import (
@@ -19,6 +26,7 @@ from skseq.emissions._mixture import Mixture
 from skseq.emissions._words import Words
 
 __all__ = [
+    "SUM_TOLERANCE",
     "BayesClassifier",
     "Bernoulli",
     "Categorical",

@@ -8,6 +8,7 @@ from sklearn.utils.extmath import row_norms
 
 from skseq._jit import Array, as_input, kernel, padded, padded_width
 from skseq._jit.vector import exp, fma, lanes, load, maximum, splat, store
+from skseq.flat._offsets import centre_of, shifted
 
 KERNELS = ("linear", "poly", "rbf", "precomputed")
 
@@ -27,13 +28,11 @@ class Gram:
     def __init__(self, function: Kernel, base: Any) -> None:
         self._function, self.size = function, base.shape[0]
         self.width = padded_width(self.size, np.float64)
-        self._centre: Array | None = None
         if function.name == "precomputed":
             self._base = base
             return
-        if function.name == "rbf" and not issparse(base) and len(base):
-            self._centre = base.mean(axis=0)  # a large offset would swallow the distances' digits
-            base = base - self._centre
+        self._centre = centre_of(base) if function.name == "rbf" else np.zeros(base.shape[1])
+        base = shifted(base, self._centre)
         self._norms = padded(_squares(base)[None], np.float64, 0)
         # By columns, a sparse row meets only the rows that it shares a column with.
         self._base = _arrays(base.tocsc()) if issparse(base) else padded(base.T, np.float64, 0)
@@ -49,6 +48,7 @@ class Gram:
         """Give the kernel in shape (n_rows, width). The padding is finite, and means nothing."""
         if self._function.name == "precomputed":
             return padded(rows[:, self._base], np.float64, 0)
+        rows = shifted(rows, self._centre)
         if isinstance(self._base, tuple):
             products = np.zeros((rows.shape[0], self.width))
             _add_products(
@@ -56,7 +56,6 @@ class Gram:
             )
         else:
             rows = rows.toarray() if issparse(rows) else rows
-            rows = rows if self._centre is None else rows - self._centre
             products = rows @ self._base
         if self._function.name != "rbf":
             return self._raised(products)

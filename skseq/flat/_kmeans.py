@@ -19,6 +19,7 @@ from skseq.corpus import check_number, check_option, check_sample_weight, check_
 from skseq.emissions import given_array
 from skseq.flat._lloyd import Clusters, Lloyd
 from skseq.flat._matrix import MatrixEstimator
+from skseq.flat._offsets import centre_of, shifted
 from skseq.learn import warn_unconverged
 
 _FLOATS = [np.float64, np.float32]
@@ -166,9 +167,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         rows, centres = self._later_matrix(X, _FLOATS), self.cluster_centers_
         if self._is_by_angle:
             return np.maximum(2 - 2 * (normalize(rows) @ centres.T), 0)
-        if not issparse(rows):  # a large offset would swallow the distances' digits
-            rows, centres = rows - centres.mean(axis=0), centres - centres.mean(axis=0)
-        return euclidean_distances(rows, centres, squared=True)
+        origin = centre_of(centres).astype(rows.dtype)
+        if issparse(rows):  # only where the rows are full too
+            origin *= centre_of(rows) != 0
+        return euclidean_distances(shifted(rows, origin), centres - origin, squared=True)
 
     def _cluster(
         self, rows: Any, weights: Array, init: Array | None, random: RandomState
@@ -176,8 +178,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         by_angle, origin = self.metric == "cosine", np.zeros(rows.shape[1], rows.dtype)
         if by_angle:
             rows, init = normalize(rows), None if init is None else normalize(init)
-        elif not issparse(rows):  # a large offset would swallow the distances' digits
-            rows = rows - (origin := rows.mean(axis=0))
+        else:
+            rows = shifted(rows, origin := centre_of(rows, weights).astype(rows.dtype))
         norms = row_norms(rows, squared=True)
         if not np.isfinite(total := norms.sum()):
             raise ValueError("X has values so large that their squares overflow")

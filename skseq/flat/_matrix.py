@@ -75,14 +75,16 @@ def _training_matrix(
 
 
 def _names(row_format: RowFormat, vectoriser: Vectoriser | None, columns: Any, width: int) -> Array:
-    names = vectoriser.feature_names() if vectoriser else []
-    if not row_format.has_dicts:  # a table's categories come first, and then its numbers
-        names = names[: len(vectoriser.vocabulary)] if vectoriser else []
-        if vectoriser:
-            width = len(row_format.categories) + sum(vectoriser.widths.values())
-        is_named = columns is not None and all(isinstance(name, str) for name in columns)
-        given = list(columns) if is_named else [f"x{j}" for j in range(width)]
-        names += [name for j, name in enumerate(given) if j not in row_format.categories]
+    if vectoriser:
+        width = (
+            0
+            if row_format.has_dicts
+            else len(row_format.categories) + sum(vectoriser.widths.values())
+        )
+    is_named = columns is not None and all(isinstance(name, str) for name in columns)
+    given = list(columns) if is_named else [f"x{j}" for j in range(width)]
+    names = [name for j, name in enumerate(given) if j not in row_format.categories]
+    names = vectoriser.feature_names(names) if vectoriser else names
     return np.array(names, dtype=object)
 
 

@@ -3,13 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils import Tags
 
 from skseq._jit import Array
+from skseq.chain import softmax
 from skseq.corpus import Observations, check_number, check_option, check_seed, read_classes
 from skseq.emissions import one_hot
 from skseq.flat._classifier import LinearClassifier
+from skseq.flat._offsets import centre_of, shifted
 from skseq.flat._saga import saga
 from skseq.flat._task import RowTask, any_class
 from skseq.learn import Workers, progress_bar, warn_unconverged
@@ -118,30 +120,24 @@ class MaxEnt(LinearClassifier):
         self._check_parameters()
         rows, facts = self._first_matrix(X, [np.float64, np.float32])
         classes, codes = read_classes(y, rows.shape[0])
-        weights, centre = self._weigh(classes, codes, sample_weight), np.zeros(rows.shape[1])
-        if self.solver == "gis":
-            expected = (
-                "no negative one, as 'gis' scales by ratios of counts (Negative values in data)"
-            )
-            Observations(rows).refuse(lambda values: values < 0, expected)
-        elif self.fit_intercept and not issparse(
-            rows
-        ):  # the same model, but far better conditioned
-            centre = (weights / weights.sum()) @ rows
-            rows = rows - centre
+        weights = self._weigh(classes, codes, sample_weight)
+        rows, centre, units = self._conditioned(rows, weights)
         table = np.zeros((rows.shape[1] + 1, len(classes)))
-        if (
-            self.warm_start
-            and self.__dict__.get("classes_", codes[:0]).tolist() == classes.tolist()
-        ):
-            table = self._table_for(facts.names())
-            table[-1] = (table[-1] + centre @ table[:-1]) * self.fit_intercept
+        if self.warm_start and np.array_equal(self.__dict__.get("classes_", []), classes):
+            old = self._table_for(facts.names())
+            old[-1] = (old[-1] + centre @ old[:-1]) * self.fit_intercept
+            old[:-1] *= units[:, None]
+            scores = rows @ old[:-1] + old[-1]
+            losses = softmax(scores)[0] - scores[np.arange(len(codes)), codes]
+            if np.average(losses, weights=weights) < np.log(len(classes)):  # else zeros are nearer
+                table = old
         with Workers(self.n_jobs) as workers, progress_bar("MaxEnt", self.verbose) as show:
             schedule = Schedule(self.max_iter, self.tol, lambda loss, _: show(loss))
             trained = self._train((rows, codes, weights), table, schedule, workers)
         if not trained.converged:
             warn_unconverged(self, len(trained.losses), self.max_iter)
         table = trained.weights
+        table[:-1] /= units[:, None]
         table[-1] -= centre @ table[:-1]
         table[-1] -= table[-1].mean()
         self._set_table(table)
@@ -159,6 +155,22 @@ class MaxEnt(LinearClassifier):
             check_option(name, getattr(self, name), (True, False))
         if self.c1 and self.solver in ("cg", "gis"):
             raise ValueError(f"solver={self.solver!r} needs a smooth loss, so c1 must be 0")
+
+    def _conditioned(self, rows: Any, weights: Array) -> tuple[Any, Array, Array]:
+        """Give ``(rows - centre) / units``, and those two. The model is the same, but easier."""
+        centre, units = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
+        if self.solver == "gis":
+            why = "as 'gis' scales by ratios of counts (Negative values in data)"
+            Observations(rows).refuse(lambda values: values < 0, f"no negative one, {why}")
+            centre = _flat(rows.min(axis=0)) * self.fit_intercept
+        elif self.fit_intercept:
+            centre = centre_of(rows, weights)
+        rows = shifted(rows, centre)
+        if not (self.c1 or self.c2):  # then tiny values matter as much as any
+            peaks = _flat(abs(rows).max(axis=0))
+            units = np.where((peaks > 1e-300) & (peaks < 1), peaks, 1)
+            rows = csr_array(rows * (1 / units)) if issparse(rows) else rows / units
+        return rows, centre, units
 
     def _train(
         self, data: tuple[Any, Array, Array], table: Array, schedule: Schedule, workers: Workers
@@ -207,3 +219,7 @@ class MaxEnt(LinearClassifier):
         index = {name: j for j, name in enumerate(self.feature_names_)}
         table = old[[*(index.get(name, -2) for name in names), -1]]
         return np.hstack([-table, table]) / 2 if table.shape[1] == 1 else table
+
+
+def _flat(values: Any) -> Array:
+    return (values.toarray() if issparse(values) else values).astype(np.float64).ravel()

@@ -11,6 +11,7 @@ from skseq._jit import Array
 from skseq.corpus import check_number, check_option, check_sample_weight
 from skseq.flat._least_squares import solve_dense, solve_sparse
 from skseq.flat._matrix import MatrixEstimator
+from skseq.flat._offsets import centre_of, shifted
 from skseq.learn import warn_unconverged
 
 # A sparse matrix is solved as a dense one if it has no more cells than this: any, or a tall one.
@@ -110,22 +111,27 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         mean, alpha = shares @ targets, float(self.alpha)
         targets = (targets - mean) * roots[:, None]
         if issparse(rows) and n_rows * width > (_TALL_CELLS if width <= n_rows else _TINY_CELLS):
-            rows = rows.astype(np.float64, copy=False)
+            origin = centre_of(rows, weights) * bool(self.fit_intercept)
+            rows = shifted(rows.astype(np.float64, copy=False), origin)
             centre = shares @ rows
             coef, *course = solve_sparse(
                 rows, centre, roots, targets, alpha, self.tol, self.max_iter
             )
-            return coef, mean - centre @ coef, int(course[0]), bool(course[1])
+            return coef, mean - (origin + centre) @ coef, int(course[0]), bool(course[1])
 
         rows = rows.toarray() if issparse(rows) else rows
-        origin = rows[0].astype(np.float64) * bool(self.fit_intercept)
+        origin = rows[weights.argmax()].astype(np.float64) * bool(self.fit_intercept)
         rows = rows - origin  # which leaves a constant column exactly zero
         rows -= (shift := shares @ rows)
         # Values far from zero were rounded more coarsely than their spread suggests.
         spread = np.maximum(rows.max(axis=0), -rows.min(axis=0))
-        coarseness = (np.abs(origin)[spread > 0] / spread[spread > 0]).max(initial=0)
+        is_varied = spread > 4 * precision * np.abs(origin)
+        rows[:, ~is_varied] = 0
+        coarseness = (np.abs(origin)[is_varied] / spread[is_varied]).max(initial=0)
         noise = max(
-            np.finfo(float).eps * max(n_rows, width), min(precision * (4 + coarseness), 1e-4)
+            np.finfo(float).eps * max(n_rows, width),
+            4 * precision,
+            min(precision * coarseness, 1e-7),
         )
         rows *= roots[:, None]
         coef = solve_dense(rows, targets, alpha, noise)

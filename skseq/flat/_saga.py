@@ -66,7 +66,9 @@ def saga(
     while not converged and len(losses) < schedule.max_iter:
         losses.append(float(_epoch(random.permutation(len(used)), *entries, *state) + fine()))
         recent = losses[-PERIOD // 2 :]  # these swing about the truth, and so bound what is left
-        is_level = len(losses) > PERIOD and np.ptp(recent) <= schedule.tol / 2 * max(losses[-1], 1)
+        is_level = len(losses) > PERIOD and np.ptp(recent) <= schedule.tol / 2 * max(
+            losses[-1], weights.mean()
+        )
         converged = schedule.watch(losses[-1], current.copy) or bool(is_level)
     scores = matrix @ current[:, :n_classes]
     losses[-1] = float(

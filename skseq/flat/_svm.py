@@ -50,7 +50,7 @@ class SVM(ScoringClassifier):
     cache_size : float, default=200
         Megabytes of kernel values that each thread may keep.
     max_iter : int, default=10_000_000
-        The most steps for one pair of classes.
+        The most steps for one pair of classes; -1 is no limit.
     tol : float, default=1e-3
         Stop when no two rows break the conditions of the optimum by this much.
     n_jobs : int, optional
@@ -147,7 +147,14 @@ class SVM(ScoringClassifier):
             codes, weights * bool(self.calibrate), 0.2, check_seed(self.random_state)
         )
         stages = [*[self.C * weights * ~held] * bool(held.any()), self.C * weights]
-        limits, temperature = (float(self.tol), self.max_iter, self.cache_size * 2**20), 1.0
+        limits, temperature = (
+            (
+                float(self.tol),
+                self.max_iter if self.max_iter > 0 else 2**60,
+                self.cache_size * 2**20,
+            ),
+            1.0,
+        )
         with Workers(self.n_jobs) as workers:
             found = train_pairs(function, rows, codes, len(classes), stages, limits, workers)
             if held.any():
@@ -206,7 +213,7 @@ class SVM(ScoringClassifier):
         check_number("cache_size", self.cache_size, 0)
         check_number("coef0", self.coef0, -1e300)
         check_number("degree", self.degree, 0, integer=True)
-        check_number("max_iter", self.max_iter, 1, integer=True, at_most=2**60)
+        check_number("max_iter", self.max_iter, -1, integer=True, at_most=2**60)
         check_option("kernel", self.kernel, KERNELS)
         check_option("calibrate", self.calibrate, (True, False))
         check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))

@@ -21,7 +21,8 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skseq import MEMM, SVM, LinearRegression, MaxEnt, Perceptron
+from skseq import MEMM, SVM, KMeans, LinearRegression, MaxEnt, Perceptron
+from skseq.flat import _regression
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 CLASSIFIERS = [MaxEnt(), Perceptron(), SVM()]
@@ -284,3 +285,46 @@ def test_wide_text_stays_sparse():
     tracemalloc.stop()
     assert score > 0.9999
     assert peak < 50e6
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        MaxEnt(),
+        MaxEnt(solver="gis", tol=0.01),
+        SVM(gamma=0.3),
+        KMeans(3, random_state=0),
+        LinearRegression(),
+    ],
+    ids=repr,
+)
+def test_an_offset_does_no_harm_beside_a_column_of_strings(model, monkeypatch):
+    monkeypatch.setattr(_regression, "_TALL_CELLS", 0)
+    plain = pd.DataFrame({"a": IRIS[:, 2], "b": IRIS[:, 1], "s": "u"})
+    moved = plain.assign(a=plain["a"] + 1.7e9)
+    expected = clone(model).fit(plain, SPECIES).score(plain, SPECIES)
+    assert clone(model).fit(moved, SPECIES).score(moved, SPECIES) == pytest.approx(
+        expected, rel=1e-4
+    )
+    with pytest.raises(TypeError, match="Feature names"):
+        model.fit(plain, SPECIES).fit(pd.DataFrame(IRIS[:, :2], columns=["a", 1]), SPECIES)
+    assert model.score(plain, SPECIES) == expected
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_without_a_penalty_tiny_values_count(form):
+    X, y, _ = counts(3)
+    assert_allclose(
+        MaxEnt(c2=0).fit(form(X * 1e-9), y).coef_ * 1e-9, MaxEnt(c2=0).fit(X, y).coef_, atol=1e-4
+    )
+
+
+def test_rounding_noise_is_no_feature():
+    X = np.c_[IRIS[:, :2], np.where(SPECIES == 1, 0.3, 0.1 + 0.2)]
+    assert LinearRegression().fit(X, IRIS[:, 3]).coef_[2] == 0
+
+
+def test_a_stream_of_tables_may_bring_new_categories():
+    model = Perceptron().fit(pd.DataFrame({"n": [1.0, 2], "s": ["a", "b"]}), [0, 1])
+    model.partial_fit(pd.DataFrame({"n": [1.0], "s": ["c"]}), [0])
+    assert model.feature_names_.tolist() == ["s:a", "s:b", "n", "s:c"]

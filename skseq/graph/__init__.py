@@ -1,0 +1,20 @@
+"""Discrete graphical models: factors, Bayesian and Markov networks, and inference on them."""
+
+from skseq.graph._bayesian import BayesianNetwork, conditional
+from skseq.graph._classifier import BayesianNetworkClassifier
+from skseq.graph._factor import Factor, check_table
+from skseq.graph._factor_graph import Beliefs, FactorGraph
+from skseq.graph._junction_tree import TooLargeError
+from skseq.graph._markov import MarkovNetwork
+
+__all__ = [
+    "BayesianNetwork",
+    "BayesianNetworkClassifier",
+    "Beliefs",
+    "Factor",
+    "FactorGraph",
+    "MarkovNetwork",
+    "TooLargeError",
+    "check_table",
+    "conditional",
+]

@@ -1,0 +1,170 @@
+"""A Bayesian network as a classifier."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.preprocessing import KBinsDiscretizer
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skseq._jit import Array
+from skseq.corpus import check_column_names, check_number, holds_dicts, read_classes
+from skseq.emissions import BayesClassifier, log
+from skseq.graph._bayesian import BayesianNetwork, read_edges
+from skseq.graph._cells import Cells
+from skseq.graph._counts import Sample
+from skseq.graph._structure import chow_liu
+
+
+class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
+    """Classify rows by a Bayesian network over their columns and the class.
+
+    By default it is tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997): each column
+    depends on the class, and on at most one other column. `X` is an array, a DataFrame or a list of
+    dicts. None, NaN, absent keys and unseen categories are missing, and are summed out.
+
+    Parameters
+    ----------
+    edges : list of (parent, child), optional
+        Between columns, by name or in an array by position. Unless they mention `target`, the class
+        is also a parent of every column, so ``[]`` is naive Bayes.
+    target : name, default="class"
+        The class's name in the network.
+    n_bins : int, default=5
+        A column of numbers with more distinct values is cut at its quantiles into this many bins.
+    alpha : float, default=0.5
+        Added to every count.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    network_ : BayesianNetwork
+        A numeric column's states are the numbers of its bins.
+    bin_edges_ : dict
+        From each numeric column to the boundaries between its bins.
+
+    Examples
+    --------
+    >>> X, y = [["a", 0], ["a", 1], ["b", 0], ["b", 1]] * 3, ["even", "odd", "odd", "even"] * 3
+    >>> BayesianNetworkClassifier().fit(X, y).predict([["b", 0]]).tolist()
+    ['odd']
+    """
+
+    def __init__(
+        self, edges: Any = None, *, target: Any = "class", n_bins: int = 5, alpha: float = 0.5
+    ) -> None:
+        self.edges = edges
+        self.target = target
+        self.n_bins = n_bins
+        self.alpha = alpha
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.dict = tags.input_tags.string = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the structure and the tables. If this fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or DataFrame of shape (n_rows, n_columns), or list of dicts
+        y : array-like of shape (n_rows,)
+
+        Returns
+        -------
+        self
+        """
+        check_number("n_bins", self.n_bins, 2, integer=True)
+        check_column_names(X)
+        cells = _cells_of(X)
+        classes, codes = read_classes(y, cells.n_rows)
+        if self.target in cells.columns:
+            raise ValueError(f"X has a column {self.target!r}; drop it, or choose another target")
+        cuts = {
+            name: self._cuts(values)
+            for name in cells.columns
+            if (values := _numbers(cells, name)) is not None
+        }
+        cells = _binned(cells, cuts)
+        states = cells.states({name: range(len(own) + 1) for name, own in cuts.items()})
+        rows = np.asfortranarray(np.column_stack([cells.encode(states), codes.astype(np.int32)]))
+        names, states = list(states), states | {self.target: tuple(classes.tolist())}
+        sample = Sample(rows, np.ones(len(rows)), [len(own) for own in states.values()])
+        if self.edges is None:
+            edges = [(names[u], names[v]) for u, v in chow_liu(sample, given=len(names))]
+        else:
+            edges = read_edges(self.edges, states)
+        if not any(self.target in edge for edge in edges):
+            edges = [(self.target, name) for name in names] + edges
+        network = BayesianNetwork(edges, alpha=self.alpha, states=states, tol=1e-4)._fit(
+            states, sample
+        )
+        self.network_, self.bin_edges_, self.classes_ = network, cuts, classes
+        self._has_dicts = holds_dicts(X)
+        if self._has_dicts:
+            for name in ("n_features_in_", "feature_names_in_"):
+                self.__dict__.pop(name, None)
+        else:
+            validate_data(self, X, skip_check_array=True)
+        return self
+
+    def _cuts(self, values: Array) -> Array:
+        values = values[~np.isnan(values)]
+        if len(distinct := np.unique(values)) <= self.n_bins:
+            return distinct[:-1] / 2 + distinct[1:] / 2
+        binner = KBinsDiscretizer(self.n_bins, encode="ordinal", subsample=None)
+        with warnings.catch_warnings(action="ignore"):  # of bins that ties leave empty
+            # Ranks, because it would merge the bins of very small numbers.
+            ranks = binner.fit(np.searchsorted(distinct, values)[:, None] * 1.0).bin_edges_[0]
+        # A cut lies just above its value, so that a heap of zeros gets a bin of its own.
+        below = np.unique(np.minimum(ranks[:-1].astype(int), len(distinct) - 2))
+        below = (
+            below[1:]
+            if np.mean(values == distinct[0]) < 1 / self.n_bins and len(below) > 1
+            else below
+        )
+        return distinct[below] / 2 + distinct[below + 1] / 2
+
+    def _joint(self, X: Any) -> Array:
+        check_is_fitted(self)
+        cells, product = _cells_of(X), self.network_.to_factor_graph()
+        *names, _ = states = product.states
+        if not (self._has_dicts or holds_dicts(X)):
+            validate_data(self, X, skip_check_array=True, reset=False)
+            cells.columns = dict(zip(names, cells.columns.values(), strict=True))
+        elif not cells.is_named:
+            raise TypeError("the model was fitted on dicts, but X has no names for its columns")
+        cells.columns, cells.is_named = {n: c for n, c in cells.columns.items() if n in names}, True
+        rows = _binned(cells, self.bin_edges_).encode(states, unknown="ignore")
+        found = product.exact(rows, marginals=True)
+        return log(found.marginals[:, -len(self.classes_) :]) + found.log_z[:, None]
+
+
+def _cells_of(X: Any) -> Cells:
+    if issparse(X):
+        check_array(X)  # which refuses it
+    return Cells(X)
+
+
+def _numbers(cells: Cells, name: Any) -> Array | None:
+    """Give a column as floats, unless it holds categories."""
+    symbols, codes = cells.symbols(name)
+    is_categorical = str(cells.columns[name].dtype).lower().startswith(("categor", "enum"))
+    if is_categorical or not all(isinstance(x, int | float) for x in symbols):
+        return None
+    if np.isinf(values := np.array([*symbols, np.nan], np.float64)).any():
+        raise ValueError(f"X, column {name!r}: expected finite numbers, got infinity")
+    return values[codes]
+
+
+def _binned(cells: Cells, cuts: dict[Any, Array]) -> Cells:
+    for name in cuts.keys() & cells.columns.keys():
+        if (values := _numbers(cells, name)) is None:
+            raise TypeError(f"X, column {name!r}: expected numbers, as in training")
+        bins = np.where(np.isnan(values), np.nan, np.searchsorted(cuts[name], values))
+        cells.replace(name, bins)
+    return cells

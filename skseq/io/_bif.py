@@ -1,0 +1,269 @@
+"""The Bayesian Interchange Format, as text and as XML."""
+
+import itertools
+import math
+import re
+from typing import Any, NamedTuple
+from xml.parsers import expat
+
+import numpy as np
+
+from skseq._files import FilePath, write_lines
+from skseq._jit import Array
+from skseq.graph import BayesianNetwork, Factor, check_table, conditional
+from skseq.io._tokens import Tokens
+
+_PLAIN = r'[^\s{}()\[\];|,"]+'
+_WORDS = rf'"[^"]*"|[{{}}()\[\];|"]|{_PLAIN}'
+_COMMENTS = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+
+# All tables of a file together. Rows of "default" could make a small file stand for any number.
+MAX_VALUES = 1 << 27
+
+
+class _Network:
+    """The variables and tables of a file, checked as they come."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens, self._n_values = tokens, 0
+        self.states: dict[str, list[str]] = {}
+        self._lines: dict[str, int] = {}
+        self._tables: dict[str, Factor] = {}
+
+    def declare(self, name: str, states: list[str], line: int) -> None:
+        if name in self.states or not states or len(set(states)) < len(states):
+            raise self._tokens.error(
+                f"{name!r} must be declared once, with states that all differ", line
+            )
+        self.states[name], self._lines[name] = states, line
+
+    def shape(self, variables: list[str], line: int) -> list[int]:
+        """Give the shape of the table of the last variable."""
+        for name in variables:
+            if name not in self.states:
+                raise self._tokens.error(f"there is no variable {name!r}", line)
+        if variables[-1] in self._tables:
+            raise self._tokens.error(f"{variables[-1]!r} has two tables", line)
+        with self._tokens.blaming(line):
+            check_table(repr(variables[-1]), shape := [len(self.states[v]) for v in variables])
+        self._n_values += math.prod(shape)
+        if self._n_values > MAX_VALUES:
+            raise self._tokens.error(f"the tables have more than {MAX_VALUES:,} values", line)
+        return shape
+
+    def define(self, variables: list[str], values: Array, line: int) -> None:
+        with self._tokens.blaming(line):
+            self._tables[variables[-1]] = conditional(Factor(variables, values, self.states))
+
+    def build(self, last_line: int) -> BayesianNetwork:
+        for name, line in self._lines.items():
+            if name not in self._tables:
+                raise self._tokens.error(f"{name!r} has no table", line)
+        with self._tokens.blaming(last_line):
+            return BayesianNetwork.from_tables([self._tables[name] for name in self.states])
+
+
+def parse_bif(path: FilePath, text: str) -> BayesianNetwork:
+    """Read the text form."""
+    text = _COMMENTS.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
+    tokens = Tokens(path, enumerate(text.split("\n"), 1), _WORDS)
+    network = _Network(tokens)
+    while len(tokens):
+        keyword, line = tokens.take("a block").lower(), tokens.line
+        if keyword == "network":
+            _names_until(tokens, "{")
+            _skip_properties(tokens)
+            tokens.require("}")
+        elif keyword == "variable":
+            network.declare(_name(tokens), _states(tokens), line)
+        elif keyword == "probability":
+            _read_table(tokens, network, line)
+        else:
+            raise tokens.error(
+                f"expected 'network', 'variable' or 'probability', got {keyword[:40]!r}. The "
+                "formats that can be read are BIF, XMLBIF and UAI"
+            )
+    return network.build(tokens.line)
+
+
+def _name(tokens: Tokens) -> str:
+    if (word := tokens.take("a name")) in set('{}()[];|"'):
+        raise tokens.error(f"expected a name, got {word!r}")
+    return word.strip('"')
+
+
+def _names_until(tokens: Tokens, end: str) -> list[str]:
+    names = []
+    while tokens.peek() != end:
+        names.append(_name(tokens))
+    tokens.require(end)
+    return names
+
+
+def _skip_properties(tokens: Tokens) -> None:
+    while tokens.peek().lower() == "property":
+        while tokens.take("';'") != ";":
+            pass
+
+
+def _states(tokens: Tokens) -> list[str]:
+    tokens.require("{")
+    _skip_properties(tokens)
+    for word in ("type", "discrete", "["):
+        tokens.require(word)
+    count = tokens.integer("the number of states", 1, MAX_VALUES)
+    for word in "]{":
+        tokens.require(word)
+    if len(states := _names_until(tokens, "}")) != count:
+        raise tokens.error(f"expected {count} states, got {len(states)}")
+    tokens.require(";")
+    _skip_properties(tokens)
+    tokens.require("}")
+    return states
+
+
+def _read_table(tokens: Tokens, network: _Network, line: int) -> None:
+    tokens.require("(")
+    child = _name(tokens)
+    if tokens.peek() == "|":
+        tokens.require("|")
+    parents = _names_until(tokens, ")")
+    *sizes, n_states = network.shape([*parents, child], line)
+    tokens.require("{")
+    numbers = [{state: k for k, state in enumerate(network.states[v])} for v in parents]
+    rows: dict[Any, Array] = {}
+    _skip_properties(tokens)
+    while tokens.peek() != "}":
+        key: Any = tokens.take("a row of the table").lower()
+        if key == "(":
+            given = _names_until(tokens, ")")
+            if len(given) != len(parents) or not all(map(dict.__contains__, numbers, given)):
+                raise tokens.error(f"expected a state of each of {parents}, got {given}")
+            key = tuple(map(dict.__getitem__, numbers, given))
+        elif key not in ("table", "default"):
+            raise tokens.error(f"expected '(', 'table' or 'default', got {key[:40]!r}")
+        if key in rows:
+            raise tokens.error(f"the table of {child!r} has this row twice")
+        rows[key] = tokens.numbers(n_states * (math.prod(sizes) if key == "table" else 1))
+        tokens.require(";")
+        _skip_properties(tokens)
+    tokens.require("}")
+    whole, default = rows.pop("table", None), rows.pop("default", None)
+    if whole is None and default is None and len(rows) < math.prod(sizes):
+        raise tokens.error(
+            f"the table of {child!r} has {len(rows)} of its {math.prod(sizes):,} rows", line
+        )
+    values = np.zeros([*sizes, n_states])
+    if whole is not None:  # in which the child changes slowest
+        values[:] = np.moveaxis(whole.reshape(n_states, *sizes), 0, -1)
+    elif default is not None:
+        values[:] = default
+    for key, row in rows.items():
+        values[key] = row
+    network.define([*parents, child], values, line)
+
+
+class _Element(NamedTuple):
+    tag: str
+    line: int
+    text: list[str]
+    children: list["_Element"]
+
+    def texts(self, tag: str) -> list[str]:
+        return ["".join(c.text).strip() for c in self.children if c.tag == tag]
+
+
+def parse_xmlbif(path: FilePath, text: str) -> BayesianNetwork:
+    """Read the XML form."""
+    tokens, elements = Tokens(path, []), _elements(path, text)
+    network = _Network(tokens)
+
+    def only(element: _Element, tag: str) -> str:
+        if len(texts := element.texts(tag)) != 1:
+            raise tokens.error(f"a {element.tag} needs one {tag}", element.line)
+        return texts[0]
+
+    for element in (e for e in elements if e.tag == "VARIABLE"):
+        network.declare(
+            only(element, "NAME"), element.texts("OUTCOME") + element.texts("VALUE"), element.line
+        )
+    for element in (e for e in elements if e.tag in ("DEFINITION", "PROBABILITY")):
+        variables = [*element.texts("GIVEN"), only(element, "FOR")]
+        shape, table = network.shape(variables, element.line), only(element, "TABLE")
+        first = next(child.line for child in element.children if child.tag == "TABLE")
+        numbers = Tokens(path, [(first, table)])
+        if len(numbers) != math.prod(shape):
+            raise tokens.error(
+                f"the table of {variables[-1]!r} needs {math.prod(shape):,} values, "
+                f"got {len(numbers)}",
+                first,
+            )
+        network.define(variables, numbers.numbers(len(numbers)).reshape(shape), element.line)
+    return network.build(text.count("\n") + 1)
+
+
+def _elements(path: FilePath, text: str) -> list[_Element]:
+    """List all elements. ElementTree would not say which line each is on."""
+    parser, elements, open_ones = expat.ParserCreate(), [], [_Element("", 1, [], [])]
+
+    def start(tag: str, _: Any) -> None:
+        elements.append(element := _Element(tag.upper(), parser.CurrentLineNumber, [], []))
+        open_ones[-1].children.append(element)
+        open_ones.append(element)
+
+    def refuse_entity(*_: Any) -> None:
+        raise ValueError(f"{path}, line {parser.CurrentLineNumber}: entities are not read")
+
+    parser.StartElementHandler, parser.EntityDeclHandler = start, refuse_entity
+    parser.EndElementHandler = lambda _: open_ones.pop()
+    parser.CharacterDataHandler = lambda data: open_ones[-1].text.append(data)
+    n_blank = text[: len(text) - len(text.lstrip())].count("\n")  # none may precede a declaration
+    try:
+        parser.Parse(text.lstrip().replace(">", ">" + "\n" * n_blank, 1), True)
+    except expat.ExpatError as error:
+        raise ValueError(f"{path}, line {error.lineno}: {expat.ErrorString(error.code)}") from None
+    return elements
+
+
+def write_bif(path: FilePath, network: BayesianNetwork, encoding: str = "utf-8") -> None:
+    """Write a Bayesian network as BIF. A failure leaves what was there.
+
+    Parameters
+    ----------
+    path : str or path
+        A name that ends in ``.gz`` means gzip.
+    network : BayesianNetwork
+        Names are written as text, so integers are read back as strings.
+    encoding : str, default="utf-8"
+    """
+    if not isinstance(network, BayesianNetwork):
+        raise TypeError(f"BIF holds a BayesianNetwork, got {type(network).__name__}")
+    names = dict(zip(network.variables_, _quoted(network.variables_), strict=True))
+    states = {variable: _quoted(own) for variable, own in network.states_.items()}
+    lines = ["network unknown {", "}"]
+    for variable, own in states.items():
+        lines += [
+            f"variable {names[variable]} {{",
+            f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};",
+            "}",
+        ]
+    for variable, table in network.tables_.items():
+        parents = table.variables[:-1]
+        bar = f" | {', '.join(names[v] for v in parents)}" if parents else ""
+        lines.append(f"probability ( {names[variable]}{bar} ) {{")
+        rows = table.values.reshape(-1, len(states[variable])).tolist()
+        for given, row in zip(itertools.product(*(states[v] for v in parents)), rows, strict=True):
+            start = f"({', '.join(given)})" if parents else "table"
+            lines.append(f"  {start} {', '.join(map(repr, row))};")
+        lines.append("}")
+    write_lines(path, lines, encoding)
+
+
+def _quoted(names: Any) -> list[str]:
+    texts = list(map(str, names))
+    if len(set(texts)) < len(texts) or any(re.search('["\r\n\0]', text) for text in texts):
+        raise ValueError(f"BIF names must differ as text, and hold no quote or line break: {names}")
+    return [
+        text if re.fullmatch(_PLAIN, text) and not re.search(r"/[/*]", text) else f'"{text}"'
+        for text in texts
+    ]
