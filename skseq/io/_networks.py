@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from skseq._files import FilePath, read_lines
+from skseq.emissions import SUM_TOLERANCE
 from skseq.graph import BayesianNetwork, Factor, MarkovNetwork, check_table, conditional
 from skseq.io._bif import parse_bif, parse_xmlbif
 from skseq.io._tokens import Tokens
@@ -26,8 +29,8 @@ def read_network(path: FilePath, encoding: str = "utf-8") -> BayesianNetwork | M
     -------
     BayesianNetwork or MarkovNetwork
         In UAI files, variables and states are the integers from 0. Some of type ``BAYES`` have
-        their evidence worked into the tables, which then do not sum to 1. Such a file gives a
-        `MarkovNetwork`, with the same product of tables.
+        their evidence worked in, which leaves variables with one state and tables that sum to less
+        than 1. Such a file gives a `MarkovNetwork`, with the same product of tables.
 
     Raises
     ------
@@ -83,22 +86,24 @@ def _parse_uai(tokens: Tokens) -> BayesianNetwork | MarkovNetwork:
             raise tokens.error("a table names a variable twice")
         with tokens.blaming(tokens.line):
             check_table(f"table {len(scopes) - 1}", [sizes[v] for v in scope])
-    factors, last_scope = [], tokens.line
+    factors, lines = [], [tokens.line]
     for scope in scopes:
         n_values = math.prod(shape := [sizes[v] for v in scope])
         tokens.integer("the table's number of values", n_values, n_values)
+        lines.append(tokens.line)
         factors.append(Factor(scope, tokens.numbers(n_values).reshape(shape)))
     tokens.finish()
     states = {v: range(size) for v, size in enumerate(sizes)}
-    if not is_bayesian or not all(map(_is_conditional, factors)):
+    if not is_bayesian or (1 in sizes and _falls_short(factors)):
         return MarkovNetwork.from_factors(factors, states)
-    with tokens.blaming(last_scope):
+    for factor, line in zip(factors, lines[1:], strict=True):
+        with tokens.blaming(line):
+            conditional(factor)
+    with tokens.blaming(lines[0]):
         return BayesianNetwork.from_tables(sorted(factors, key=lambda f: f.variables[-1]), states)
 
 
-def _is_conditional(factor: Factor) -> bool:
-    try:
-        conditional(factor)
-    except (TypeError, ValueError):
-        return False
-    return True
+def _falls_short(factors: list[Factor]) -> bool:
+    """Say whether some rows sum to less than 1, and none to more."""
+    sums = np.hstack([1, *(np.atleast_1d(f.values).sum(axis=-1).ravel() for f in factors)])
+    return sums.min() < 1 - SUM_TOLERANCE and sums.max() <= 1 + SUM_TOLERANCE

@@ -314,9 +314,8 @@ def test_an_offset_does_no_harm_beside_a_column_of_strings(model, monkeypatch):
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_without_a_penalty_tiny_values_count(form):
     X, y, _ = counts(3)
-    assert_allclose(
-        MaxEnt(c2=0).fit(form(X * 1e-9), y).coef_ * 1e-9, MaxEnt(c2=0).fit(X, y).coef_, atol=1e-4
-    )
+    tiny, plain = MaxEnt(c2=0).fit(form(X * 1e-9), y), MaxEnt(c2=0).fit(X, y)
+    assert_allclose(tiny.predict_proba(X * 1e-9), plain.predict_proba(X), atol=1e-4)
 
 
 def test_rounding_noise_is_no_feature():
