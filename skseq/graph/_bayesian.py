@@ -14,7 +14,8 @@ from skseq.emissions import SUM_TOLERANCE
 from skseq.graph._conditionals import Conditionals
 from skseq.graph._counts import Sample
 from skseq.graph._factor import Factor, States, check_table, check_variable
-from skseq.graph._factor_graph import MAX_MEMORY, FactorGraph
+from skseq.graph._factor_graph import MAX_MEMORY, Evidence, FactorGraph
+from skseq.graph._junction_tree import TooLargeError
 from skseq.graph._markov import MarkovNetwork
 from skseq.graph._network import Network
 from skseq.graph._structure import chow_liu, hill_climb
@@ -152,6 +153,22 @@ class BayesianNetwork(Network):
         """Give the same distribution as a Markov network, whose graph is `moral_graph`."""
         return MarkovNetwork.from_factors(self.factors_, self.states_, max_memory=self.max_memory)
 
+    def query(self, variables: Any, evidence: Evidence = None) -> Factor:
+        """Give the exact joint distribution of a variable or a list, given the evidence."""
+        try:
+            return super().query(variables, evidence)
+        except TooLargeError:
+            part = self._ancestral(self._product.listed(variables), evidence)
+        return part.query(variables, evidence)
+
+    def log_partition(self, evidence: Evidence = None, method: str = "auto") -> float:
+        """Give log P(evidence)."""
+        try:
+            return super().log_partition(evidence, method)
+        except TooLargeError:
+            part = self._ancestral((), evidence)
+        return part.log_partition(evidence)
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the tables, and the edges unless given. If this fails, the model stays as it was.
 
@@ -173,7 +190,7 @@ class BayesianNetwork(Network):
             check_number(name, getattr(self, name), 0)
         check_number("max_iter", self.max_iter, 1, integer=True)
         check_number(
-            "max_parents", 1 if self.max_parents is None else self.max_parents, 1, integer=True
+            "max_parents", 1 if self.max_parents is None else self.max_parents, 0, integer=True
         )
         check_option("structure", self.structure, ("hill-climb", "chow-liu"))
         names, scopes = list(states), [[v] for v in range(len(states))]
@@ -197,6 +214,7 @@ class BayesianNetwork(Network):
             for s, t in zip(scopes, model.tables, strict=True)
         ]
         self._product, self.loss_curve_ = FactorGraph(factors, states), np.array(climb.losses)
+        self._n_rows = float(sample.weights.sum())
         self.n_iter_, self.converged_ = (
             len(climb.losses) or 1,
             climb.converged or not model.is_latent,
@@ -214,6 +232,17 @@ class BayesianNetwork(Network):
         return [
             (numbers[parent], numbers[child]) for parent, child in read_edges(self.edges, states)
         ]
+
+    def _mentioned(self, states: dict[Any, Any]) -> set[Any]:
+        return set().union(*read_edges(() if self.edges is None else self.edges, states))
+
+    def _ancestral(self, variables: Iterable[Any], evidence: Evidence) -> FactorGraph:
+        """Keep these variables, those in the evidence and their ancestors; the rest sums to 1."""
+        product = self.to_factor_graph()
+        wanted = [*variables, *(() if evidence is None else evidence.keys())] or self.variables_[:1]
+        kept = set().union(*nx.bfs_layers(self.to_networkx().reverse(), wanted))
+        tables = [table for variable, table in self.tables_.items() if variable in kept]
+        return FactorGraph(tables, max_memory=product.max_memory)
 
     def _separates(self, first: set[Any], second: set[Any], given: set[Any]) -> bool:
         return nx.is_d_separator(self.to_networkx(), first, second, given)
@@ -276,4 +305,6 @@ def _table_of(variable: Any, table: Any, states: States | None) -> Factor:
         return table
     has_parents = isinstance(table, tuple | list) and len(table) == 2 and not np.isscalar(table[1])
     parents, values = table if has_parents else ((), table)
+    if isinstance(parents, list | np.ndarray) and any(isinstance(p, float | list) for p in parents):
+        raise TypeError(f"the table of {variable!r} needs its parents: (parents, probabilities)")
     return Factor([*([parents] if isinstance(parents, str) else parents), variable], values, states)

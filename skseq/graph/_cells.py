@@ -1,14 +1,15 @@
 """Tables of states, from a DataFrame, an array or a list of dicts, and back."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from skseq._jit import Array
 from skseq.corpus import Symbols, Table, describe, holds_dicts
-from skseq.graph._factor import States, check_variable, distinct, state_index
+from skseq.graph._factor import States, check_states, check_variable, mapping_of, state_index
+
+UNKNOWN = -2
 
 
 class Cells:
@@ -36,22 +37,20 @@ class Cells:
 
     def states(self, declared: States | None) -> dict[Any, tuple[Any, ...]]:
         """Give each column's states: those declared, its categories, or else its sorted values."""
-        if not isinstance(declared, Mapping | None):
-            raise TypeError(
-                f"states must map variables to lists of states, got {describe(declared)}"
-            )
-        given = {v: distinct(f"the states of {v!r}", own) for v, own in (declared or {}).items()}
+        given = {v: check_states(v, own) for v, own in mapping_of(declared).items()}
         found = {name: given.get(name) or self._states_of(name) for name in self.columns} | given
         for name, own in found.items():
             if not own:
                 raise ValueError(f"X, column {name!r}: every cell is missing, so name its states")
         return found
 
-    def encode(self, states: States, unknown: str = "raise") -> Array:
-        """Give rows of state numbers, with -1 for the missing.
+    def rename(self, names: Iterable[Any]) -> None:
+        """Give the columns other names, in order."""
+        self.columns = dict(zip(names, self.columns.values(), strict=True))
+        self.is_named, self._symbols = True, {}
 
-        An `unknown` state can "raise", "warn" and count as missing, or just do that ("ignore").
-        """
+    def encode(self, states: States, allow_unknown: bool = False) -> Array:
+        """Give rows of state numbers, with -1 for the missing and `UNKNOWN` for any other state."""
         names = self._variables(states)
         rows = np.full((self.n_rows, len(states)), -1, np.int32, order="F")
         places = {variable: v for v, variable in enumerate(states)}
@@ -61,15 +60,14 @@ class Cells:
                 self.symbols(name),
                 {s: k for k, s in enumerate(states[variable])},
             )
-            numbers = [index.get(symbol, -1) for symbol in symbols]
-            if -1 in numbers and unknown != "ignore":
+            numbers = [index.get(symbol, UNKNOWN) for symbol in symbols]
+            # Text in place of numbers, or the reverse, is a slip and not a new state.
+            if UNKNOWN in numbers and not (allow_unknown and _are_alike(symbols, index)):
                 try:
-                    state_index(states, variable, symbols[numbers.index(-1)])
+                    state_index(states, variable, symbols[numbers.index(UNKNOWN)])
                 except ValueError as error:
-                    message = f"X, row {np.argmax(codes == numbers.index(-1))}: {error}"
-                    if unknown == "raise":
-                        raise ValueError(message) from None
-                    warnings.warn(f"{message}. It counts as missing", stacklevel=3)
+                    row = np.argmax(codes == numbers.index(UNKNOWN))
+                    raise ValueError(f"X, row {row}: {error}") from None
             rows[:, places[variable]] = np.array([*numbers, -1])[codes]
         return rows
 
@@ -81,7 +79,11 @@ class Cells:
         }
         if hasattr(self._X, "columns"):
             index = {"index": self._X.index} if hasattr(self._X, "index") else {}
-            return type(self._X)({v: columns[v] for v in self.columns} | columns, **index)
+            frame = type(self._X)({v: columns[v] for v in self.columns} | columns, **index)
+            kept = {
+                v: own.dtype for v, own in self.columns.items() if _categories(own) == states[v]
+            }
+            return (frame.astype if index else frame.cast)(kept)
         if self.is_named:
             return [
                 dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
@@ -94,14 +96,15 @@ class Cells:
     def symbols(self, name: Any) -> Symbols:
         """Give a column's distinct values, and each cell's."""
         if name not in self._symbols:
-            values = np.asarray(self.columns[name])
+            values = np.asarray(column := self.columns[name])
+            # numpy would turn dates into integers, and integers with gaps into floats.
+            is_exact = values.dtype.kind in "biu" or "float" in str(column.dtype).lower()
             try:
-                is_numeric = values.dtype.kind in "biuf"
-                found = (
-                    Symbols.of_numbers(values)
-                    if is_numeric
-                    else Symbols.encode(values.tolist(), len(values))
-                )
+                if is_exact and values.dtype != object:
+                    found = Symbols.of_numbers(values)
+                else:
+                    listed = column.to_list() if hasattr(column, "to_list") else column.tolist()
+                    found = Symbols.encode(listed, len(listed))
             except TypeError as error:
                 raise TypeError(
                     f"X, column {name!r}: a state must be a plain value, but {error}"
@@ -124,12 +127,21 @@ class Cells:
         return list(self.columns if self.is_named else states)
 
     def _states_of(self, name: Any) -> tuple[Any, ...]:
-        categories = getattr(self.columns[name].dtype, "categories", None)
-        if hasattr(categories, "tolist"):
-            return tuple(categories.tolist())  # type: ignore[union-attr]
+        if categories := _categories(self.columns[name]):
+            return categories
         symbols = self.symbols(name).symbols
         symbols = [int(s) if isinstance(s, float) and s.is_integer() else s for s in symbols]
         try:
             return tuple(sorted(symbols))
         except TypeError:  # of several types
             return tuple(symbols)
+
+
+def _categories(column: Any) -> tuple[Any, ...]:
+    declared = getattr(column.dtype, "categories", None)
+    return tuple(getattr(declared, "to_list", list)())
+
+
+def _are_alike(first: Iterable[Any], second: Iterable[Any]) -> bool:
+    ours, theirs = ({isinstance(state, str) for state in own} for own in (first, second))
+    return bool(ours & theirs)

@@ -1,6 +1,8 @@
 """A Bayesian network as a classifier."""
 
 import warnings
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,8 @@ from skseq.emissions import BayesClassifier, log
 from skseq.graph._bayesian import BayesianNetwork, read_edges
 from skseq.graph._cells import Cells
 from skseq.graph._counts import Sample
+from skseq.graph._factor import check_variable
+from skseq.graph._factor_graph import MAX_MEMORY
 from skseq.graph._structure import chow_liu
 
 
@@ -34,9 +38,12 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
     target : name, default="class"
         The class's name in the network.
     n_bins : int, default=5
-        A column of numbers with more distinct values is cut at its quantiles into this many bins.
+        A column of numbers with more distinct values is cut at so many quantiles. A value that is
+        common enough to fill a bin gets its own.
     alpha : float, default=0.5
         Added to every count.
+    max_memory : float, default=4096
+        As in `BayesianNetwork`.
 
     Attributes
     ----------
@@ -54,12 +61,19 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
     """
 
     def __init__(
-        self, edges: Any = None, *, target: Any = "class", n_bins: int = 5, alpha: float = 0.5
+        self,
+        edges: Any = None,
+        *,
+        target: Any = "class",
+        n_bins: int = 5,
+        alpha: float = 0.5,
+        max_memory: float = MAX_MEMORY,
     ) -> None:
         self.edges = edges
         self.target = target
         self.n_bins = n_bins
         self.alpha = alpha
+        self.max_memory = max_memory
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -79,6 +93,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         self
         """
         check_number("n_bins", self.n_bins, 2, integer=True)
+        check_number("max_memory", self.max_memory, 0)
         check_column_names(X)
         cells = _cells_of(X)
         classes, codes = read_classes(y, cells.n_rows)
@@ -87,7 +102,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         cuts = {
             name: self._cuts(values)
             for name in cells.columns
-            if (values := _numbers(cells, name)) is not None
+            if not _is_categorical(cells, name) and (values := _numbers(cells, name)) is not None
         }
         cells = _binned(cells, cuts)
         states = cells.states({name: range(len(own) + 1) for name, own in cuts.items()})
@@ -100,9 +115,8 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
             edges = read_edges(self.edges, states)
         if not any(self.target in edge for edge in edges):
             edges = [(self.target, name) for name in names] + edges
-        network = BayesianNetwork(edges, alpha=self.alpha, states=states, tol=1e-4)._fit(
-            states, sample
-        )
+        settings = {"alpha": self.alpha, "max_memory": self.max_memory, "tol": 1e-4}
+        network = BayesianNetwork(edges, states=states, **settings)._fit(states, sample)
         self.network_, self.bin_edges_, self.classes_ = network, cuts, classes
         self._has_dicts = holds_dicts(X)
         if self._has_dicts:
@@ -114,19 +128,17 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
 
     def _cuts(self, values: Array) -> Array:
         values = values[~np.isnan(values)]
-        if len(distinct := np.unique(values)) <= self.n_bins:
+        distinct, counts = np.unique(values, return_counts=True)
+        if len(distinct) <= self.n_bins:
             return distinct[:-1] / 2 + distinct[1:] / 2
         binner = KBinsDiscretizer(self.n_bins, encode="ordinal", subsample=None)
         with warnings.catch_warnings(action="ignore"):  # of bins that ties leave empty
             # Ranks, because it would merge the bins of very small numbers.
             ranks = binner.fit(np.searchsorted(distinct, values)[:, None] * 1.0).bin_edges_[0]
-        # A cut lies just above its value, so that a heap of zeros gets a bin of its own.
-        below = np.unique(np.minimum(ranks[:-1].astype(int), len(distinct) - 2))
-        below = (
-            below[1:]
-            if np.mean(values == distinct[0]) < 1 / self.n_bins and len(below) > 1
-            else below
-        )
+        # A cut lies just above its value, and on both sides of a value that could fill a bin.
+        heaps = np.flatnonzero(counts * self.n_bins >= len(values))
+        below = np.unique(np.r_[ranks[1:-1].astype(int), heaps - 1, heaps])
+        below = below[(below >= 0) & (below < len(distinct) - 1)]
         return distinct[below] / 2 + distinct[below + 1] / 2
 
     def _joint(self, X: Any) -> Array:
@@ -135,12 +147,14 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         *names, _ = states = product.states
         if not (self._has_dicts or holds_dicts(X)):
             validate_data(self, X, skip_check_array=True, reset=False)
-            cells.columns = dict(zip(names, cells.columns.values(), strict=True))
+            cells.rename(names)
         elif not cells.is_named:
             raise TypeError("the model was fitted on dicts, but X has no names for its columns")
-        cells.columns, cells.is_named = {n: c for n, c in cells.columns.items() if n in names}, True
-        rows = _binned(cells, self.bin_edges_).encode(states, unknown="ignore")
-        found = product.exact(rows, marginals=True)
+        if cells.columns and cells.columns.keys().isdisjoint(names):
+            check_variable(dict.fromkeys(names), next(iter(cells.columns)))
+        cells.columns = {name: own for name, own in cells.columns.items() if name in names}
+        rows = _binned(cells, self.bin_edges_).encode(states, allow_unknown=True)
+        found = product.exact(np.maximum(rows, -1), marginals=True)
         return log(found.marginals[:, -len(self.classes_) :]) + found.log_z[:, None]
 
 
@@ -150,11 +164,21 @@ def _cells_of(X: Any) -> Cells:
     return Cells(X)
 
 
+def _is_categorical(cells: Cells, name: Any) -> bool:
+    return str(cells.columns[name].dtype).lower().startswith(("categor", "enum"))
+
+
 def _numbers(cells: Cells, name: Any) -> Array | None:
     """Give a column as floats, unless it holds categories."""
     symbols, codes = cells.symbols(name)
-    is_categorical = str(cells.columns[name].dtype).lower().startswith(("categor", "enum"))
-    if is_categorical or not all(isinstance(x, int | float) for x in symbols):
+    is_number = np.array([isinstance(x, Real | Decimal) for x in symbols], bool)
+    if is_number.any() and not is_number.all():
+        odd = is_number.argmin() if is_number.mean() >= 0.5 else is_number.argmax()
+        raise TypeError(
+            f"X, row {np.argmax(codes == odd)}, column {name!r}: {symbols[odd]!r} mixes numbers "
+            "with other values. Use None or NaN for a missing cell"
+        )
+    if not is_number.all():
         return None
     if np.isinf(values := np.array([*symbols, np.nan], np.float64)).any():
         raise ValueError(f"X, column {name!r}: expected finite numbers, got infinity")

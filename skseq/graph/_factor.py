@@ -63,10 +63,9 @@ class Factor:
         if not 0 <= table.min() <= table.max() < np.inf:
             raise ValueError(f"{place} must hold finite numbers from 0 up")
         self.states: dict[Any, tuple[Any, ...]] = {}
+        states = mapping_of(states)
         for variable, size in zip(self.variables, table.shape, strict=True):
-            names = distinct(
-                f"the states of {variable!r}", (states or {}).get(variable, range(size))
-            )
+            names = check_states(variable, states.get(variable, range(size)))
             if len(names) != size:
                 raise ValueError(
                     f"{place} has {size} places for the {len(names)} states of {variable!r}"
@@ -74,6 +73,9 @@ class Factor:
             self.states[variable] = names
         table.setflags(write=False)
         self.values: Array = table
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Factor, (self.variables, self.values, self.states)
 
     def __getitem__(self, states: Any) -> float:
         """Give one value, by a state for each variable or by a mapping from variable to state."""
@@ -165,6 +167,22 @@ def distinct(name: str, items: Any) -> tuple[Any, ...]:
     names = tuple(items.tolist() if isinstance(items, np.ndarray) else items)
     if len(set(names)) < len(names):
         raise ValueError(f"{name} must all differ, got {reprlib.repr(names)}")
+    return names
+
+
+def mapping_of(states: Any) -> States:
+    """Check the `states` argument."""
+    if not isinstance(states, Mapping | None):
+        raise TypeError(f"states must map variables to lists of states, got {describe(states)}")
+    return states or {}
+
+
+def check_states(variable: Any, states: Any) -> tuple[Any, ...]:
+    """Check one variable's states."""
+    if isinstance(states, set | frozenset):
+        raise TypeError(f"the states of {variable!r} must be a list, since a set has no order")
+    if None in (names := distinct(f"the states of {variable!r}", states)):
+        raise ValueError(f"None means missing, so it cannot be a state of {variable!r}")
     return names
 
 

@@ -13,8 +13,17 @@ from sklearn.exceptions import ConvergenceWarning
 from skseq._jit import Array, offsets_of
 from skseq.corpus import check_number, check_option, describe, is_null
 from skseq.emissions import log
-from skseq.graph._factor import Factor, States, check_table, check_variable, distinct, state_index
-from skseq.graph._junction_tree import Answers, JunctionTree, Potentials, TooLargeError
+from skseq.graph._factor import (
+    Factor,
+    States,
+    check_states,
+    check_table,
+    check_variable,
+    distinct,
+    mapping_of,
+    state_index,
+)
+from skseq.graph._junction_tree import Answers, JunctionTree, Potentials
 from skseq.graph._propagation import Propagation
 
 Evidence = Mapping[Any, Any] | None
@@ -75,9 +84,7 @@ class FactorGraph:
     def __init__(
         self, factors: Iterable[Any], states: States | None = None, max_memory: float = MAX_MEMORY
     ) -> None:
-        self.states = {
-            v: distinct(f"the states of {v!r}", own) for v, own in (states or {}).items()
-        }
+        self.states = {v: check_states(v, own) for v, own in mapping_of(states).items()}
         self.factors, self.max_memory = tuple(map(self._adopt, factors)), max_memory
         if not all(self.states.values()) or not self.states:
             raise ValueError("a model needs a variable, and each variable needs a state")
@@ -102,8 +109,15 @@ class FactorGraph:
         variables, row = self.listed(variables), self.encode(evidence)
         scope = [self._numbers[variable] for variable in variables]
         check_table("the query", shape := [self.sizes[v] for v in scope])
+        home = next((f for f, own in enumerate(self.scopes) if set(scope) <= set(own)), None)
         if len(scope) == 1:
             values = self.split(self.marginal_rows(row[None], "exact")[0])[scope[0]]
+        elif home is not None and self._fits():
+            found = self._tree.infer(self._potentials, row[None], weights=np.ones(1))
+            refuse_impossible(found.log_z)
+            table, first = self.factors[home], sum(f.values.size for f in self.factors[:home])
+            joint = found.counts[first : first + table.values.size].reshape(table.values.shape)
+            values = np.einsum(joint, range(joint.ndim), list(map(self.scopes[home].index, scope)))
         else:  # a factor of ones brings them together in one clique
             tree, potentials, row = self._given(row, scope)
             found = tree.infer(potentials, row[None], weights=np.ones(1))
@@ -170,10 +184,10 @@ class FactorGraph:
 
     def encode(self, evidence: Evidence) -> Array:
         """Check evidence, and give its row."""
-        if not isinstance(evidence, Mapping | None):
+        if not (evidence is None or hasattr(evidence, "items")):
             raise TypeError(f"evidence must map variables to states, got {describe(evidence)}")
         row = np.full(len(self.sizes), -1, np.int32)
-        for variable, state in (evidence or {}).items():
+        for variable, state in () if evidence is None else evidence.items():
             check_variable(self.states, variable)
             if not is_null(state):
                 row[self._numbers[variable]] = state_index(self.states, variable, state)
@@ -226,6 +240,9 @@ class FactorGraph:
 
     def exact(self, rows: Array, marginals: bool = False, best: bool = False) -> Answers:
         """Give each row's log Z, with its marginals or else its best completion."""
+        if len(rows) > 1 and not self._fits():
+            each = [self.exact(row[None], marginals, best) for row in rows]
+            return Answers(*map(np.concatenate, zip(*each, strict=True)))
         tree, potentials, rest = self._tree_for(rows)
         found = tree.infer(potentials, rest, marginals, None, best)
         if rest is not rows and marginals:  # that tree has only one state for an observed variable
@@ -251,15 +268,17 @@ class FactorGraph:
         check_number("max_memory", self.max_memory, 0)
         return self.factors
 
-    def _tree_for(self, rows: Array) -> tuple[JunctionTree, Potentials, Array]:
-        """Give the lasting tree, or if that is too large one that a row's evidence shrinks."""
+    def _fits(self) -> bool:
+        """Say whether the lasting tree is small enough."""
+        check_number("max_memory", self.max_memory, 0)
         if "_potentials" not in vars(self):
             self._tables()
-        try:
+        return self._tree.fits(self.max_memory)
+
+    def _tree_for(self, rows: Array) -> tuple[JunctionTree, Potentials, Array]:
+        """Give the lasting tree, or if that is too large one that a row's evidence shrinks."""
+        if self._fits() or len(rows) != 1 or rows.max() < 0:
             return self._tree.require(self.max_memory), self._potentials, rows
-        except TooLargeError:
-            if len(rows) != 1 or rows.max() < 0:
-                raise
         tree, potentials, rest = self._given(rows[0], None)
         return tree, potentials, rest[None]
 

@@ -55,13 +55,17 @@ class JunctionTree:
         self.n_cells = found.n_cells
         self.n_bytes = 8 * (self.n_cells + 3 * sum(self._small_sizes))
 
+    def fits(self, max_memory: float) -> bool:
+        """Say whether a query needs no more than so many megabytes."""
+        return self.n_bytes <= max_memory * 2**20 and bool(self._cliques.members)
+
     def require(self, max_memory: float) -> "JunctionTree":
         """Refuse to go on if a query would need more than so many megabytes."""
-        if self.n_bytes > max_memory * 2**20 or not self._cliques.members:
+        if not self.fits(max_memory):
             size = f"{self.n_bytes / 2**20:,.4g}" if self._cliques.members else "billions of"
             raise TooLargeError(
                 f"exact inference would need {size} MB, and max_memory is {max_memory:,g}. Raise "
-                'that, or accept an approximate answer with method="bp"'
+                'that. Calls that take a method can also answer approximately, with method="bp"'
             )
         return self
 

@@ -102,6 +102,12 @@ class MarkovNetwork(Network):
             [f if isinstance(f, Factor) else Factor(f[0], f[1], states) for f in pairs], states
         )
         cliques = [factor.variables for factor in product.factors if factor.variables]
+        used, declared = set().union(*cliques), set(states or ())
+        if declared - used and used - declared:
+            raise ValueError(
+                f"states names {min(declared - used, key=str)!r}, which is in no factor, but not "
+                f"{min(used - declared, key=str)!r}. Is one of them misspelt?"
+            )
         network = cls(cliques, states=dict(product.states), **parameters)
         network._product = product
         return network
@@ -155,6 +161,7 @@ class MarkovNetwork(Network):
             for scope, part, shape in zip(scopes, parts, shapes, strict=True)
         ]
         self._product, self.loss_curve_ = FactorGraph(factors, states), np.array(losses)
+        self._n_rows = float(sample.weights.sum())
         self.n_iter_, self.converged_ = len(losses), converged
         return self
 
@@ -162,17 +169,23 @@ class MarkovNetwork(Network):
         numbers = {variable: v for v, variable in enumerate(states)}
         if self.cliques is None:
             scopes = list(map(list, chow_liu(sample)))
-        elif isinstance(self.cliques, str) or not isinstance(self.cliques, Iterable):
+        else:
+            scopes = [[numbers[variable] for variable in own] for own in self._cliques(states)]
+        covered = {v for scope in scopes for v in scope}
+        return scopes + [[v] for v in numbers.values() if v not in covered]
+
+    def _cliques(self, states: States) -> list[tuple[Any, ...]]:
+        if isinstance(self.cliques, str) or not isinstance(self.cliques, Iterable):
             raise TypeError(
                 f"cliques must be a list of lists of variables, got {describe(self.cliques)}"
             )
-        else:
-            cliques = [distinct("a clique's variables", clique) for clique in self.cliques]
-            for variable in (variable for clique in cliques for variable in clique):
-                check_variable(states, variable)
-            scopes = [[numbers[variable] for variable in clique] for clique in cliques if clique]
-        covered = {v for scope in scopes for v in scope}
-        return scopes + [[v] for v in numbers.values() if v not in covered]
+        cliques = [distinct("a clique's variables", clique) for clique in self.cliques]
+        for variable in (variable for clique in cliques for variable in clique):
+            check_variable(states, variable)
+        return [clique for clique in cliques if clique]
+
+    def _mentioned(self, states: dict[Any, Any]) -> set[Any]:
+        return set().union(*(() if self.cliques is None else self._cliques(states)))
 
     def _separates(self, first: set[Any], second: set[Any], given: set[Any]) -> bool:
         parts = nx.connected_components(nx.restricted_view(self.moral_graph(), given, []))

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._jit import Array
 from skseq.corpus import check_number, check_sample_weight, check_seed
 from skseq.emissions import log
-from skseq.graph._cells import Cells
+from skseq.graph._cells import UNKNOWN, Cells
 from skseq.graph._counts import Sample
-from skseq.graph._factor import Factor
+from skseq.graph._factor import Factor, check_variable, mapping_of
 from skseq.graph._factor_graph import Beliefs, Evidence, FactorGraph
 
 # The most cells that one call may draw.
@@ -29,10 +29,15 @@ class Network(BaseEstimator, ABC):
     max_memory: float
     random_state: Any
     _product: FactorGraph
+    _n_rows = 0.0  # that it was fitted on
 
     @abstractmethod
     def _separates(self, first: set[Any], second: set[Any], given: set[Any]) -> bool:
         """Say whether the structure makes two sets of variables independent, given a third."""
+
+    @abstractmethod
+    def _mentioned(self, states: dict[Any, Any]) -> set[Any]:
+        """Give the variables in the structure that was given as a parameter."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_product" in vars(self)
@@ -135,8 +140,9 @@ class Network(BaseEstimator, ABC):
 
     def markov_blanket(self, variable: Any) -> list[Any]:
         """List the variables that shield one from all the rest."""
-        neighbours = self.moral_graph()[self.to_factor_graph().listed([variable])[0]]
-        return [other for other in self.variables_ if other in neighbours]
+        check_variable(self.to_factor_graph().states, variable)
+        near = {v for f in self.factors_ if variable in f.states for v in f.variables} - {variable}
+        return list(filter(near.__contains__, self.variables_))
 
     def moral_graph(self) -> nx.Graph:
         """Give the undirected graph that joins the variables of each table."""
@@ -189,16 +195,18 @@ class Network(BaseEstimator, ABC):
     def score_samples(self, X: Any) -> Array:
         """Give the log probability of each row's cells, of shape (n_rows,); -inf if impossible.
 
-        A state that the model lacks counts as missing, with a warning, so that a search goes on.
+        A state that `fit` never saw is summed out, and costs a factor of one over the training rows
+        plus the variable's states. That lets a search go on, and never favours unseen states.
         """
         product = self.to_factor_graph()
-        rows = Cells(X).encode(product.states, unknown="warn")
-        is_whole, logs = (rows >= 0).all(axis=1), np.zeros(len(rows))
+        rows = Cells(X).encode(product.states, allow_unknown=self._n_rows > 0)
+        logs = (rows == UNKNOWN) @ -np.log(self._n_rows + np.array(product.sizes))
+        rows, is_whole = np.maximum(rows, -1), (rows >= 0).all(axis=1)
         columns = rows[is_whole].T
         for factor, scope in zip(product.factors, product.scopes, strict=True):
             logs[is_whole] += log(factor.values[tuple(columns[scope])])
         if not is_whole.all():
-            logs[~is_whole] = product.exact(rows[~is_whole]).log_z
+            logs[~is_whole] += product.exact(rows[~is_whole]).log_z
         return logs - self._log_z()
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -218,9 +226,23 @@ class Network(BaseEstimator, ABC):
     def _read(self, X: Any, sample_weight: Any) -> tuple[dict[Any, tuple[Any, ...]], Sample]:
         """Give the states and the rows to train on."""
         check_number("max_memory", self.max_memory, 0)
-        cells = Cells(X)
-        if not (states := cells.states(self.states)):
+        cells, declared = Cells(X), mapping_of(self.states)
+        states = cells.states(declared)
+        if not cells.columns:
             raise ValueError("X has no columns")
+        if hidden := [variable for variable in declared if variable not in cells.columns]:
+            mentioned = self._mentioned(states)
+            stray = [name for name in cells.columns if name not in mentioned | declared.keys()]
+            if not cells.is_named and len(stray) == len(cells.columns) == len(declared):
+                cells.rename(declared)
+                states = cells.states(declared)
+            elif stray:
+                raise ValueError(
+                    f"X has no column {hidden[0]!r}, but has {stray[0]!r}, which the model does "
+                    "not mention. Rename it, or if a variable is hidden, give the whole structure"
+                )
+            elif unused := [variable for variable in hidden if variable not in mentioned]:
+                raise ValueError(f"{unused[0]!r} is no column, so the structure must include it")
         rows, weights = (
             cells.encode(states),
             check_sample_weight(sample_weight, cells.n_rows, "row"),

@@ -61,13 +61,13 @@ class Propagation:
         """Sweep until no message changes by `tol`; give the number of sweeps, and whether so."""
         damping, stretches = 0.0 if self._is_forest else float(damping), self._stretches()
         for sweep in range(1, max_iter + 1):
-            change, way = 0.0, -1 if sweep % 2 else 1
+            change, way, kept = 0.0, -1 if sweep % 2 else 1, damping * (sweep > 1)
             for stretch in stretches[::way]:
                 if callable(self._factors[stretch[0]]):
-                    change = max(change, self._ask(int(stretch[0]), maximise, damping))
+                    change = max(change, self._ask(int(stretch[0]), maximise, kept))
                 else:
                     order = stretch[::way].copy()
-                    change = max(change, _sweep(order, self._graph, self._state, maximise, damping))
+                    change = max(change, _sweep(order, self._graph, self._state, maximise, kept))
             if sweep > 1 and (self._is_forest or change < tol * (1 - damping)):
                 return sweep, True
         return max_iter, False
@@ -159,12 +159,17 @@ def _gather(f: int, graph: tuple[Array, ...], state: tuple[Array, ...], incoming
 def _scatter(
     f: int, graph: tuple[Array, ...], state: tuple[Array, ...], outgoing: Array, damping: float
 ) -> float:
-    """Damp and store a factor's messages, each with a peak of 0; give the largest change."""
+    """Damp and store a factor's messages, each with a peak of 0; give the largest change.
+
+    A tiny value counts by its relative change if other messages make its state likely.
+    """
     (scope_ends, firsts, slot_ends, _, _), (messages, totals, n_zeros) = graph, state
     change, base = 0.0, slot_ends[scope_ends[f]]
     for slot in range(scope_ends[f], scope_ends[f + 1]):
-        peak = -np.inf
+        peak = likeliest = -np.inf
         for i in range(slot_ends[slot], slot_ends[slot + 1]):
+            at = firsts[slot] + i - slot_ends[slot]
+            likeliest = likeliest if n_zeros[at] else max(likeliest, totals[at])
             if damping and messages[i] > -np.inf:
                 outgoing[i - base] = (1 - damping) * outgoing[i - base] + damping * messages[i]
             peak = max(peak, outgoing[i - base])
@@ -172,6 +177,8 @@ def _scatter(
             at, old = firsts[slot] + i - slot_ends[slot], messages[i]
             # Loops can drive a message toward zero without end, which would swamp the totals.
             new = max(outgoing[i - base] - peak, -1e6) if outgoing[i - base] > -np.inf else -np.inf
+            if not n_zeros[at]:
+                change = max(change, min(abs(new - old), 1) * math.exp(totals[at] - likeliest))
             totals[at] += (new if new > -np.inf else 0.0) - (old if old > -np.inf else 0.0)
             n_zeros[at] += np.int64(new == -np.inf) - np.int64(old == -np.inf)
             messages[i], change = new, max(change, abs(math.exp(new) - math.exp(old)))

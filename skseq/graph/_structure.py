@@ -51,7 +51,7 @@ def hill_climb(sample: Sample, max_parents: int | None) -> list[Edge]:
         n_cells = math.prod(sample.sizes[v] for v in scope)
         if parents and (
             n_cells > min(8 * len(sample.rows) + 64, _MOST_CELLS)
-            or len(parents) > (max_parents or 20)
+            or len(parents) > (20 if max_parents is None else max_parents)
         ):
             return -np.inf
         counts = sample.counts(scope)
@@ -90,14 +90,18 @@ def hill_climb(sample: Sample, max_parents: int | None) -> list[Edge]:
 
 
 def _moves(graph: nx.DiGraph, gains: Array) -> Iterator[tuple[float, frozenset[Edge]]]:
-    """Yield each move's gain and the edges that it toggles, best first."""
-    has_edge = nx.to_numpy_array(graph, dtype=bool)
-    options = np.where(has_edge.T, gains + gains.T, gains)  # against an edge, the move turns it
-    for place in np.argsort(-options.round(7), axis=None, kind="stable"):
-        u, v = divmod(int(place), len(gains))
-        if options[u, v] == -np.inf:
-            return
-        yield options[u, v], frozenset([(u, v), (v, u)] if has_edge[v, u] else [(u, v)])
+    """Yield each move's gain and the edges that it toggles, best first. Only turns may not fit."""
+    has_edge, reaches = np.zeros((2, *gains.shape), bool)
+    for v in nx.topological_sort(graph):
+        for u in graph.pred[v]:
+            has_edge[u, v] = reaches[v, u] = True
+            reaches[v] |= reaches[u]
+    # Against an edge, the move turns it. Against a longer path, it would close a cycle.
+    options = np.where(has_edge.T, gains + gains.T, np.where(reaches, -np.inf, gains))
+    ranks = options.round(7)
+    while ranks[move := divmod(int(ranks.argmax()), len(gains))] > -np.inf:
+        ranks[move] = -np.inf
+        yield options[move], frozenset([move, move[::-1]] if has_edge.T[move] else [move])
 
 
 def _keeps_order(graph: nx.DiGraph, toggled: frozenset[Edge]) -> bool:

@@ -15,7 +15,9 @@ from skseq.io._tokens import Tokens
 
 _PLAIN = r'[^\s{}()\[\];|,"]+'
 _WORDS = rf'"[^"]*"|[{{}}()\[\];|"]|{_PLAIN}'
-_COMMENTS = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+# Quotes and properties are matched only to be kept, since they may hold a URL.
+_KEPT = r'"[^"\n]*"|(?:^|(?<=[{;]))[ \t]*property\s(?:"[^"\n]*"|[^;"\n])*+'
+_COMMENTS = re.compile(rf"({_KEPT})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL | re.MULTILINE)
 
 # All tables of a file together. Rows of "default" could make a small file stand for any number.
 MAX_VALUES = 1 << 27
@@ -132,6 +134,7 @@ def _read_table(tokens: Tokens, network: _Network, line: int) -> None:
     tokens.require("{")
     numbers = [{state: k for k, state in enumerate(network.states[v])} for v in parents]
     rows: dict[Any, Array] = {}
+    worst = (0.0, line)  # how far a row is from summing to 1, and its line
     _skip_properties(tokens)
     while tokens.peek() != "}":
         key: Any = tokens.take("a row of the table").lower()
@@ -145,6 +148,8 @@ def _read_table(tokens: Tokens, network: _Network, line: int) -> None:
         if key in rows:
             raise tokens.error(f"the table of {child!r} has this row twice")
         rows[key] = tokens.numbers(n_states * (math.prod(sizes) if key == "table" else 1))
+        sums = rows[key].reshape(n_states, -1).sum(axis=0)
+        worst = max(worst, (float(np.abs(sums - 1).max()), tokens.line))
         tokens.require(";")
         _skip_properties(tokens)
     tokens.require("}")
@@ -160,7 +165,7 @@ def _read_table(tokens: Tokens, network: _Network, line: int) -> None:
         values[:] = default
     for key, row in rows.items():
         values[key] = row
-    network.define([*parents, child], values, line)
+    network.define([*parents, child], values, worst[1])
 
 
 class _Element(NamedTuple):
@@ -189,16 +194,18 @@ def parse_xmlbif(path: FilePath, text: str) -> BayesianNetwork:
         )
     for element in (e for e in elements if e.tag in ("DEFINITION", "PROBABILITY")):
         variables = [*element.texts("GIVEN"), only(element, "FOR")]
-        shape, table = network.shape(variables, element.line), only(element, "TABLE")
-        first = next(child.line for child in element.children if child.tag == "TABLE")
-        numbers = Tokens(path, [(first, table)])
+        shape, _ = network.shape(variables, element.line), only(element, "TABLE")
+        table = next(child for child in element.children if child.tag == "TABLE")
+        first = table.line
+        numbers = Tokens(path, enumerate("".join(table.text).split("\n"), first))
         if len(numbers) != math.prod(shape):
             raise tokens.error(
                 f"the table of {variables[-1]!r} needs {math.prod(shape):,} values, "
                 f"got {len(numbers)}",
                 first,
             )
-        network.define(variables, numbers.numbers(len(numbers)).reshape(shape), element.line)
+        values = numbers.numbers(len(numbers)).reshape(shape)
+        network.define(variables, values, numbers.worst_line(values))
     return network.build(text.count("\n") + 1)
 
 
@@ -233,7 +240,8 @@ def write_bif(path: FilePath, network: BayesianNetwork, encoding: str = "utf-8")
     path : str or path
         A name that ends in ``.gz`` means gzip.
     network : BayesianNetwork
-        Names are written as text, so integers are read back as strings.
+        Names are written as text, so integers are read back as strings. Some other programs read
+        only names that begin with a letter and hold no space.
     encoding : str, default="utf-8"
     """
     if not isinstance(network, BayesianNetwork):

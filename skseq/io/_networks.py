@@ -40,6 +40,11 @@ def read_network(path: FilePath, encoding: str = "utf-8") -> BayesianNetwork | M
     lines = list(read_lines(path, encoding))
     first = next((line.split()[0] for _, line in lines if line.strip()), "")
     if first.upper() in ("BAYES", "MARKOV"):
+        if number := next((number for number, line in lines if "#" in line), None):
+            raise ValueError(
+                f"{path}, line {number}: UAI has no comments. pyAgrum writes them, and also orders "
+                "a table's values in its own way, so save its networks as BIF"
+            )
         return _parse_uai(Tokens(path, lines))
     parse = parse_xmlbif if first.startswith("<") else parse_bif
     return parse(path, "\n".join(line for _, line in lines))
@@ -60,15 +65,20 @@ def read_evidence(path: FilePath, encoding: str = "utf-8") -> dict[int, int]:
     """
     tokens = Tokens(path, read_lines(path, encoding))
     evidence: dict[int, int] = {}
-    if len(tokens) % 2 == 0:  # a count and its pairs are an odd number of words
-        tokens.integer("the number of samples", 1, 1)
-    for _ in range(tokens.integer("the number of observed variables", 0, _LARGEST)):
+    if len(tokens) % 2 == 0 and tokens.peek() == "1":  # a count and its pairs are an odd number
+        tokens.take("the number of samples")
+    n_observed = tokens.integer("the number of observed variables", 0, _LARGEST)
+    if len(tokens) != 2 * n_observed:
+        raise tokens.error(
+            f"expected {n_observed} pairs of a variable and its state, but {len(tokens)} numbers "
+            "follow. The file must hold one whole sample"
+        )
+    for _ in range(n_observed):
         variable, state = (
             tokens.integer(name, 0, _LARGEST) for name in ("a variable", "its state")
         )
         if evidence.setdefault(variable, state) != state:
             raise tokens.error(f"variable {variable} is given two states")
-    tokens.finish()
     return evidence
 
 
@@ -90,8 +100,8 @@ def _parse_uai(tokens: Tokens) -> BayesianNetwork | MarkovNetwork:
     for scope in scopes:
         n_values = math.prod(shape := [sizes[v] for v in scope])
         tokens.integer("the table's number of values", n_values, n_values)
-        lines.append(tokens.line)
         factors.append(Factor(scope, tokens.numbers(n_values).reshape(shape)))
+        lines.append(tokens.worst_line(factors[-1].values))
     tokens.finish()
     states = {v: range(size) for v, size in enumerate(sizes)}
     if not is_bayesian or (1 in sizes and _falls_short(factors)):

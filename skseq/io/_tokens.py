@@ -40,7 +40,7 @@ class Tokens:
         """Put a line before the errors of a model's own checks."""
         try:
             yield
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise self.error(str(error), line) from None
 
     def peek(self) -> str:
@@ -82,6 +82,11 @@ class Tokens:
                     f"expected value {i + 1} of {count:,}, a number from 0 up, got {word[:40]!r}"
                 )
         return values
+
+    def worst_line(self, rows: Array) -> int:
+        """Give the line of the row that is furthest from summing to 1, of those just taken."""
+        rows = rows.reshape(-1, rows.shape[-1] if rows.ndim else 1)
+        return self._lines[self._at - rows[np.abs(rows.sum(axis=1) - 1).argmax() :].size]
 
     def finish(self) -> None:
         """Require the end of the file."""

@@ -273,3 +273,11 @@ def test_separation_is_independence(seed):
     )
     assert {v for clique in moral.maximal_cliques() if a in clique for v in clique} == {a, *blanket}
     assert len(directed.to_factor_graph().to_networkx()) == 10
+
+
+def test_tiny_messages_that_oppose_each_other_must_settle_too():
+    loop = [Factor(pair, np.ones((2, 2))) for pair in (["X", "Y"], ["Y", "Z"], ["X", "Z"])]
+    chain = [Factor(["A"], [1, 1e-40]), Factor(["A", "B"], np.eye(2) + 1e-90)]
+    graph = FactorGraph([*chain, Factor(["B"], [1e-42, 1]), *loop])
+    assert graph.log_partition(method="bp") == pytest.approx(graph.log_partition())
+    assert graph.marginals(method="bp")["A"] == pytest.approx(graph.marginals()["A"])

@@ -6,12 +6,14 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.utils import estimator_checks
 
 from skseq import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwork
+from skseq.graph import TooLargeError
 from tests.naive import CHECKS_WITHOUT_DATA
 
 TRUTH = BayesianNetwork.from_tables(
@@ -41,8 +43,9 @@ def test_smoothed_counts():
         network.marginals({"a": 6})
     with pytest.raises(ValueError, match="X, row 1: 'a' has no state 6"):
         network.predict([{"a": 5}, {"a": 6}])
-    with pytest.warns(UserWarning, match="counts as missing"):
-        assert network.score([{"a": 6}]) == pytest.approx(0)
+    assert network.score([{"a": 6}]) == pytest.approx(-np.log(4 + 3))
+    with pytest.raises(ValueError, match="'slips' has no state 6"):
+        TRUTH.score([{"slips": 6}])
 
 
 @pytest.mark.parametrize("share", [0, 0.3])
@@ -130,6 +133,9 @@ def test_a_search_prefers_the_true_structure(kind, name):
         (BayesianNetwork(["ab"]), np.eye(2), r"list of \(parent, child\)"),
         (BayesianNetwork(), [{"a": None}], "column 'a': every cell is missing"),
         (BayesianNetwork(states={"a": [1]}), [{"a": 2}], "row 0: 'a' has no state 2"),
+        (BayesianNetwork(states={"a": {1, 2}}), [{"a": 2}], "a set has no order"),
+        (BayesianNetwork(states={"a": [1], "h": [0]}), [{"a": 1}], "structure must include it"),
+        (clone(TRUTH), pd.DataFrame(ROWS).rename(columns={"rain": "Rain"}), "no column 'rain'"),
         (BayesianNetwork(alpha=-1), np.eye(2), "alpha"),
         (MarkovNetwork(), [{"a": [1]}], "column 'a': a state must be a plain value"),
         (MarkovNetwork([range(40)]), np.eye(40), "would need a table"),
@@ -185,3 +191,42 @@ def test_numbers_are_binned_whatever_their_units():
     assert_array_equal(BayesianNetworkClassifier().fit(X * 1e-12, y).predict(X * 1e-12), expected)
     rare = np.where(np.arange(150) < 20, np.arange(150) + 1.0, 0)[:, None]
     assert BayesianNetworkClassifier().fit(rare, rare[:, 0] > 0).score(rare, rare[:, 0] > 0) == 1
+    assert BayesianNetworkClassifier().fit(-rare, rare[:, 0] > 0).score(-rare, rare[:, 0] > 0) == 1
+
+
+def test_the_classifier_refuses_what_would_leave_only_its_prior():
+    model = BayesianNetworkClassifier().fit([{"a": "1"}, {"a": "2"}], [0, 1])
+    for X, message in [([{"A": "1"}], "no variable 'A'"), ([{"a": 1}], "has no state 1")]:
+        with pytest.raises(ValueError, match=message):
+            model.predict(X)
+    with pytest.raises(TypeError, match=r"row 1, column 0: '\?' mixes"):
+        model.fit([[1.5], ["?"], [2]], [0, 1, 1])
+
+
+def test_a_named_network_fits_an_array_by_position():
+    by_position = clone(TRUTH).fit(pd.DataFrame(ROWS).to_numpy())
+    assert by_position.marginals() == clone(TRUTH).fit(ROWS).marginals()
+
+
+def test_columns_keep_their_own_values():
+    days = pd.to_datetime(["2020-01-01", "2020-01-02", None])
+    large = pd.array([2**60 + 1, 2**60 + 2, None])
+    X = pd.DataFrame(
+        {"day": days, "id": large, "kind": pd.Categorical(["z", "y", None], ["z", "y", "x"])}
+    )
+    model = BayesianNetwork([]).fit(X)
+    assert model.states_ == {"day": tuple(days[:2]), "id": tuple(large[:2]), "kind": tuple("zyx")}
+    assert model.predict(X)["kind"].dtype == X["kind"].dtype
+    X = pl.DataFrame({"a": pl.Series(["z", "y", None], dtype=pl.Enum(["z", "y", "x"]))})
+    assert model.fit(X).states_ == {"a": tuple("zyx")}
+    assert model.predict(X).schema == X.schema
+
+
+def test_past_the_memory_limit_what_is_easy_is_still_answered():
+    tight = BayesianNetwork.from_tables(TRUTH.factors_, max_memory=0.0007)
+    with pytest.raises(TooLargeError):
+        tight.marginals()
+    assert_allclose(tight.query("rain").values, [0.6, 0.4])
+    assert tight.log_partition({"hose": 1}) == pytest.approx(np.log(0.5))
+    rows = [row | {"rain": None} for row in ROWS[:3]]
+    assert_allclose(tight.score_samples(rows), TRUTH.score_samples(rows))

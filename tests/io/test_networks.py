@@ -17,7 +17,7 @@ probability ( a ) { table .333, .333, .333; }
 probability ( b | a ) {
   (<5) 0.2, 0.8;
   default 0.5, 0.5;
-  (x) 1, 0;
+  property url = http://a.b/c; (x) 1, 0;
 }
 """
 XML = """
@@ -66,7 +66,7 @@ def test_each_format(tmp_path, text, saved):
             BIF,
             "0.2, 0.8",
             "0.5, 0.3",
-            "line 7: the table of 'b' sums to 0.8 rather than 1, given {'a': '<5'}",
+            "line 8: the table of 'b' sums to 0.8 rather than 1, given {'a': '<5'}",
         ),
         (BIF, "0.2, 0.8", "0.2", "line 8: expected value 2 of 2"),
         (BIF, "0.2, 0.8", "nan, 0.8", "line 8: expected value 1"),
@@ -87,7 +87,9 @@ def test_each_format(tmp_path, text, saved):
         (UAI, "\n6\n", "\n7\n", "line 10: expected the table's number of values"),
         (UAI, "0.5 0.5", "0.5", "line 11: the file ends"),
         (UAI, "0.5 0.5", "0.5 0.5 1", "line 11: expected the end"),
-        (UAI, "0.2 0.8", "0.5 0.3", "line 10: the table of 1 sums to 0.8"),
+        (UAI, "0.2 0.8", "0.5 0.3", "line 11: the table of 1 sums to 0.8"),
+        (UAI, "BAYES", "BAYES # type", "line 1: UAI has no comments"),
+        (XML, "0.5 0.5", "\n0.5 0.3", "line 8: the table of 'b' sums to 0.8"),
         (UAI, "3 2\n", "900000 90000\n", "line 6: table 1 would need"),
     ],
 )
@@ -110,7 +112,7 @@ def test_both_layouts_of_evidence(tmp_path, text, expected):
     (tmp_path / "e").write_text(text)
     assert read_evidence(tmp_path / "e") == expected
     (tmp_path / "e").write_text(text + " 5 5")
-    with pytest.raises(ValueError, match="expected the end"):
+    with pytest.raises(ValueError, match="one whole sample"):
         read_evidence(tmp_path / "e")
 
 
