@@ -1,6 +1,6 @@
 """Probabilistic sequence models as scikit-learn estimators."""
 
-from skseq import datasets, emissions, graph, io, metrics, model_selection, spans
+from skseq import datasets, emissions, graph, io, metrics, model_selection, nlp, spans
 from skseq.corpus import Corpus
 from skseq.features import (
     CaseFeatures,
@@ -22,6 +22,7 @@ from skseq.flat import (
 )
 from skseq.graph import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwork
 from skseq.hmm import HMM, HMMClassifier, HMMTagger
+from skseq.nlp import DependencyParser, MRFRanker, Summarizer
 from skseq.tagging import CRF, MEMM, RowClassifier, StructuredPerceptron
 
 __version__ = "0.1.0"
@@ -35,12 +36,14 @@ __all__ = [
     "BayesianNetworkClassifier",
     "CaseFeatures",
     "Corpus",
+    "DependencyParser",
     "GaussianMixture",
     "GazetteerFeatures",
     "HMMClassifier",
     "HMMTagger",
     "KMeans",
     "LinearRegression",
+    "MRFRanker",
     "MarkovNetwork",
     "MaxEnt",
     "NaiveBayes",
@@ -48,6 +51,7 @@ __all__ = [
     "RowClassifier",
     "SentenceFeatures",
     "StructuredPerceptron",
+    "Summarizer",
     "TokenFeatures",
     "TokenUnion",
     "TriggerFeatures",
@@ -58,5 +62,6 @@ __all__ = [
     "io",
     "metrics",
     "model_selection",
+    "nlp",
     "spans",
 ]

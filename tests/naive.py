@@ -137,3 +137,16 @@ CHECKS_WITHOUT_DATA = [
     "check_set_params",
     "check_estimators_unfitted",
 ]
+
+
+def is_tree(heads):
+    """Whether every word reaches the root, which has one child."""
+    above = list(heads)
+    for _ in heads:
+        above = [heads[word - 1] if word else 0 for word in above]
+    return not any(above) and list(heads).count(0) == 1
+
+
+def is_projective(heads):
+    spans = [sorted(arc) for arc in enumerate(heads, 1)]
+    return not any(a < c < b < d for a, b in spans for c, d in spans)

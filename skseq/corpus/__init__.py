@@ -1,7 +1,7 @@
 """The encoded forms of `X` and `y`, and every check on input."""
 
 from skseq.corpus._candidates import Candidates, restrict_scores
-from skseq.corpus._categories import as_categories
+from skseq.corpus._categories import as_categories, category_text
 from skseq.corpus._checks import (
     check_names,
     check_number,
@@ -48,6 +48,7 @@ from skseq.corpus._rows import (
 )
 from skseq.corpus._table import Table, is_missing, is_null
 from skseq.corpus._tokens import ROW_KEY, mark, unmark
+from skseq.corpus._trees import Trees
 
 __all__ = [
     "FALSE",
@@ -65,11 +66,13 @@ __all__ = [
     "RowFormat",
     "Symbols",
     "Table",
+    "Trees",
     "Vectoriser",
     "Vectors",
     "Vocabulary",
     "as_categories",
     "assemble",
+    "category_text",
     "check_column_names",
     "check_names",
     "check_number",

@@ -94,7 +94,9 @@ def check_sample_weight(sample_weight: Any, n_sequences: int, unit: str = "seque
     """Give one finite, non-negative float a sequence, or row; ones for None."""
     if sample_weight is None:
         return np.ones(n_sequences)
-    expected = f"sample_weight must hold one number for each of the {n_sequences} {unit}s"
+    expected = f"sample_weight must hold one number for each of the {n_sequences} {unit}s".replace(
+        "ys", "ies"
+    )
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
     except (TypeError, ValueError):

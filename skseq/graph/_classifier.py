@@ -115,7 +115,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
             edges = read_edges(self.edges, states)
         if not any(self.target in edge for edge in edges):
             edges = [(self.target, name) for name in names] + edges
-        settings = {"alpha": self.alpha, "max_memory": self.max_memory, "tol": 1e-4}
+        settings: dict[str, Any] = {"alpha": self.alpha, "max_memory": self.max_memory, "tol": 1e-4}
         network = BayesianNetwork(edges, states=states, **settings)._fit(states, sample)
         self.network_, self.bin_edges_, self.classes_ = network, cuts, classes
         self._has_dicts = holds_dicts(X)
@@ -151,7 +151,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         elif not cells.is_named:
             raise TypeError("the model was fitted on dicts, but X has no names for its columns")
         if cells.columns and cells.columns.keys().isdisjoint(names):
-            check_variable(dict.fromkeys(names), next(iter(cells.columns)))
+            check_variable(dict.fromkeys(names, ()), next(iter(cells.columns)))
         cells.columns = {name: own for name, own in cells.columns.items() if name in names}
         rows = _binned(cells, self.bin_edges_).encode(states, allow_unknown=True)
         found = product.exact(np.maximum(rows, -1), marginals=True)

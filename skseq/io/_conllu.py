@@ -1,18 +1,29 @@
 """CoNLL-U, the format of Universal Dependencies."""
 
 import re
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+from numbers import Integral
 from typing import Any
 
-from skseq._files import FilePath, read_lines
-from skseq.corpus import check_option
+from skseq._files import FilePath, read_lines, write_lines
+from skseq._jit import Array
+from skseq.corpus import (
+    Labels,
+    Trees,
+    check_option,
+    check_same_lengths,
+    describe,
+    flatten_sequences,
+    locate,
+)
 from skseq.io._collect import Collector
 
 FIELDS = ("id", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 
 _NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # a multiword token or an empty node
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc\b")
+_WRITABLE = re.compile(r"[^\t\n\r\0]+")
 _HEAD = re.compile(r"[0-9]{1,9}")
 
 
@@ -72,6 +83,92 @@ def read_conllu(
             furthest = max(furthest, (value[0], number)) if label == "tree" else furthest
             found.add(token if len(names) > 1 else token[names[0]], value)
     return found.result(label is not None, return_groups)
+
+
+def write_conllu(
+    path: FilePath,
+    X: Any,
+    y: Any = None,
+    *,
+    source: FilePath | None = None,
+    label: str = "tree",
+    encoding: str = "utf-8",
+) -> None:
+    """Write sentences as CoNLL-U. A failure leaves what was there.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Gzipped if its name ends in ``.gz``. It may be `source`.
+    X : iterable of sentences
+        Of words, or of dicts. Keys that are no CoNLL-U column are not written.
+    y : iterable of lists, shaped like `X`, optional
+    source : str or path-like, optional
+        The file that `X` was read from, which must have the same words. Its comments, multiword
+        tokens, empty nodes and all columns that `X` and `y` do not give are kept.
+    label : str, default="tree"
+        The column for `y`, as in `read_conllu`.
+    encoding : str, default="utf-8"
+    """
+    check_option("label", label, (*FIELDS[2:], "tree"))
+    given, offsets = flatten_sequences(X, "X", "words")
+    tokens = [dict(own) if isinstance(own, Mapping) else {"word": own} for own in given]
+    if y is not None:
+        found = Trees.encode(y) if label == "tree" else Labels.encode(y)
+        check_same_lengths(offsets, found.offsets, "X", "y")
+        for token, own in zip(tokens, chain.from_iterable(found.to_lists()), strict=True):
+            token.update(
+                zip(("head", "deprel"), own, strict=True) if label == "tree" else {label: own}
+            )
+    if not (lengths := offsets[1:] - offsets[:-1]).all():
+        raise ValueError(f"X, sequence {lengths.argmin()}: CoNLL-U cannot hold an empty sentence")
+    rows = [_columns_of(token, offsets, t) for t, token in enumerate(tokens)]
+    if source is None:
+        write_lines(path, _new_lines(rows, offsets), encoding)
+    else:
+        write_lines(path, _merged_lines(rows, offsets, source, encoding), encoding)
+
+
+def _columns_of(token: dict[str, Any], offsets: Array, t: int) -> dict[str, str]:
+    row = {name: token[name] for name in FIELDS[1:] if token.get(name) is not None}
+    for name, value in ({"word": None} | row).items():
+        if not (isinstance(value, str | Integral) and _WRITABLE.fullmatch(str(value))):
+            raise ValueError(
+                f"{locate(offsets, t)}, column {name!r}: cannot write {describe(value)}. A field "
+                "is text or an integer, is not empty, and has no tab or line break"
+            )
+    return {name: str(value) for name, value in row.items()}
+
+
+def _new_lines(rows: list[dict[str, str]], offsets: Array) -> Iterator[str]:
+    for low, high in pairwise(offsets.tolist()):
+        for number, row in enumerate(rows[low:high], 1):
+            yield "\t".join([str(number), *(row.get(name, "_") for name in FIELDS[1:])])
+        yield ""
+
+
+def _merged_lines(
+    rows: list[dict[str, str]], offsets: Array, source: FilePath, encoding: str
+) -> Iterator[str]:
+    t, position, starts, line = 0, 0, set(offsets.tolist()), ""
+    for number, line in read_lines(source, encoding):
+        place = f"{source}, line {number}"
+        position *= bool(line.strip())
+        if line.strip() and line[0] != "#" and (fields := _word_fields(line, position + 1, place)):
+            if t == len(rows):
+                raise ValueError(f"{place}: the source has more words than X")
+            if rows[t]["word"] != fields[1] or (t in starts) != (position == 0):
+                raise ValueError(
+                    f"{place}: word {position + 1} is {fields[1]!r}, but X has "
+                    f"{rows[t]['word']!r} at {locate(offsets, t)}"
+                )
+            yield "\t".join(map(rows[t].get, FIELDS, fields))
+            t, position = t + 1, position + 1
+        else:
+            yield line
+    if t < len(rows):
+        raise ValueError(f"{source} ends before X's {locate(offsets, t)}")
+    yield from [""] * bool(line.strip())
 
 
 def _word_fields(line: str, expected_id: int, place: str) -> list[str] | None:

@@ -7,6 +7,7 @@ from sklearn import config_context
 from sklearn.metrics import make_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from skseq.metrics._rankings import mean_average_precision, ndcg_at_k, precision_at_k
 from skseq.metrics._spans import span_f1_score, span_precision_score, span_recall_score
 from skseq.metrics._tokens import (
     sequence_accuracy_score,
@@ -14,6 +15,7 @@ from skseq.metrics._tokens import (
     token_f1_score,
     token_log_loss,
 )
+from skseq.metrics._trees import las_score, uas_score
 
 
 def _scorer(metric: Callable[..., Any]) -> Any:
@@ -54,3 +56,8 @@ token_accuracy_scorer = _scorer(token_accuracy_score)
 token_f1_scorer = _scorer(token_f1_score)
 sequence_accuracy_scorer = _scorer(sequence_accuracy_score)
 neg_token_log_loss_scorer = _LogLossScorer()
+uas_scorer = _scorer(uas_score)
+las_scorer = _scorer(las_score)
+mean_average_precision_scorer = _scorer(mean_average_precision)
+precision_at_10_scorer = _scorer(precision_at_k)
+ndcg_at_10_scorer = _scorer(ndcg_at_k)

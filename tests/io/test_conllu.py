@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from skseq.io import read_conllu
+from skseq.io import read_conllu, write_conllu
 
 TEXT = """\
 # newdoc id = one
@@ -74,3 +76,53 @@ def test_the_validators_valid_cases(data):
             line.split("\t")[0].isdigit() for line in path.read_text("utf-8").splitlines()
         )
         assert sum(map(len, read_conllu(path, label="tree")[1])) == n_words
+
+
+SOURCE = """# text = del mar
+1-2\tdel\t_\t_\t_\t_\t_\t_\t_\t_
+1\tde\tde\tADP\t_\t_\t_\t_\t_\t_
+2\tel\tel\tDET\t_\tDefinite=Def\t_\t_\t_\tGloss=the
+2.1\tnull\t_\t_\t_\t_\t_\t_\t_\t_
+
+1\tmar\tmar\tNOUN\t_\t_\t_\t_\t_\t_
+
+"""
+TREES = [[(2, "case"), (0, "root")], [(0, "root")]]
+
+
+def test_writing_keeps_the_rest_of_the_source(tmp_path):
+    (path := tmp_path / "in").write_text(SOURCE.rstrip())
+    X, _ = read_conllu(path, ("word", "upos"), None)
+    X[1][0]["upos"] = "PROPN"
+    write_conllu(path, X, TREES, source=path)
+    assert read_conllu(path, ("word", "upos"), "tree") == (X, TREES)
+    assert re.sub(r"2\tcase|0\troot", "_\t_", path.read_text()) == SOURCE.replace("NOUN", "PROPN")
+    write_conllu(tmp_path / "new.gz", X, TREES)
+    assert read_conllu(tmp_path / "new.gz", ("word", "upos"), "tree") == (X, TREES)
+    write_conllu(path, [["New York"]], [["X"]], label="xpos")
+    assert path.read_text() == "1\tNew York\t_\t_\tX\t_\t_\t_\t_\t_\n\n"
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ([["de", "la"], ["mar"]], "line 4: word 2 is 'el', but X has 'la'"),
+        ([["de"], ["el", "mar"]], "line 4: .* sequence 1, token 0"),
+        ([["de", "el"]], "line 7: the source has more words"),
+        ([["de", "el"], ["mar"], ["y"]], "ends before X's sequence 2"),
+        ([["de", "e\tl"]], "sequence 0, token 1, column 'word': cannot write"),
+        ([[]], "empty sentence"),
+    ],
+)
+def test_what_does_not_fit_the_source_leaves_it_whole(tmp_path, X, message):
+    (path := tmp_path / "in").write_text(SOURCE)
+    with pytest.raises(ValueError, match=message):
+        write_conllu(path, X, source=path)
+    assert path.read_text() == SOURCE
+
+
+def test_public_files_are_written_back_unchanged(data, tmp_path):
+    for path in (paths := sorted(data.glob("formats/conllu_valid/*.conllu"))):
+        write_conllu(tmp_path / "out", *read_conllu(path, label="tree"), source=path)
+        assert (tmp_path / "out").read_text("utf-8") == path.read_text("utf-8")
+    assert len(paths) == 9

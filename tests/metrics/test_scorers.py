@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, cross_validate
 from skseq import CRF, metrics
 from tests import naive
 
-NAMES = [name for name in metrics.__all__ if name.endswith("_scorer")]
+NAMES = [name for name in metrics.__all__ if re.search("(span|token|sequence).*_scorer", name)]
 SCORERS = {name: getattr(metrics, name) for name in NAMES}
 X, Y = naive.tagged([3, 5, 2] * 10, ("O", "B-X", "B-Y"))
 Y[0][0] = "B-RARE"
@@ -23,7 +24,7 @@ def metric_behind(name, model, X, y, weights):
 
 
 def test_every_score_has_a_scorer():
-    assert {f"{name}r" for name in metrics.__all__ if name.endswith("_score")} < set(NAMES)
+    assert {f"{name}r" for name in metrics.__all__ if name.endswith("_score")} < {*metrics.__all__}
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -9,7 +9,8 @@ from tests import naive
 LENGTHS = [3, 0, 5, 1, 8] * 4
 TRUE, PREDICTED = naive.tagged(LENGTHS)[1], naive.tagged(LENGTHS, "ABD", seed=1)[1]
 FLAT = [[label for row in y for label in row] for y in (TRUE, PREDICTED)]
-PAIRWISE = [name for name in metrics.__all__ if not name.endswith(("_scorer", "_loss"))]
+PAIRWISE = [name for name in metrics.__all__ if name.startswith(("span", "token", "sequence"))]
+PAIRWISE = [name for name in PAIRWISE if not name.endswith(("_scorer", "_loss"))]
 
 
 @pytest.mark.parametrize("weights", [None, np.arange(20) / 4])

@@ -1,0 +1,77 @@
+"""Dependency trees as arrays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skseq._jit import Array
+from skseq.corpus._checks import describe, flatten_sequences, locate
+from skseq.corpus._labels import Labels, encode_flat, split
+
+
+class Trees(NamedTuple):
+    """Lists of (head, relation) pairs laid end to end.
+
+    Attributes
+    ----------
+    heads : ndarray of shape (n_words,)
+        Numbers of words within the sentence, from 1; 0 is the root.
+    relations : Labels
+    """
+
+    heads: Array
+    relations: Labels
+
+    @classmethod
+    def encode(cls, y: Any, name: str = "y") -> "Trees":
+        """Encode the pairs, and check that each head is in its sentence."""
+        flat, offsets = flatten_sequences(y, name, "(head, relation) pairs")
+        lengths = np.repeat(np.diff(offsets), np.diff(offsets)).tolist()
+        for t, (pair, n) in enumerate(zip(flat, lengths, strict=True)):
+            if not (isinstance(pair, tuple | list) and len(pair) == 2 and _is_integer(pair[0])):
+                raise TypeError(
+                    f"{name}, {locate(offsets, t)}: expected a pair of an integer head and a "
+                    f"relation, such as (2, 'nsubj'), got {describe(pair)}"
+                )
+            if not 0 <= pair[0] <= n:
+                raise ValueError(
+                    f"{name}, {locate(offsets, t)}: the head is {pair[0]}, but the sentence has "
+                    f"{n} words. They are numbered from 1, and 0 is the root"
+                )
+        labels = encode_flat([pair[1] for pair in flat], lambda t: f"{name}, {locate(offsets, t)}")
+        return cls(np.array([pair[0] for pair in flat], np.int64), Labels(*labels, offsets))
+
+    @property
+    def offsets(self) -> Array:
+        """Where each sentence starts."""
+        return self.relations.offsets
+
+    def parents(self) -> Array:
+        """Give the overall index of each word's head, or -1 for the root."""
+        firsts = np.repeat(self.offsets[:-1], np.diff(self.offsets))
+        return np.where(self.heads > 0, firsts + self.heads - 1, -1)
+
+    def check(self, name: str = "y") -> "Trees":
+        """Require each sentence to be one tree."""
+        above, lengths = np.append(self.parents(), -1), np.diff(self.offsets)
+        for _ in range(int(lengths.max(initial=0)).bit_length()):
+            above = above[above]
+        if above.max() >= 0:
+            word = above[np.argmax(above >= 0)]
+            raise ValueError(f"{name}, {locate(self.offsets, word)}: the heads form a cycle here")
+        n_roots = np.diff(np.append(0, np.cumsum(self.heads == 0))[self.offsets])
+        if n_roots.max(initial=0) > 1:
+            raise ValueError(
+                f"{name}, sequence {np.argmax(n_roots > 1)}: a tree has one word with the head 0, "
+                f"but this sentence has {n_roots[n_roots > 1][0]}"
+            )
+        return self
+
+    def to_lists(self) -> Array:
+        """Give an object array of lists of pairs."""
+        relations = self.relations.classes[self.relations.codes].tolist()
+        return split(list(zip(self.heads.tolist(), relations, strict=True)), self.offsets)
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
