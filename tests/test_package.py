@@ -22,9 +22,21 @@ def test_importing_compiles_nothing_and_needs_no_peer():
 import gc, sys, numba, skseq
 kernels = [k for k in gc.get_objects() if isinstance(k, numba.core.registry.CPUDispatcher)]
 kernels = [k for k in kernels if k.py_func.__module__.startswith("skseq")]
-print(len(kernels) > 20, any(k.signatures for k in kernels), "pycrfsuite" in sys.modules)
+print(len(kernels) > 20, any(k.signatures for k in kernels), {"pycrfsuite", "torch"} & {*sys.modules})
 """
-    assert run_python("-c", program).split() == ["True", "False", "False"]
+    assert run_python("-c", program).split() == ["True", "False", "set()"]
+
+
+def test_without_torch_the_error_says_what_to_install():
+    program = """
+import sys, skseq
+sys.modules["torch"] = None
+try:
+    import skseq.neural
+except ImportError as error:
+    print(error)
+"""
+    assert "pip install torch" in run_python("-c", program)
 
 
 @pytest.mark.parametrize("with_files", [False, True])
@@ -58,4 +70,6 @@ def test_the_example_on_text(data):
 def test_the_examples_in_the_docs_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     assert blocks
+    if "skseq.neural" in blocks[0]:
+        pytest.importorskip("torch")
     run_python("-W", "error::UserWarning", "-c", "\n".join(blocks), cwd=tmp_path)

@@ -1,5 +1,6 @@
 """Transformers from sequences of words to sequences of features."""
 
+from skseq.features._base import SequenceTransformer
 from skseq.features._case import CaseFeatures
 from skseq.features._columns import read_columns, to_column
 from skseq.features._lexicons import GazetteerFeatures, TriggerFeatures
@@ -15,6 +16,7 @@ __all__ = [
     "Column",
     "GazetteerFeatures",
     "SentenceFeatures",
+    "SequenceTransformer",
     "TokenFeatures",
     "TokenUnion",
     "TriggerFeatures",

@@ -1,24 +1,24 @@
 """Stopping when held-out data no longer gains."""
 
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
-import numpy as np
-
-from skseq._jit import Array
+Point = TypeVar("Point")
 
 
-class EarlyStopping:
+class EarlyStopping(Generic[Point]):
     """Scores each point that it is shown, and keeps the best."""
 
-    def __init__(self, score: Callable[[Array], float], patience: int) -> None:
-        self._score, self._patience = score, patience
+    def __init__(self, score: Callable[[Point], float], patience: int, tol: float = 0.0) -> None:
+        self._score, self._patience, self._tol = score, patience, tol
         self.scores: list[float] = []
-        self.best: Array | None = None
+        self.best: Point | None = None
 
-    def should_stop(self, x: Array) -> bool:
-        """Say whether the last `patience` points were all no better than an earlier one."""
-        self.scores.append(self._score(x))
-        n_since = len(self.scores) - 1 - int(np.argmax(self.scores))
-        if n_since == 0:
+    def should_stop(self, x: Point) -> bool:
+        """Say whether none of the last `patience` points beat all earlier ones by over `tol`."""
+        score = self._score(x)
+        if not self.scores or score > max(self.scores):
             self.best = x
-        return n_since >= self._patience
+        self.scores.append(score)
+        earlier, recent = self.scores[: -self._patience], self.scores[-self._patience :]
+        return bool(earlier) and max(recent) <= max(earlier) + self._tol

@@ -6,7 +6,7 @@ from skseq.tagging._linear import Contribution, Explanation
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._rows import RowClassifier
-from skseq.tagging._training import read_labels
+from skseq.tagging._training import Past, class_costs, declared_classes, read_labels
 
 __all__ = [
     "CRF",
@@ -15,7 +15,10 @@ __all__ = [
     "BaseTagger",
     "Contribution",
     "Explanation",
+    "Past",
     "RowClassifier",
     "StructuredPerceptron",
+    "class_costs",
+    "declared_classes",
     "read_labels",
 ]

@@ -8,11 +8,18 @@ import numpy as np
 from numpy.random import RandomState
 
 from skseq._jit import Array
-from skseq.corpus import Candidates, Labels, check_number, check_option, check_seed, describe
+from skseq.corpus import Candidates, check_number, check_option, check_seed, describe
 from skseq.learn import EarlyStopping, Workers, cooled, progress_bar, warn_unconverged
 from skseq.linear import Edges, Examples, Layout, Ledger, Schedule, Task, Trained
 from skseq.tagging._linear import LinearTagger
-from skseq.tagging._training import Past, TrainingSet, class_costs, hold_out, read_training_set
+from skseq.tagging._training import (
+    Past,
+    TrainingSet,
+    class_costs,
+    declared_classes,
+    hold_out,
+    read_training_set,
+)
 
 
 class TrainedTagger(LinearTagger):
@@ -107,9 +114,7 @@ class TrainedTagger(LinearTagger):
         self._check_parameters()
         if self.early_stopping:
             raise ValueError("partial_fit holds nothing out, so it needs early_stopping=False")
-        if classes is not None and np.ndim(classes) != 1:
-            raise TypeError(f"classes must be a flat list of labels, got {describe(classes)}")
-        declared = Candidates.of(Labels.encode([[] if classes is None else classes], "classes"))
+        declared = declared_classes(classes)
         ledger, past = self._resume(), Past(declared.classes, None)
         if ledger:
             past = Past(declared.including(self.classes_).classes, self._tally)
@@ -142,7 +147,7 @@ class TrainedTagger(LinearTagger):
         earlier: Ledger | None = None,
         is_stream: bool = False,
     ) -> Task:
-        costs = class_costs(self.class_weight, examples, is_stream)
+        costs = class_costs(self.class_weight, examples.y, examples.sample_weight, is_stream)
         edges = self._choose_edges(examples.y, allowed, earlier)
         return Task(
             examples, self._layout(examples, edges, earlier, is_stream), edges, costs, workers

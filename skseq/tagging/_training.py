@@ -10,6 +10,7 @@ from skseq._jit import Array
 from skseq.corpus import (
     Candidates,
     Corpus,
+    Labels,
     check_number,
     check_same_lengths,
     check_sample_weight,
@@ -38,6 +39,13 @@ class TrainingSet(NamedTuple):
     allowed: Array
     scheme: str | None
     tally: Array
+
+
+def declared_classes(classes: Any) -> Candidates:
+    """Check the `classes` argument of `partial_fit`."""
+    if classes is not None and np.ndim(classes) != 1:
+        raise TypeError(f"classes must be a flat list of labels, got {describe(classes)}")
+    return Candidates.of(Labels.encode([[] if classes is None else classes], "classes"))
 
 
 def read_training_set(
@@ -96,16 +104,18 @@ def hold_out(examples: Examples, share: float, random_state: Any) -> tuple[Examp
     return _only(examples, ~held), _only(examples, held)
 
 
-def class_costs(class_weight: Any, examples: Examples, is_stream: bool = False) -> Array:
+def class_costs(
+    class_weight: Any, y: Candidates, sample_weight: Array, is_stream: bool = False
+) -> Array:
     """Give the cost of missing a token of each class: the log of its weight."""
-    classes = examples.y.classes.tolist()
+    classes = y.classes.tolist()
     if class_weight is None:
         return np.zeros(len(classes))
     if isinstance(class_weight, str) and class_weight == "balanced":
         if is_stream:
             raise ValueError("partial_fit cannot know class_weight='balanced'; give a mapping")
-        codes = examples.y.certain().codes
-        weights = np.repeat(examples.sample_weight, np.diff(examples.y.offsets))
+        codes = y.certain().codes
+        weights = np.repeat(sample_weight, np.diff(y.offsets))
         counts = np.bincount(codes[codes >= 0], weights[codes >= 0], len(classes))
         return (
             np.log(counts.mean() / np.where(counts > 0, counts, counts.mean()))

@@ -2,6 +2,7 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import joblib
 import numpy as np
@@ -43,6 +44,13 @@ VARIANTS = [
     HMMTagger(order=2),
 ]
 
+if find_spec("torch"):
+    from skseq.neural import NeuralTagger
+
+    SIZES = {"embedding_size": 8, "hidden_size": 8, "dropout": 0, "learning_rate": 0.05, "tol": 0.1}
+    NEURAL = NeuralTagger(**SIZES, n_iter_no_change=1, random_state=0)
+    TAGGERS.append((NEURAL, "learning_rate", [1e-9, 0.05]))
+
 RAGGED = [3, 5, 1, 4, 6, 2] * 6
 
 
@@ -74,9 +82,12 @@ SHAPES = {
 }
 
 
-@pytest.fixture(params=TAGGERS, ids=lambda entry: repr(entry[0]))
-def entry(request):
-    return request.param
+# A network is slow to fit, and how it takes each shape is tested apart from searches.
+SEARCHES = [
+    pytest.param(entry, name, id=f"{type(entry[0]).__name__}-{name}")
+    for entry in TAGGERS
+    for name in (["ragged", "Corpus"] if hasattr(entry[0], "encoder") else SHAPES)
+]
 
 
 @pytest.fixture(params=[entry[0] for entry in TAGGERS] + VARIANTS, ids=repr)
@@ -91,9 +102,8 @@ def shape(request):
 
 def test_every_exported_tagger_is_covered():
     exported = {kind for kind in vars(skseq).values() if isinstance(kind, type)}
-    assert {kind for kind in exported if issubclass(kind, BaseTagger)} == {
-        type(t[0]) for t in TAGGERS
-    }
+    covered = {type(entry[0]) for entry in TAGGERS}
+    assert CRF in {kind for kind in exported if issubclass(kind, BaseTagger)} <= covered
 
 
 @pytest.mark.parametrize("check", CHECKS_WITHOUT_DATA)
@@ -156,12 +166,9 @@ def test_outputs(tagger, shape):
     assert tagger.predict([]).shape == tagger.predict_proba([]).shape == (0,)
 
 
-@pytest.mark.parametrize(
-    ("shape", "routing"),
-    [*((name, False) for name in SHAPES), ("ragged", True)],
-    indirect=["shape"],
-)
-def test_searches_choose_the_good_value(entry, shape, routing):
+@pytest.mark.parametrize(("entry", "shape"), SEARCHES, indirect=["shape"])
+def test_searches_choose_the_good_value(entry, shape, request):
+    routing = request.node.name.endswith("ragged]")
     tagger, name, values = entry
     grid, options = {name: values}, {"cv": 3, "error_score": "raise"}
     with sklearn.config_context(enable_metadata_routing=routing):
@@ -177,6 +184,7 @@ def test_searches_choose_the_good_value(entry, shape, routing):
             assert search.score(*shape) > -0.5
 
 
+@pytest.mark.parametrize(("entry", "shape"), SEARCHES, indirect=["shape"])
 def test_cross_validation(entry, shape):
     (tagger, name, values), (X, y) = entry, shape
     options = {"cv": 3, "error_score": "raise"}
@@ -272,7 +280,7 @@ def test_values_that_are_not_finite_are_located(tagger, value):
     ],
 )
 def test_a_failed_fit_says_why_and_leaves_the_old_model(tagger, X, y, message):
-    if isinstance(tagger, HMMTagger) and str(X) == "[['red', 'fox'], ['fox']]":
+    if sklearn.utils.get_tags(tagger).input_tags.string and str(X) == "[['red', 'fox'], ['fox']]":
         X = ["red", "fox"]  # it takes words, but still not as sequences
     before = pickle.dumps(tagger.fit(TOY_X, TOY_Y))
     with pytest.raises((TypeError, ValueError), match=message):

@@ -1,0 +1,246 @@
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+from skseq.datasets import load_sample
+from skseq.io import read_conllu
+from skseq.metrics import span_f1_score
+from skseq.neural import NeuralTagger, chain_loss
+from skseq.neural._network import Network
+from skseq.tagging import Past
+from tests.naive import enumerate_chain, path_score, tagged
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+WORDS, SPANS = load_sample()
+SMALL = NeuralTagger(
+    embedding_size=16, spelling_size=16, hidden_size=16, learning_rate=0.02, random_state=0
+)
+LAYERS = [("window", "lstm", 2), ("rnn", "elman", 2), ("birnn", "gru", 2), ("birnn", "lstm", 1)]
+OUTPUTS = pytest.mark.parametrize("output", ["softmax", "memm", "crf"])
+
+
+def small(**parameters):
+    return clone(SMALL).set_params(**parameters)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_chain_loss_by_enumeration_and_finite_differences(seed):
+    random = np.random.default_rng(seed)
+    scores, table = random.normal(size=(4, 3, 3)), random.normal(size=(4, 4))
+    labels, lengths = np.array([[0, 2, 1], [1, -1, 9], [9, 9, 9], [2, 9, 9]]), [3, 2, 0, 1]
+    mask = np.zeros((4, 4))
+    mask[1, 0] = mask[3, 3] = -np.inf
+    tables, expected = ((full := table + mask)[:3, :3], full[3, :3], full[:3, 3]), 0
+    for own, row, n in zip(scores, labels, lengths, strict=True):
+        if n:
+            paths = itertools.product(*([k] if k >= 0 else range(3) for k in row[:n]))
+            totals = [path_score(own, *tables, path) for path in paths]
+            given = np.logaddexp.reduce([float(total) for total in totals if total is not None])
+            expected += enumerate_chain(own[:n], *tables)[0] - given
+    scores[1, 2] = 1e9  # padding
+
+    def loss(scores, table):
+        return chain_loss(scores, torch.tensor(labels), lengths, table + torch.tensor(mask))
+
+    inputs = [torch.tensor(own, requires_grad=True) for own in (scores, table)]
+    assert loss(*inputs).item() == pytest.approx(expected)
+    assert torch.autograd.gradcheck(loss, inputs)
+
+
+@pytest.mark.parametrize(
+    ("labels", "lengths", "message"),
+    [([[0, 2]], [2], "below 2"), ([[0, 1]], [3], "from 0 to 2"), ([0, 1], [2], "shapes")],
+)
+def test_the_chain_loss_checks_its_input(labels, lengths, message):
+    with pytest.raises(ValueError, match=message):
+        chain_loss(torch.zeros(1, 2, 2), labels, lengths, torch.zeros(3, 3))
+
+
+@OUTPUTS
+def test_training_measures_the_likelihood_that_prediction_gives(output):
+    X, y = (
+        WORDS[:40],
+        [[None if t % 3 == 1 else k for t, k in enumerate(own)] for own in SPANS[:40]],
+    )
+    tagger = small(output=output, max_iter=3).fit(X, SPANS[:40])
+    for labels in (SPANS[:40], y):
+        trainer, pieces, *_ = tagger._prepare(
+            X, labels, None, tagger._model, Past(tagger.classes_, None)
+        )
+        expected = tagger.log_likelihood(X, labels).sum() / sum(map(len, X))
+        assert trainer.held_out(pieces) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("encoder", "cell", "n_layers"), LAYERS)
+def test_each_encoder_learns_and_padding_changes_nothing(encoder, cell, n_layers):
+    tagger = small(encoder=encoder, cell=cell, n_layers=n_layers, max_iter=8).fit(
+        WORDS[:200], SPANS[:200]
+    )
+    X = [*WORDS[200:220], [], ["", "\0", "x" * 500, "雪"]]
+    assert span_f1_score(SPANS[200:], tagger.predict(WORDS[200:])) > 0.4
+    alone = [tagger.predict_proba([own])[0] for own in X]
+    assert_array_equal(np.vstack(alone), np.vstack(tagger.predict_proba(X)))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "reached"),
+    [("window", [1, 2, 3, 4, 5]), ("rnn", [3, 4, 5, 6]), ("birnn", list(range(7)))],
+)
+def test_what_each_encoder_can_see(encoder, reached):
+    tagger = small(encoder=encoder, output="softmax", constraints=None, max_iter=1).fit(
+        WORDS, SPANS
+    )
+    first, second = tagger.predict_proba([["a"] * 7, [*"aaa", "Oslo", *"aaa"]])
+    assert np.flatnonzero(np.abs(first - second).max(axis=1) > 1e-12).tolist() == reached
+
+
+def test_the_bilstm_is_torchs_own():
+    tagger = small(spelling_size=0, output="softmax", constraints=None, max_iter=1).fit(
+        WORDS, SPANS
+    )
+    model, lstm = tagger._model, torch.nn.LSTM(16, 16, bidirectional=True)
+    values = {name: torch.tensor(own[0]) for name, own in model.weights.items()}
+    ways = {"layers.0.": "", "layers.1.": "_reverse"}
+    lstm.load_state_dict({k[9:] + ways[k[:9]]: v for k, v in values.items() if k[:9] in ways})
+    states = lstm(
+        torch.tensor(model.reader.encode(tagger._read(WORDS[:1])).bags @ model.embeddings)
+    )[0]
+    scores = states @ values["labels.weight"].T + values["labels.bias"]
+    assert_allclose(tagger.predict_proba(WORDS[:9])[0], scores.softmax(1).detach(), atol=1e-5)
+
+
+@OUTPUTS
+def test_only_a_chain_sees_the_label_before(output):
+    X, y = [["go"] + ["-"] * 7] * 20, [["A", "B", "C", "D"] * 2] * 20
+    score = small(encoder="window", window=0, output=output, max_iter=20).fit(X, y).score(X, y)
+    assert score <= 3 / 8 if output == "softmax" else score == 1
+
+
+def test_unknown_words_are_read_by_their_spelling_or_their_vectors():
+    stems = list(map("".join, itertools.product("bdgk", "aeiou", "lmn")))
+    X = [[stem + end] for stem in stems for end in ("ed", "ly")]
+    tagger = small().fit(X, [["VERB"], ["ADV"]] * len(stems))
+    assert tagger.predict([["zipped"], ["zippily"]]).tolist() == [["VERB"], ["ADV"]]
+    random = np.random.default_rng(0)
+    vectors = {stem: random.normal(size=4) + 3 * (-1) ** i for i, stem in enumerate(stems)}
+    X, y = [[stem.title()] for stem in stems], [[0], [1]] * (len(stems) // 2)
+    assert (
+        small(vectors=vectors, spelling_size=0).fit(X[:40] * 4, y[:40] * 4).score(X[40:], y[40:])
+        == 1
+    )
+
+
+def test_the_units_of_numbers_do_not_matter():
+    random = np.random.default_rng(0)
+    y = random.integers(2, size=(30, 4))
+    X = random.normal(size=(30, 4, 3)) + 3 * y[..., None]
+
+    def fitted(rows):
+        tokens = [[{"v": row[:2], "year": row[2]} for row in own] for own in rows]
+        return np.vstack(small(max_iter=5).fit(tokens, y).predict_proba(tokens))
+
+    assert (fitted(X).argmax(axis=1) == y.ravel()).mean() > 0.9
+    assert_allclose(fitted(X * [1e-9, 1e200, 2024] + [5, 0, 0]), fitted(X), atol=1e-3)
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    X, y = tagged([5] * 40)
+    y = [own if s % 2 else own[::-1] for s, own in enumerate(y)]
+    tagger = small(early_stopping=True, validation_fraction=0.3, tol=0).fit(X, y)
+    best = int(tagger.validation_scores_.argmax()) + 1
+    assert (tagger.converged_, tagger.n_iter_) == (True, best + 3)
+    stopped = clone(tagger).set_params(max_iter=best).fit(X, y)
+    assert_array_equal(np.vstack(stopped.predict_proba(X)), np.vstack(tagger.predict_proba(X)))
+
+
+@OUTPUTS
+def test_a_stream_may_bring_new_words_and_labels(output):
+    tagger = small(output=output)
+    for _ in range(30):
+        tagger.partial_fit([["red", "fox"]] * 4, [["M", "N"]] * 4)
+    tagger = pickle.loads(pickle.dumps(tagger)).partial_fit([["zoë"]], [["A"]], classes=["Z"])
+    assert tagger.classes_.tolist() == ["A", "M", "N", "Z"]
+    assert tagger.predict([["red", "fox"]])[0] == ["M", "N"]
+    tagger.set_params(warm_start=True).fit([["zoë"], ["red", "fox"]] * 4, [["A"], ["M", "N"]] * 4)
+    assert tagger.predict([["zoë"]])[0] == ["A"]
+    with pytest.raises(ValueError, match="hidden_size has changed"):
+        tagger.set_params(hidden_size=3).partial_fit([["a"]], [["A"]])
+
+
+@OUTPUTS
+def test_class_weight_trades_precision_for_recall(output):
+    X, y = [["a"]] * 40, [["O"], ["O"], ["O"], ["X"], ["X"]] * 8
+    found = [
+        small(output=output, class_weight=own, max_iter=9).fit(X, y).predict(X)[0]
+        for own in (None, {"X": 30})
+    ]
+    assert found == [["O"], ["X"]]
+
+
+def test_long_spans_may_cross_the_pieces_of_a_long_sequence():
+    X, y = (
+        [(["open"] + ["in"] * 150 + ["out"] * 3) * 5],
+        [(["B-X"] + ["I-X"] * 150 + ["O"] * 3) * 5],
+    )
+    tagger = small(encoder="window", max_iter=40).fit(X, y)
+    assert (tagger.scheme_, tagger.score(X, y)) == ("bio", 1)
+
+
+def test_gradients_are_clipped():
+    moments = [
+        small(max_norm=norm).partial_fit(WORDS[:1], SPANS[:1])._model.weights.values()
+        for norm in (1e-3, 1e3)
+    ]
+    cut, whole = (10 * np.sqrt(sum(np.square(own[2]).sum() for own in each)) for each in moments)
+    assert cut <= 1e-3 < 0.1 < whole
+
+
+def test_torchs_global_state_is_left_alone_and_the_model_holds_no_tensor(capsys):
+    state, n_threads, fits = torch.get_rng_state(), torch.get_num_threads(), []
+    for n_jobs in (None, 2):
+        with torch.set_grad_enabled(n_jobs is None):
+            fits.append(small(max_iter=2, n_jobs=n_jobs, verbose=True).fit(WORDS, SPANS))
+    assert_array_equal(*(np.vstack(own.predict_proba(WORDS)) for own in fits))
+    assert torch.equal(state, torch.get_rng_state())
+    assert (torch.get_num_threads(), torch.is_grad_enabled()) == (n_threads, True)
+    assert "NeuralTagger: 2it" in capsys.readouterr().err
+    stored = pickle.dumps(fits[0].set_params(device="cuda:7"))
+    assert b"torch" not in stored
+    assert pickle.loads(stored).score(WORDS, SPANS) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("parameters", "X", "message"),
+    [
+        ({"encoder": "cnn"}, [["a", "b"]], "encoder must be"),
+        ({"device": "cuda:99"}, [["a", "b"]], "device is 'cuda:99'"),
+        ({"hidden_size": 10**5}, [["a", "b"]], "the limit is"),
+        ({}, [["a", 3]], "sequence 0, token 1: expected a word"),
+        ({"vectors": {"a": [1]}}, [[{"w": "a"}] * 2], "vectors is for words"),
+        ({"early_stopping": True}, [["a", "b"]], "at least two"),
+    ],
+)
+def test_mistakes(parameters, X, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        small(**parameters).fit(X, [["A", "B"]])
+
+
+def test_words_and_features_are_not_confused_and_divergence_is_reported(monkeypatch):
+    tagger = small(max_iter=1).fit([["a"]], [["A"]])
+    with pytest.raises(TypeError, match="fitted on words, but X holds features"):
+        tagger.predict([[{"word": "a"}]])
+    monkeypatch.setattr(Network, "forward", lambda *_: torch.tensor([[np.nan]]))
+    with pytest.raises(ValueError, match="lower learning_rate"):
+        tagger.partial_fit([["a"]], [["A"]])
+
+
+def test_the_defaults_on_afrikaans(data):
+    stem = data / "ud_afrikaans_afribooms/af_afribooms-ud"
+    tagger = NeuralTagger(max_iter=3, random_state=0).fit(*read_conllu(f"{stem}-train.conllu.gz"))
+    assert tagger.score(*read_conllu(f"{stem}-dev.conllu.gz")) > 0.94
