@@ -1,6 +1,17 @@
 """Probabilistic sequence models as scikit-learn estimators."""
 
-from skseq import datasets, emissions, graph, io, metrics, model_selection, nlp, spans
+from skseq import (
+    crfsuite,
+    datasets,
+    emissions,
+    graph,
+    io,
+    metrics,
+    model_selection,
+    nlp,
+    plot,
+    spans,
+)
 from skseq.corpus import Corpus
 from skseq.features import (
     CaseFeatures,
@@ -22,6 +33,7 @@ from skseq.flat import (
 )
 from skseq.graph import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwork
 from skseq.hmm import HMM, HMMClassifier, HMMTagger
+from skseq.io import load, save
 from skseq.nlp import DependencyParser, MRFRanker, Summarizer
 from skseq.tagging import CRF, MEMM, RowClassifier, StructuredPerceptron
 
@@ -56,12 +68,16 @@ __all__ = [
     "TokenUnion",
     "TriggerFeatures",
     "WordVectors",
+    "crfsuite",
     "datasets",
     "emissions",
     "graph",
     "io",
+    "load",
     "metrics",
     "model_selection",
     "nlp",
+    "plot",
+    "save",
     "spans",
 ]

@@ -1,4 +1,4 @@
-"""Text files, plain or gzipped."""
+"""Reading text files, plain or gzipped, and writing files in one step."""
 
 import codecs
 import gzip
@@ -7,16 +7,25 @@ import secrets
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 FilePath = str | os.PathLike[str]
 
 MAX_LINE = 1_000_000
 
 
-def read_lines(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
-    """Yield each line with its number, without its ending or a byte order mark."""
-    opener = gzip.open if _is_gzip(path) else open
+def read_lines(
+    path: FilePath, encoding: str, descriptor: int | None = None
+) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number, without its ending or a byte order mark.
+
+    With a file `descriptor`, that is read, and `path` only names it in errors.
+    """
+    opener: Any = gzip.open if _is_gzip(path) else open
+    if descriptor is not None:
+        opener = lambda _, mode, encoding: open(descriptor, mode, encoding=encoding, closefd=False)  # noqa: E731, SIM115
     advice = (
         f"{path} is not {encoding} text. Pass its encoding, such as encoding='latin-1' or "
         "encoding='utf-16'; a gzipped file's name must end in .gz"
@@ -39,9 +48,17 @@ def write_lines(path: FilePath, lines: Iterable[str], encoding: str) -> None:
     """Write a file in one step, so that a failure leaves what was there."""
     data = codecs.encode("".join(f"{line}\n" for line in lines), encoding)
     data = gzip.compress(data, mtime=0) if _is_gzip(path) else data
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """Give a file that takes the place of `path` once it is whole."""
     target = Path(path)
     if target.exists() and not target.is_file():  # such as /dev/stdout
-        target.write_bytes(data)
+        with target.open("wb") as file:
+            yield file
         return
     target = target.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
@@ -49,7 +66,9 @@ def write_lines(path: FilePath, lines: Iterable[str], encoding: str) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(data)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None

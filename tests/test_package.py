@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -22,7 +23,8 @@ def test_importing_compiles_nothing_and_needs_no_peer():
 import gc, sys, numba, skseq
 kernels = [k for k in gc.get_objects() if isinstance(k, numba.core.registry.CPUDispatcher)]
 kernels = [k for k in kernels if k.py_func.__module__.startswith("skseq")]
-print(len(kernels) > 20, any(k.signatures for k in kernels), {"pycrfsuite", "torch"} & {*sys.modules})
+extras = {"matplotlib", "pycrfsuite", "torch"} & {*sys.modules}
+print(len(kernels) > 20, any(k.signatures for k in kernels), extras)
 """
     assert run_python("-c", program).split() == ["True", "False", "set()"]
 
@@ -70,6 +72,30 @@ def test_the_example_on_text(data):
 def test_the_examples_in_the_docs_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     assert blocks
-    if "skseq.neural" in blocks[0]:
-        pytest.importorskip("torch")
+    for package, need in {"neural": "transformers", "plot": "matplotlib"}.items():
+        if f"skseq.{package}" in blocks[0]:
+            pytest.importorskip(need)
+    for name in re.findall(r'EncoderFeatures\("(.*?)"', "".join(blocks)):
+        try:
+            sys.modules["transformers"].AutoConfig.from_pretrained(name)
+        except OSError:
+            pytest.skip("needs the Hugging Face hub")
     run_python("-W", "error::UserWarning", "-c", "\n".join(blocks), cwd=tmp_path)
+
+
+def test_the_commands_in_the_docs_run(tmp_path):
+    X, y = load_sample()
+    write_conll(tmp_path / "train.conll", X[:200], y[:200])
+    write_conll(tmp_path / "test.conll", X[200:], y[200:])
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/command.md").read_text(), re.DOTALL)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "text": True}
+    assert "Oslo\tB-LOC\t0." in subprocess.check_output(["sh", "-ec", "".join(blocks)], **options)
+
+
+def test_the_example_of_pictures(tmp_path):
+    pytest.importorskip("matplotlib")
+    run_python("docs/examples/pictures.py", tmp_path)
+    assert {own.name for own in ROOT.glob("docs/pictures/*")} < {
+        own.name for own in tmp_path.iterdir()
+    }

@@ -26,6 +26,7 @@ class Trees(NamedTuple):
     def encode(cls, y: Any, name: str = "y") -> "Trees":
         """Encode the pairs, and check that each head is in its sentence."""
         flat, offsets = flatten_sequences(y, name, "(head, relation) pairs")
+        flat = [pair.tolist() if isinstance(pair, np.ndarray) else pair for pair in flat]
         lengths = np.repeat(np.diff(offsets), np.diff(offsets)).tolist()
         for t, (pair, n) in enumerate(zip(flat, lengths, strict=True)):
             if not (isinstance(pair, tuple | list) and len(pair) == 2 and _is_integer(pair[0])):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from numbers import Real
 from typing import Any
@@ -15,7 +15,7 @@ from skseq.io._collect import Collector
 DOCSTART = "-DOCSTART-"
 
 # Not str.split, which would also cut at a no-break space.
-_FIELD = re.compile(r"[^ \t]+")
+FIELD = re.compile(r"[^ \t]+")
 _WRITABLE = re.compile(r"[^ \t\r\n\0\ufeff][^ \t\r\n\0]*")
 
 
@@ -50,15 +50,25 @@ def read_conll(
     groups : ndarray of shape (n_sequences,)
         Documents numbered from 0; only if `return_groups`.
     """
-    names = None if columns is None else _check_columns(columns)
+    names = None if columns is None else check_columns(columns)
     if names is None and os.fspath(path).lower().removesuffix(".gz").endswith(".conllu"):
         raise ValueError(
             f"{path} is named as CoNLL-U, whose first column is no word; use read_conllu"
         )
+    return parse_conll(read_lines(path, encoding), path, names, return_groups)
+
+
+def parse_conll(
+    lines: Iterable[tuple[int, str]],
+    path: FilePath,
+    names: list[str | None] | None,
+    return_groups: bool = False,
+) -> tuple[Any, ...]:
+    """Do the same for numbered lines."""
     found = Collector()
     width, source = (len(names), "columns names") if names else (0, "")
-    for number, line in read_lines(path, encoding):
-        fields = _FIELD.findall(line)
+    for number, line in lines:
+        fields = FIELD.findall(line)
         if not fields or (len(fields) == 1 and fields[0].isspace() and width != 1):
             found.end_sequence()
             continue
@@ -130,7 +140,7 @@ def write_conll(
     if columns is None:
         names: list[Any] = list(dict.fromkeys(chain.from_iterable(tokens)))
         names.sort(key=lambda name: (name != "word", name == "label"))  # as read_conll expects
-    elif "label" not in (names := _check_columns(columns)) and y is not None:
+    elif "label" not in (names := check_columns(columns)) and y is not None:
         raise ValueError("columns must say where y goes, with 'label'")
     documents = [None] * len(sequences) if groups is None else list(groups)
     if len(documents) != len(sequences):
@@ -170,7 +180,7 @@ def _field(value: Any, encoding: str) -> str | None:
     return text if encodable and _WRITABLE.fullmatch(text) else None
 
 
-def _check_columns(columns: Any) -> list[str | None]:
+def check_columns(columns: Any) -> list[str | None]:
     names = [columns] if isinstance(columns, str) else list(columns)
     named = [name for name in names if name is not None]
     if (

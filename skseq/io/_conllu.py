@@ -1,7 +1,7 @@
 """CoNLL-U, the format of Universal Dependencies."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from numbers import Integral
 from typing import Any
@@ -58,6 +58,17 @@ def read_conllu(
     groups : ndarray of shape (n_sentences,)
         Documents numbered from 0; only if `return_groups`.
     """
+    return parse_conllu(read_lines(path, encoding), path, columns, label, return_groups)
+
+
+def parse_conllu(
+    lines: Iterable[tuple[int, str]],
+    path: FilePath,
+    columns: Sequence[str],
+    label: str | None,
+    return_groups: bool = False,
+) -> tuple[Any, ...]:
+    """Do the same for numbered lines."""
     names = [columns] if isinstance(columns, str) else list(columns)
     for name in names or [""]:
         check_option("each of columns", name, FIELDS)
@@ -65,7 +76,7 @@ def read_conllu(
     places = {name: FIELDS.index(name) for name in names}
     found = Collector()
     furthest = (0, 0)  # the open sentence's highest head, and its line
-    for number, line in chain(read_lines(path, encoding), [(0, "")]):
+    for number, line in chain(lines, [(0, "")]):
         if not line.strip():
             if furthest[0] > found.position:
                 raise ValueError(
@@ -114,7 +125,7 @@ def write_conllu(
     given, offsets = flatten_sequences(X, "X", "words")
     tokens = [dict(own) if isinstance(own, Mapping) else {"word": own} for own in given]
     if y is not None:
-        found = Trees.encode(y) if label == "tree" else Labels.encode(y)
+        found = Trees.encode(y).check() if label == "tree" else Labels.encode(y)
         check_same_lengths(offsets, found.offsets, "X", "y")
         for token, own in zip(tokens, chain.from_iterable(found.to_lists()), strict=True):
             token.update(

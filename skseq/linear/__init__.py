@@ -6,6 +6,7 @@ from skseq.linear._likelihoods import ChainLoss, LocalLoss
 from skseq.linear._loss import Loss
 from skseq.linear._pattern import Ledger, Pattern, column_names, named
 from skseq.linear._perceptron import train_perceptron
+from skseq.linear._rules import Rule
 from skseq.linear._task import Examples, Task
 from skseq.linear._train import Problem, Schedule, Trained, likelihood_of
 from skseq.linear._weights import Matched, Weights
@@ -23,6 +24,7 @@ __all__ = [
     "Matched",
     "Pattern",
     "Problem",
+    "Rule",
     "Schedule",
     "Task",
     "Trained",

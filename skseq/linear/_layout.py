@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from skseq._jit import Array, as_input, offsets_of
-from skseq.corpus import FALSE, Candidates, Corpus, Vocabulary, to_text
+from skseq.corpus import FALSE, Candidates, Corpus, Vocabulary, entries_matrix, to_text
 from skseq.linear._edges import Edges
 from skseq.linear._pattern import Ledger, Pattern
 from skseq.linear._survey import Sizes, seen_pairs, survey
@@ -101,6 +102,19 @@ class Layout:
         self._tables = blank | self.sizes.tables
         self.shrink = _shrink(self._tables[None])
         self.dense_shrink = {key: _shrink(self._tables[key]) for key in keys}
+
+    def keep_frequent(self, y: Candidates, least: float) -> None:
+        """Drop each pair of a feature and a label whose absolute values sum to less than this."""
+        (vocabulary, indptr, labels, _), n = self.pattern, self._corpus.n_tokens
+        entries = abs(entries_matrix(self._corpus, self._features, len(vocabulary), 0, n))
+        sums = entries.T @ csr_array((np.ones(len(y.codes)), y.codes, y.ends), (n, len(y.classes)))
+        kept = sums.tocsr()[self.pattern.rows(), labels] >= least if len(labels) else labels > 0
+        indptr, labels = (
+            as_input(offsets_of(kept)[indptr], np.uint32),
+            as_input(labels[kept], np.uint16),
+        )
+        self.pattern = self.pattern._replace(indptr=indptr, labels=labels)
+        self.size = self.pattern.size
 
     def features_of(self, corpus: Corpus) -> Array:
         """Give the feature for each of a corpus's names; negative where there is none."""

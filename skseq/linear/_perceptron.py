@@ -11,6 +11,7 @@ from skseq._jit.vector import cell, lanes, load, short_loop, store
 from skseq.chain import viterbi, viterbi_tables
 from skseq.corpus import Corpus, restrict_scores
 from skseq.linear._pattern import Ledger, Pattern
+from skseq.linear._rules import Pending, Rule, exchange, size_up
 from skseq.linear._task import Task
 from skseq.linear._train import Schedule, Trained, refuse_overflow
 from skseq.linear._weights import Weights, sparse_scores
@@ -53,6 +54,7 @@ class _Model(NamedTuple):
     step_places: Array
     leaving: Array
     arriving: Array
+    pending: Pending
 
 
 def train_perceptron(
@@ -61,14 +63,15 @@ def train_perceptron(
     schedule: Schedule | None,
     random: np.random.RandomState,
     average: bool,
+    rule: Rule | None = None,
 ) -> Trained:
     """Run epochs until the last few together lower the share of wrong tokens by at most `tol`.
 
-    With no schedule, go on with a stream for one pass.
+    With no schedule, go on with a stream for one pass. A `rule` sizes each update.
     """
     corpus, y, sample_weight = task.examples
     rows, n_steps = task.resume(ledger, 2), ledger.n_steps if ledger else 0
-    tokens, model = _prepare(task, rows)
+    tokens, model = _prepare(task, rows, rule)
     # One update moves a score by about `crowd`, which is so the natural unit of a margin.
     unit = task.examples.mean_weight()
     costs = task.costs * (task.layout.crowd()[0] + 1) * unit
@@ -79,6 +82,7 @@ def train_perceptron(
         as_input(sample_weight, np.float64),
         as_input(costs, np.float64),
         _TIE * unit,
+        rule or Rule(*[0.0] * 5),
     )
     longest = np.diff(corpus.offsets).max()
     scores = aligned_empty(longest + 1, model.table.shape[1], np.float64)
@@ -104,7 +108,7 @@ def train_perceptron(
     return Trained(weights(), losses, bool(converged), task.ledger(rows, unit, n_steps))
 
 
-def _prepare(task: Task, rows: Array) -> tuple[_Tokens, _Model]:
+def _prepare(task: Task, rows: Array, rule: Rule | None) -> tuple[_Tokens, _Model]:
     (corpus, y, _), layout, edges = task[:3]
     pattern, n = layout.pattern, edges.n_labels
     table, places = Weights(pattern, rows[0, : layout.size], n).shortcuts
@@ -119,7 +123,8 @@ def _prepare(task: Task, rows: Array) -> tuple[_Tokens, _Model]:
     step_places = np.where(edges.places() >= 0, edges.places() + layout.size, -1)
     decoding = viterbi_tables(edges.pair_scores(rows[0, layout.size :]))
     sparse = (pattern.indptr, pattern.labels, table)
-    return tokens, _Model(rows[0], rows[1], scales, *sparse, matrix, step_places, *decoding)
+    rest = matrix, step_places, *decoding, Pending.of(rule, rows.shape[1])
+    return tokens, _Model(rows[0], rows[1], scales, *sparse, *rest)
 
 
 def _joined_vectors(corpus: Corpus, pattern: Pattern) -> tuple[Array, Array]:
@@ -139,6 +144,8 @@ def _joined_vectors(corpus: Corpus, pattern: Pattern) -> tuple[Array, Array]:
 @inline
 def _move(model: _Model, w: int, change: float, step: int) -> float:
     """Change one weight at this step, and give its new value."""
+    if len(model.pending.changes):
+        change = exchange(model.pending, w, change)
     model.weights[w] += change
     model.lags[w] += change * step
     return model.weights[w]
@@ -234,6 +241,7 @@ def _epoch(
     sample_weight: Array,
     costs: Array,
     tie: float,
+    rule: Rule,
     tokens: _Tokens,
     model: _Model,
     buffer: Array,
@@ -277,5 +285,9 @@ def _epoch(
                 return n_wrong, True
         if n_missed:
             n_wrong += n_missed * sample_weight[s]
-            _correct(tokens, model, low, right, guess, sample_weight[s], n_steps + i)
+            model.pending.count[0] = 0
+            for is_sized in range(2 if len(model.pending.changes) else 1):
+                if is_sized:
+                    size_up(model.pending, rule, model.weights, model.scales, n_missed)
+                _correct(tokens, model, low, right, guess, sample_weight[s], n_steps + i)
     return n_wrong, False

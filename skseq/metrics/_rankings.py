@@ -82,16 +82,34 @@ def ndcg_at_k(y_true: Any, y_pred: Any, k: int | None = 10, *, sample_weight: An
 def read_judgements(y: Any, name: str) -> list[dict[Any, float]]:
     """Give each query's relevant ids, with their grades."""
     queries = []
-    for q, own in enumerate(iter_sequences(y, name, "ids", lambda v: isinstance(v, Mapping | Set))):
-        try:
-            grades = own if isinstance(own, Mapping) else dict.fromkeys(own, 1)
-        except TypeError:
-            raise TypeError(f"{name}, query {q}: expected ids, got {describe(own)}") from None
+    for q, own in enumerate(
+        iter_sequences(y, name, "ids", lambda v: isinstance(v, Set) or hasattr(v, "items"))
+    ):
+        place = f"{name}, query {q}"
+        if hasattr(own, "items") and not isinstance(own, Mapping):
+            raise TypeError(
+                f"{place}: a Series may hold ids or grades; give its tolist() or to_dict()"
+            )
+        grades = own if isinstance(own, Mapping) else dict.fromkeys(_ids(own, place), 1)
         for key, grade in grades.items():
             grade = int(grade) if isinstance(grade, bool | np.bool_) else grade
-            check_number(f"{name}, query {q}: the grade of {key!r}", grade, -1e300)
+            check_number(f"{place}: the grade of {key!r}", grade, -1e300)
         queries.append({key: float(grade) for key, grade in grades.items() if grade > 0})
     return queries
+
+
+def _ids(given: Any, place: str) -> Any:
+    """Refuse what looks like a row of scores or of marks, with a place for every document."""
+    try:
+        is_distinct = len(set(given)) == len(given)
+    except TypeError:
+        is_distinct = False
+    kinds = set(map(type, given))
+    if not is_distinct or any(
+        issubclass(kind, bool | np.bool_ | float | np.floating) for kind in kinds
+    ):
+        raise ValueError(f"{place}: expected documents' ids, each once, got {describe(given)}")
+    return given
 
 
 def _mean(
@@ -100,7 +118,7 @@ def _mean(
     """Average a function of the grades down a ranking, and of all the relevant grades."""
     queries, rankings = (
         read_judgements(y_true, "y_true"),
-        list(iter_sequences(y_pred, "y_pred", "ids")),
+        list(iter_sequences(y_pred, "y_pred", "ids", lambda own: isinstance(own, range))),
     )
     if len(queries) != len(rankings):
         raise ValueError(f"y_true has {len(queries)} queries but y_pred has {len(rankings)}")
@@ -109,8 +127,7 @@ def _mean(
         raise ValueError("y_true has no relevant document to score")
     values = np.zeros(len(queries))
     for q, (grades, ranking) in enumerate(zip(queries, rankings, strict=True)):
-        if len(set(ranking)) < len(ranking):
-            raise ValueError(f"y_pred, query {q}: a document is ranked twice")
+        _ids(ranking, f"y_pred, query {q}")
         if (
             grades
             and ranking

@@ -1,6 +1,7 @@
 """Contextual vectors as dense features."""
 
 import os
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import pairwise
 from typing import Any
@@ -8,10 +9,11 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from skseq._jit import Array
 from skseq.corpus import Corpus, Names, Vectors, assemble, check_number, check_option, describe
 from skseq.features import SequenceTransformer, read_columns
 from skseq.neural._devices import check_device
-from skseq.neural._pretrained import load_encoder
+from skseq.neural._pretrained import Encoder, load_encoder
 from skseq.neural._store import open_store
 
 
@@ -83,27 +85,36 @@ class EncoderFeatures(SequenceTransformer):
             self._layers(encoder.n_layers),
             np.empty((len(words), encoder.width), np.float32),
         )
-        wanted = [slice(low, high) for low, high in pairwise(offsets.tolist()) if low < high]
+        runs: dict[tuple[str, ...], list[slice]] = {}
+        for run in (slice(low, high) for low, high in pairwise(offsets.tolist()) if low < high):
+            runs.setdefault(tuple(words[run]), []).append(run)
+        for sentence, vectors in self._vectors(encoder, list(map(list, runs)), layers):
+            for run in runs[tuple(sentence)]:
+                rows[run] = vectors
+        nothing = Names.pack([]), np.empty(0), np.empty(0), np.zeros(len(words) + 1)
+        return assemble(*nothing, offsets, {"vector": Vectors(np.arange(len(words)), rows)})
+
+    def _vectors(
+        self, encoder: Encoder, sentences: list[list[str]], layers: list[int]
+    ) -> Iterator[tuple[list[str], Array]]:
+        """Yield each sentence with its vectors, from the cache or else into it."""
         with ExitStack() as stack:
             store, missing = None, []
             if self.cache is not None:
                 salt = encoder.fingerprint + f"{layers}{self.pooling}".encode()
                 store = stack.enter_context(open_store(self.cache, salt))
-            for run in wanted:
-                if store and (vectors := store.get(words[run])) is not None:
-                    rows[run] = vectors
+            for sentence in sentences:
+                if store and (vectors := store.get(sentence)) is not None:
+                    yield sentence, vectors
                 else:
-                    missing.append(run)
-            sentences = [words[run] for run in missing]
-            found = encoder.vectors(sentences, layers, self.pooling) if missing else ()
+                    missing.append(sentence)
+            found = encoder.vectors(missing, layers, self.pooling) if missing else ()
             for s, vectors in tqdm(
                 found, "EncoderFeatures", len(missing), disable=not self.verbose
             ):
-                rows[missing[s]] = vectors
                 if store:
-                    store.put(sentences[s], vectors)
-        nothing = Names.pack([]), np.empty(0), np.empty(0), np.zeros(len(words) + 1)
-        return assemble(*nothing, offsets, {"vector": Vectors(np.arange(len(words)), rows)})
+                    store.put(missing[s], vectors)
+                yield missing[s], vectors
 
     def _layers(self, n_layers: int) -> list[int]:
         if self.layers is None:

@@ -22,15 +22,13 @@ from skseq.corpus import (
     take_tokens,
 )
 from skseq.features import WordVectors, read_columns, to_column
+from skseq.neural._scales import column_scales, feature_scales, kept, squashed
 
 # A longer word is spelt by so many of its first and last characters together.
 SPELT = 20
 
 # The rows of the characters' table before the characters' own.
 PADDING, _UNKNOWN, _FIRST, _LAST = range(4)
-
-# A value further than this from the training values' scale counts as this far.
-_FURTHEST = 1e6
 
 
 def read_tokens(X: Any) -> Corpus | Observations:
@@ -52,11 +50,11 @@ def read_tokens(X: Any) -> Corpus | Observations:
     return corpus
 
 
-def only(tokens: Corpus | Observations, kept: Array) -> Corpus | Observations:
+def only(tokens: Corpus | Observations, mask: Array) -> Corpus | Observations:
     """Empty the sequences outside a mask."""
     if isinstance(tokens, Corpus):
-        return take_tokens(tokens, *keep_runs(tokens.offsets, kept))
-    return tokens.only(kept)
+        return take_tokens(tokens, *keep_runs(tokens.offsets, mask))
+    return tokens.only(mask)
 
 
 class Encoded(NamedTuple):
@@ -123,52 +121,55 @@ def _cut(word: str) -> str:
 
 
 class Features(NamedTuple):
-    """The features that have embeddings, and the scales of their values and of the vectors'.
+    """The features that have embeddings, and the centres and scales of theirs and vectors' values.
 
-    Scales are set when a feature is first seen, so that the units of the input do not matter.
+    Those are set when a value is first seen, so that the units of the input do not matter.
     """
 
-    vectoriser: Vectoriser | None = None
-    peaks: Array = np.empty(0)
-    moments: dict[str, Array] = {}  # noqa: RUF012
+    vectoriser: Vectoriser | None
+    scales: Array
+    vector_scales: dict[str, Array]
+
+    @classmethod
+    def starting(cls) -> "Features":
+        """Know nothing."""
+        return cls(None, np.empty((2, 0)), {})
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """As in `Words`."""
-        return len(self.peaks), 0, sum(own.shape[1] for own in self.moments.values())
+        return self.scales.shape[1], 0, sum(own.shape[1] for own in self.vector_scales.values())
 
     def extended(self, corpus: Corpus) -> "Features":
         """Know these tokens too."""
-        vectoriser = Vectoriser.of(corpus, self.vectoriser)
-        bags = _bags(corpus, vectoriser)[0]
-        peaks = np.zeros(bags.shape[1])
-        np.maximum.at(peaks, bags.indices, np.abs(bags.data))
-        peaks[: len(self.peaks)][self.peaks > 0] = self.peaks[self.peaks > 0]
-        moments = self.moments or {
-            key: _moments(corpus.vectors[key].rows) for key in vectoriser.widths
-        }
-        return Features(vectoriser, peaks, moments)
+        vectoriser, dense = Vectoriser.of(corpus, self.vectoriser), dict(self.vector_scales)
+        scales = kept(self.scales, feature_scales(_bags(corpus, vectoriser)[0]))
+        for key, (_, rows) in sorted(corpus.vectors.items()):
+            dense[key] = kept(dense.get(key, np.empty((2, 0))), column_scales(rows))
+        return Features(vectoriser, scales, dense)
 
     def encode(self, corpus: Corpus) -> Encoded:
         """Look the tokens up."""
         assert self.vectoriser is not None
         bags, features = _bags(corpus, self.vectoriser)
-        with np.errstate(over="ignore"):
-            bags.data = _bounded(bags.data / np.where(self.peaks, self.peaks, 1)[bags.indices])
-        is_known = [features[corpus.ids] != -1, [key in self.moments for key in corpus.vectors]]
+        bags.data = squashed(bags.data, *self.scales[:, bags.indices])
+        is_known = [
+            features[corpus.ids] != -1,
+            [key in self.vector_scales for key in corpus.vectors],
+        ]
         shares = [float(np.mean(own)) for own in is_known if len(own)]
         return Encoded(bags, max(shares, default=1.0), corpus=corpus)
 
     def vectors(self, corpus: Corpus, tokens: Array) -> Array:
         """Give some tokens' vectors side by side, standardised; zeros where there are none."""
-        parts = [np.zeros((len(tokens), own.shape[1]), np.float32) for own in self.moments.values()]
-        for part, (key, (mean, scale)) in zip(parts, self.moments.items(), strict=True):
+        parts = []
+        for key, scales in self.vector_scales.items():
+            parts.append(part := np.zeros((len(tokens), scales.shape[1]), np.float32))
             if key in corpus.vectors:
                 owners, rows = corpus.vectors[key]
                 nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
                 found = owners[nearest] == tokens
-                with np.errstate(over="ignore"):
-                    part[found] = _bounded((rows[nearest[found]] - mean) / scale)
+                part[found] = squashed(rows[nearest[found]], *scales)
         return np.hstack(parts)
 
 
@@ -178,19 +179,3 @@ def _bags(corpus: Corpus, vectoriser: Vectoriser) -> tuple[csr_array, Array]:
     bags.sum_duplicates()
     bags.eliminate_zeros()
     return bags, features
-
-
-def _bounded(values: Array) -> Array:
-    return np.clip(values, -_FURTHEST, _FURTHEST).astype(np.float32)
-
-
-def _moments(rows: Array) -> Array:
-    """Give the columns' means and spreads. A constant column keeps its sign, as 1 or -1."""
-    peaks = np.maximum(rows.max(axis=0), -rows.min(axis=0)).astype(np.float64)
-    peaks[peaks == 0] = 1
-    blocks = np.array_split(rows, 1 + rows.size // 2**22)
-    mean = sum((block / peaks).sum(axis=0) for block in blocks) / len(rows)
-    spread = np.sqrt(
-        sum(np.square(block / peaks - mean).sum(axis=0) for block in blocks) / len(rows)
-    )
-    return np.where(spread > 1e-12, [mean, spread], [[0], [1]]) * peaks

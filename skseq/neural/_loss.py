@@ -69,8 +69,8 @@ def chain_loss(scores: Tensor, labels: Any, lengths: Any, table: Tensor) -> Tens
         raise ValueError(
             f"expected the shapes (b, t, k), (b, t), (b,), (k + 1, k + 1), got {shapes}"
         )
-    if not 0 <= lengths.min(initial=0) <= lengths.max(initial=0) <= scores.shape[1]:
-        raise ValueError(f"lengths must be from 0 to {scores.shape[1]}")
+    if lengths.dtype.kind not in "iu" or not ((lengths >= 0) & (lengths <= scores.shape[1])).all():
+        raise ValueError(f"lengths must be integers from 0 to {scores.shape[1]}")
     tokens = np.flatnonzero(np.arange(scores.shape[1]) < lengths[:, None])
     codes, n_labels = labels.reshape(-1, 1)[tokens], scores.shape[2]
     if codes.dtype.kind not in "iu" or codes.max(initial=0) >= n_labels:
@@ -80,7 +80,10 @@ def chain_loss(scores: Tensor, labels: Any, lengths: Any, table: Tensor) -> Tens
     targets = Targets(
         given, None, offsets, np.ones(len(offsets) - 1), offsets[:-1], offsets[1:] - 1
     )
-    return path_loss(scores.flatten(0, 1).index_select(0, on(scores, tokens)), table, targets)
+    # The loss is a small difference of large sums.
+    rows = scores.flatten(0, 1).index_select(0, on(scores, tokens)).cpu().double()
+    loss = path_loss(rows, table.cpu().double(), targets)
+    return loss.to(scores.device, torch.promote_types(scores.dtype, torch.float32))
 
 
 class Targets(NamedTuple):

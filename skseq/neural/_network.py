@@ -95,7 +95,7 @@ class Network(nn.Module):
     ) -> Tensor:
         """Score some of the data's tokens, which `offsets` cuts into sequences."""
         x = embedded
-        if isinstance(self._reader, Features) and self._reader.moments:
+        if isinstance(self._reader, Features) and self._reader.vector_scales:
             assert data.corpus is not None
             x = x + self.projection(on(x, self._reader.vectors(data.corpus, tokens)))
         if self._is_spelt and data.types is not None:

@@ -1,6 +1,8 @@
 """A Hugging Face encoder, applied to sentences of words."""
 
 import hashlib
+import os
+import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -11,14 +13,19 @@ import numpy as np
 import torch
 
 from skseq._jit import Array, offsets_of
-from skseq.neural._network import length_batches
+from skseq.neural._devices import plain_torch
 
 _BATCH_CELLS = 2048
+
+# Layers that a model's files may lack, since no vector depends on them.
+_SPARE = re.compile(r"pooler|^decoder\.")
 
 
 def load_encoder(model: str, device: torch.device) -> "Encoder":
     """Give the encoder of this name or folder. The last stays loaded, until its files change."""
-    folder = Path(model)
+    folder = Path(model := os.path.expanduser(model))
+    if (folder.is_absolute() or model.startswith(".")) and not folder.is_dir():
+        raise ValueError(f"model is {model!r}, but there is no such folder")
     files = sorted(folder.iterdir()) if folder.is_dir() else []
     stamps = tuple((path.resolve(), path.stat().st_mtime_ns) for path in files if path.is_file())
     return _load(model, device, stamps)
@@ -48,24 +55,34 @@ class Encoder:
                 name="transformers",
             ) from error
         options: dict[str, Any] = {"trust_remote_code": False}
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # for layers that the files lack, which we never use
+        with torch.random.fork_rng(devices=[]):  # which those layers would draw from
             network, facts = AutoModel.from_pretrained(model, output_loading_info=True, **options)
         self._unused = set(facts["missing_keys"])
-        if lacking := sorted(name for name in self._unused if "pooler" not in name):
+        if lacking := sorted(name for name in self._unused if not _SPARE.search(name)):
             raise ValueError(f"model {model!r} has no values for {lacking[0]!r}")
         network = network.get_encoder() if network.config.is_encoder_decoder else network
         self._network, config = network.float().eval().to(device), network.config
         self._tokenizer = AutoTokenizer.from_pretrained(
             model, add_prefix_space=True, split_special_tokens=True, **options
         )
+        if (
+            not self._tokenizer.is_fast
+            or len(self._tokenizer) < len(self._tokenizer.all_special_ids) + 3
+        ):
+            raise ValueError(
+                f"model {model!r} needs a fast tokenizer with a vocabulary. Save its tokenizer "
+                "in the same folder"
+            )
         probe = self._tokenizer(["a"], is_split_into_words=True)
         inner = [k for k, word in enumerate(probe.word_ids()) if word is not None]
         self._before, self._after = (
             probe["input_ids"][: inner[0]],
             probe["input_ids"][inner[-1] + 1 :],
         )
+        if not self._before and self._tokenizer.bos_token_id is not None:
+            self._before = [
+                self._tokenizer.bos_token_id
+            ]  # GPT-2's first vector is unlike all others
         self._blank = self._tokenizer.unk_token_id or self._tokenizer.eos_token_id or 0
 
         # Some networks keep two of their places for padding, which only a tokenizer's limit shows.
@@ -73,7 +90,7 @@ class Encoder:
             getattr(config, "max_position_embeddings", 514),
             self._tokenizer.model_max_length,
         )
-        limit = stated if stated <= places else places - 2
+        limit = stated if stated <= places else places - 2 if places > 0 else 512
         self.capacity = min(limit, 512) - len(self._before) - len(self._after)
         self.n_layers, self.width = config.num_hidden_layers, config.hidden_size
 
@@ -101,7 +118,7 @@ class Encoder:
             self._before + pieces[s][0][a : a + self.capacity] + self._after
             for s, a, _, _ in windows
         ]
-        for batch in length_batches(np.array(list(map(len, inputs))), _BATCH_CELLS):
+        for batch in _equal_batches(np.array(list(map(len, inputs)))):
             for w, states in zip(
                 batch, self._states([inputs[w] for w in batch], layers), strict=True
             ):
@@ -137,17 +154,22 @@ class Encoder:
         cuts = [0, *((a + b + self.capacity) // 2 for a, b in pairwise(starts)), n]
         return list(zip(starts, cuts, cuts[1:], strict=False))
 
+    @plain_torch()
     def _states(self, inputs: list[list[int]], layers: list[int]) -> Array:
-        lengths = np.array(list(map(len, inputs)))
-        mask = np.arange(lengths.max()) < lengths[:, None]
-        ids = np.full(mask.shape, self._tokenizer.pad_token_id or 0)
-        ids[mask] = np.concatenate(inputs)
-        given, seen = (torch.from_numpy(own).long().to(self._network.device) for own in (ids, mask))
+        given = torch.tensor(inputs, device=self._network.device)
+        seen = torch.ones_like(given)
         with torch.inference_mode():
             states = self._network(
                 given, attention_mask=seen, output_hidden_states=True
             ).hidden_states
             return torch.stack([states[k] for k in layers]).mean(dim=0).numpy(force=True)
+
+
+def _equal_batches(lengths: Array) -> Iterator[Array]:
+    """Group positions of one length, because padding changes some networks' results."""
+    for length in np.unique(lengths).tolist():
+        own = np.flatnonzero(lengths == length)
+        yield from np.array_split(own, -(-len(own) // max(_BATCH_CELLS // length, 1)))
 
 
 def _pooled(rows: Array, ends: Array, pooling: str) -> Array:

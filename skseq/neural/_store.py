@@ -37,8 +37,8 @@ class Store:
 @contextmanager
 def open_store(folder: FilePath, salt: bytes) -> Iterator[Store]:
     """Open the store in a folder, making both if need be."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    path = Path(folder, "vectors.sqlite")
+    path = Path(folder, "vectors.sqlite").expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=600, isolation_level=None)) as connection:
             connection.execute("PRAGMA synchronous = OFF")  # it can all be worked out again

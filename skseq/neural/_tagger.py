@@ -10,15 +10,16 @@ from sklearn.utils import Tags
 from skseq._jit import Array
 from skseq.corpus import Corpus, Observations, check_number, check_option, check_seed
 from skseq.learn import EarlyStopping, Workers, progress_bar, warn_unconverged
-from skseq.neural._devices import check_device
+from skseq.neural._devices import check_device, plain_torch
 from skseq.neural._inputs import Encoded, Features, Words, only, read_tokens
 from skseq.neural._model import Model, Scorer
 from skseq.neural._network import CELLS, Design
 from skseq.neural._training import Lessons, Settings, Trainer
 from skseq.tagging import DECODERS, BaseTagger, Past, class_costs, declared_classes, read_labels
 
-# early_stopping="auto" holds a share out if there are so many sequences.
-_ENOUGH = 500
+# early_stopping="auto" holds a share out if there are so many sequences, and if that share has so
+# many tokens outside the commonest class.
+_ENOUGH, _ENOUGH_UNCOMMON = 500, 100
 
 
 class NeuralTagger(BaseTagger):
@@ -59,11 +60,11 @@ class NeuralTagger(BaseTagger):
         The most epochs.
     tol : float, default=1e-3
     n_iter_no_change : int, default=3
-        Stop when so many epochs have not bettered the loss for each token by `tol`. Without early
-        stopping that is the training loss, and twice as many epochs count.
+        Stop when so many epochs have not lowered the loss by `tol` of the labels' entropy. Without
+        early stopping that is the training loss, and twice as many epochs count.
     early_stopping : bool or "auto", default="auto"
         Whether that loss is on held-out sequences, in which case the best epoch's weights are kept.
-        ``"auto"`` holds some out if there are 500.
+        ``"auto"`` holds some out if there are 500, with enough tokens of the rarer labels.
     validation_fraction : float, default=0.05
     warm_start : bool, default=False
         Whether `fit` goes on from the current weights.
@@ -153,6 +154,7 @@ class NeuralTagger(BaseTagger):
         tags.input_tags.string = True
         return tags
 
+    @plain_torch()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
@@ -169,13 +171,15 @@ class NeuralTagger(BaseTagger):
         self
         """
         earlier = getattr(self, "_model", None) if self.warm_start else None
-        trainer, pieces, random, labels = self._prepare(X, y, sample_weight, earlier, None)
-        pieces, held = self._hold_out(pieces, random)
+        trainer, lessons, random, labels = self._prepare(X, y, sample_weight, earlier, None)
+        pieces, held = self._hold_out(lessons, random)
         trainer.notice(pieces)
         patience = self.n_iter_no_change * (1 if len(held) else 2)
         losses: list[float] = []
         stopper: EarlyStopping[Model] = EarlyStopping(
-            lambda _: trainer.held_out(held) if len(held) else -losses[-1], patience, self.tol
+            lambda _: trainer.held_out(held) if len(held) else -losses[-1],
+            patience,
+            self.tol * lessons.entropy(),
         )
         with progress_bar("NeuralTagger", self.verbose) as show:
             converged = False
@@ -190,6 +194,7 @@ class NeuralTagger(BaseTagger):
         self.converged_ = converged
         return self
 
+    @plain_torch()
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more sequences in one pass. They may bring new words, features and labels.
 
@@ -208,8 +213,8 @@ class NeuralTagger(BaseTagger):
         past = Past(declared.classes, None)
         if earlier:
             past = Past(declared.including(self.classes_).classes, self._tally)
-        trainer, pieces, _, labels = self._prepare(X, y, sample_weight, earlier, past)
-        trainer.notice(pieces)
+        trainer, lessons, _, labels = self._prepare(X, y, sample_weight, earlier, past)
+        trainer.notice(pieces := lessons.labelled())
         losses = [*(self.loss_curve_ if earlier else ()), trainer.epoch(pieces)]
         self._keep(trainer.model(), labels, losses)
         self.validation_scores_, self.converged_ = None, False
@@ -217,8 +222,8 @@ class NeuralTagger(BaseTagger):
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, earlier: Model | None, past: Past | None
-    ) -> tuple[Trainer, Array, RandomState, tuple[str | None, Array]]:
-        """Check everything, and give a trainer and the pieces of sequences that have labels."""
+    ) -> tuple[Trainer, Lessons, RandomState, tuple[str | None, Array]]:
+        """Check everything, and give a trainer and its lessons."""
         settings, random = self._check_parameters(), check_seed(self.random_state)
         if earlier:  # or every call would draw the same numbers
             random = RandomState([random.randint(2**31), earlier.n_steps % 2**31])
@@ -228,7 +233,7 @@ class NeuralTagger(BaseTagger):
         )
         tokens = tokens if weights.all() else only(tokens, weights > 0)
         reader, vectors = (earlier.reader, None) if earlier else self._new_reader(tokens)
-        design = Design(*(getattr(self, name) for name in Design._fields))
+        design = Design(*(np.array(getattr(self, name)).item() for name in Design._fields))
         if self.vectors is not None:
             rows = earlier.embeddings if earlier else np.asarray(vectors)
             design = design._replace(embedding_size=rows.shape[1])
@@ -244,23 +249,26 @@ class NeuralTagger(BaseTagger):
         costs = class_costs(self.class_weight, labels, weights, is_stream=past is not None)
         lessons = Lessons.of(reader.encode(tokens), labels, costs, weights)
         trainer = Trainer(model, lessons, settings, random)
-        return trainer, np.flatnonzero(lessons.weights), random, (scheme, tally)
+        return trainer, lessons, random, (scheme, tally)
 
     def _new_reader(self, tokens: Corpus | Observations) -> tuple[Words | Features, Array | None]:
         if isinstance(tokens, Observations):
             return Words.starting(self.vectors)
         if self.vectors is not None:
             raise ValueError("vectors is for words, but X has features. Add WordVectors to those")
-        return Features(), None
+        return Features.starting(), None
 
-    def _hold_out(self, pieces: Array, random: RandomState) -> tuple[Array, Array]:
-        if not (len(pieces) >= _ENOUGH if self.early_stopping == "auto" else self.early_stopping):
-            return pieces, pieces[:0]
-        if len(pieces) < 2:
+    def _hold_out(self, lessons: Lessons, random: RandomState) -> tuple[Array, Array]:
+        """Give the pieces of sequences to train on, and those to stop by."""
+        pieces = lessons.labelled()
+        if self.early_stopping and len(pieces) > 1:
+            rest, held = lessons.split(self.validation_fraction, random)
+            is_telling = len(pieces) >= _ENOUGH and lessons.n_uncommon(held) >= _ENOUGH_UNCOMMON
+            if is_telling or self.early_stopping != "auto":
+                return rest, held
+        elif self.early_stopping and self.early_stopping != "auto":
             raise ValueError("early_stopping needs at least two labelled sequences")
-        n_held = int(np.clip(round(self.validation_fraction * len(pieces)), 1, len(pieces) - 1))
-        held, rest = np.split(random.permutation(pieces), [n_held])
-        return rest, held
+        return pieces, pieces[:0]
 
     def _keep(self, model: Model, labels: tuple[str | None, Array], losses: list[float]) -> None:
         self._chain, self._model, self.classes_ = model.chain(), model, model.classes
@@ -287,7 +295,7 @@ class NeuralTagger(BaseTagger):
         check_number("n_layers", self.n_layers, 1, integer=True, at_most=50)
         check_number("window", self.window, 0, integer=True, at_most=50)
         check_number("dropout", self.dropout, 0, at_most=0.99)
-        check_number("validation_fraction", self.validation_fraction, 0, at_most=1)
+        check_number("validation_fraction", self.validation_fraction, 1e-6, at_most=0.99)
         check_number("learning_rate", self.learning_rate, 1e-12, at_most=100)
         check_number("max_norm", self.max_norm, 1e-12)
         check_number("tol", self.tol, 0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.random import RandomState
+from scipy.special import entr
 from torch import Tensor
 from torch.nn import functional
 
@@ -70,6 +71,29 @@ class Lessons(NamedTuple):
             weights / np.average(weights, weights=np.diff(bounds) * (weights > 0)),
         )
 
+    def labelled(self) -> Array:
+        """List the pieces that count."""
+        return np.flatnonzero(self.weights)
+
+    def split(self, share: float, random: RandomState) -> tuple[Array, Array]:
+        """Split off a share of those, with about that share of each one's rarest label."""
+        pieces, rarest = random.permutation(self.labelled()), np.full(len(self.weights), np.inf)
+        owners = np.searchsorted(self.bounds, self.y.tokens(), "right") - 1
+        np.minimum.at(rarest, owners, np.bincount(self.y.codes)[self.y.codes])
+        pieces = pieces[np.argsort(rarest[pieces], kind="stable")]
+        n_held = int(np.clip(round(share * len(pieces)), 1, len(pieces) - 1))
+        places = np.arange(1, n_held + 1) * len(pieces) // n_held - 1
+        return np.delete(pieces, places), pieces[places]
+
+    def entropy(self) -> float:
+        """Give the loss for each token of a model that knows only how common each label is."""
+        return float(entr(np.bincount(self.y.codes) / len(self.y.codes)).sum())
+
+    def n_uncommon(self, pieces: Array) -> int:
+        """Count some pieces' labels, other than the commonest of all."""
+        codes = self.y.take(*take_runs(self.bounds, pieces)).codes
+        return int(np.count_nonzero(codes != np.bincount(self.y.codes).argmax()))
+
     def targets(self, pieces: Array) -> tuple[Array, Targets]:
         """Give the tokens of some pieces, and what is known of them."""
         tokens, offsets = take_runs(self.bounds, pieces)
@@ -127,9 +151,8 @@ class Trainer:
         lengths = np.diff(self._lessons.bounds)[pieces]
         n_cells = min(self._settings.batch_tokens, math.ceil(lengths.sum() / _LEAST_BATCHES))
         batches, unit = length_batches(lengths, n_cells), max(n_cells, lengths.mean())
-        with torch.enable_grad():
-            order = self._random.permutation(len(batches))
-            total = sum(self._step(pieces[batches[b]], unit) for b in order)
+        order = self._random.permutation(len(batches))
+        total = sum(self._step(pieces[batches[b]], unit) for b in order)
         return float(total / (lengths @ self._lessons.weights[pieces]))
 
     def held_out(self, pieces: Array) -> float:

@@ -1,5 +1,6 @@
 """A query's cliques, the features that they give documents, and the search for their weights."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
@@ -40,40 +41,46 @@ class Setting(NamedTuple):
 class Matches(NamedTuple):
     """For each kind of clique: the documents that have one, and its count over its usual rate.
 
-    `shares` are the numbers of cliques that occur at all, and `units` what each one weighs.
+    `repeats` says how often the query has that clique. `shares` are the numbers of cliques that
+    occur at all, and `units` what each one weighs.
     """
 
     documents: list[Array]
     ratios: list[Array]
+    repeats: list[Array]
     shares: Array
     units: Array
 
     @classmethod
     def of(cls, terms: Array, index: Index, form: Form) -> "Matches":
         """Look a query's cliques up."""
-        documents: list[list[Array]] = [[np.empty(0, np.int32)] for _ in range(3)]
-        ratios: list[list[Array]] = [[np.empty(0)] for _ in range(3)]
+        cliques = Counter(
+            (kind, *terms[places].tolist())
+            for kind, places in _cliques(len(terms), *REACHES[form.dependence])
+        )
+        parts = [[[np.empty(0, dtype)] for _ in range(3)] for dtype in (np.int32, float, np.int32)]
         (n_cliques, shares), n_tokens = np.zeros((2, 3)), index.lengths.sum()
-        for kind, places in _cliques(len(terms), *REACHES[form.dependence]):
-            found, counts = index.matches(
-                terms[places], (kind == WINDOW) * form.window * len(places)
-            )
-            n_cliques[kind] += 1
+        for (kind, *own), n in cliques.items():
+            found, counts = index.matches(own, (kind == WINDOW) * form.window * len(own))
+            n_cliques[kind] += n
             if len(found):
                 by_token = form.background == "tokens"
                 usual = counts.sum() / n_tokens if by_token else len(found) / index.n_postings
-                documents[kind].append(found)
-                ratios[kind].append(counts / usual)
-                shares[kind] += 1
-        joined = [list(map(np.concatenate, own)) for own in (documents, ratios)]
-        return cls(joined[0], joined[1], shares, 1 / np.maximum(n_cliques, 1))
+                for part, values in zip(
+                    parts, (found, counts / usual, np.full_like(found, n)), strict=True
+                ):
+                    part[kind].append(values)
+                shares[kind] += n
+        joined: list[list[Array]] = [list(map(np.concatenate, own)) for own in parts]
+        return cls(joined[0], joined[1], joined[2], shares, 1 / np.maximum(n_cliques, 1))
 
     def feature(self, kind: int, mu: float, lengths: Array) -> Array:
         """Give the mean over cliques of log(P(clique | document) / P(clique | collection)).
 
         The first is (count + mu * the second) / (length + mu).
         """
-        gains = np.bincount(self.documents[kind], np.log1p(self.ratios[kind] / mu), len(lengths))
+        logs = np.log1p(self.ratios[kind] / mu) * self.repeats[kind]
+        gains = np.bincount(self.documents[kind], logs, len(lengths))
         return (gains - self.shares[kind] * np.log1p(lengths / mu)) * self.units[kind]
 
     def scores(self, setting: Setting, lengths: Array) -> Array:
@@ -94,6 +101,7 @@ class Matches(NamedTuple):
         kept = [numbers[own] >= 0 for own in self.documents]
         return self._replace(
             documents=[numbers[own[mask]] for own, mask in zip(self.documents, kept, strict=True)],
+            repeats=[own[mask] for own, mask in zip(self.repeats, kept, strict=True)],
             ratios=[own[mask] for own, mask in zip(self.ratios, kept, strict=True)],
         )
 

@@ -1,5 +1,6 @@
 """A positional index of a collection of texts."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
@@ -9,9 +10,14 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from skseq._jit import Array, as_input, kernel, offsets_of
-from skseq.corpus import Names, Vocabulary, describe
+from skseq.corpus import Names, Vocabulary, check_number, check_option, describe
 
 MAX_TOKENS = 2**31 - 1
+
+_OPTIONS = ("lowercase", "strip_accents", "preprocessor", "tokenizer", "token_pattern")
+
+# Snowball's stemmers, among others, keep the word in hand as their own state.
+_STEMMING = threading.Lock()
 
 
 class Index:
@@ -24,10 +30,10 @@ class Index:
     stop_words : "english" or list of str, optional
         Words to drop. Those on either side then count as neighbours.
     stemmer : callable, optional
-        From a word to its stem. It is called once for each distinct word.
+        From a word to its stem. Only one thread at a time calls it.
     **analysis
-        Other parameters of scikit-learn's `CountVectorizer` that affect its words, such as
-        `tokenizer` and `strip_accents`. By default a word of one letter counts too.
+        Any of `lowercase`, `strip_accents`, `preprocessor`, `tokenizer` and `token_pattern`, as in
+        scikit-learn's `CountVectorizer`. By default a word of one letter counts too.
 
     Attributes
     ----------
@@ -53,6 +59,8 @@ class Index:
     ) -> None:
         if not (stemmer is None or callable(stemmer)):
             raise TypeError(f"stemmer must be a function of one word, got {describe(stemmer)}")
+        for name in analysis:
+            check_option("an option of the analysis", name, _OPTIONS)
         listed = stop_words if isinstance(stop_words, str | None) else list(stop_words)
         self._analysis = {"token_pattern": r"\w+", "stop_words": listed, **analysis}
         self._stemmer, split = stemmer, CountVectorizer(**self._analysis).build_analyzer()
@@ -94,6 +102,9 @@ class Index:
         -------
         ndarray of shape (n_documents,)
         """
+        if not isinstance(text, str):
+            raise TypeError(f"text must be a string, got {describe(text)}")
+        check_number("window", 1 if window is None else window, 1, integer=True)
         counts = np.zeros(len(self), np.int64)
         documents, found = self.matches(self.terms([text])[0], int(window or 0))
         counts[documents] = found
@@ -115,7 +126,8 @@ class Index:
         return _matches(*arrays, terms, rarest, min(window, MAX_TOKENS))
 
     def _stems(self, words: Iterable[str]) -> Names:
-        stems = list(map(self._stemmer, words) if self._stemmer else words)
+        with _STEMMING:
+            stems = list(map(self._stemmer, words) if self._stemmer else words)
         for stem in stems:
             if not isinstance(stem, str):
                 raise TypeError(f"the analysis must give strings, but gave {describe(stem)}")

@@ -59,7 +59,7 @@ class DependencyParser(BaseEstimator):
     c2 : float, default=1.0
         The L2 penalty on the weights of arcs and pairs.
     max_heads : int, default=15
-        At order 2, how many of its likeliest heads a word keeps.
+        At order 2, how many of its likeliest heads a word keeps, beside its head in the best tree.
     max_sweeps : int, default=10
         At order 2, the most rounds of messages for a sentence.
     word_key : str, default="word"
@@ -67,7 +67,7 @@ class DependencyParser(BaseEstimator):
         The column with the coarse part of speech. By default it is the first of upos, pos, tag,
         cpos and xpos that the tokens have. Failing that, a word's last two letters stand in.
     columns : list of str, optional
-        The columns to use beside the word. By default all but head, deprel and deps.
+        The columns to use beside the word and that tag. By default all but head, deprel and deps.
     max_iter : int, default=100
         The most epochs of stochastic gradient.
     tol : float, default=0.01

@@ -159,7 +159,9 @@ class MRFRanker(BaseEstimator):
             A list of ids for each query, best first.
         """
         check_number("k", 1 if k is None else k, 1, integer=True)
-        rankings = (self.index_.ids[_best(scores, k)].tolist() for scores in self._scores(X))
+        rankings = (
+            self.index_.ids[_best(scores, k and int(k))].tolist() for scores in self._scores(X)
+        )
         return np.fromiter(rankings, object)
 
     def predict_proba(self, X: Any) -> Array:
@@ -177,7 +179,7 @@ class MRFRanker(BaseEstimator):
         scores = self.decision_function(X)
         if self._line is None:
             raise ValueError("probabilities need judged queries: give fit both X and y")
-        return expit(self._line[0] * _standard(scores) + self._line[1])
+        return expit(self._line[0] * _standard(scores, self._line[2]) + self._line[1])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the mean average precision.
@@ -191,9 +193,15 @@ class MRFRanker(BaseEstimator):
         -------
         float
         """
-        rankings = [_best(scores, None).tolist() for scores in self._scores(X)]
-        relevant = _relevant(y, self.index_)
-        return mean_average_precision(relevant, rankings, sample_weight=sample_weight)
+        check_is_fitted(self)
+        relevant, ranks, depths = _relevant(y, self.index_), [], []
+        for q, scores in enumerate(self._scores(X)):
+            # Only the ranks matter, so they stand for the ids, and no ranking need be kept.
+            ranks.append(np.flatnonzero(np.isin(_best(scores, None), relevant[q : q + 1])))
+            depths.append(range(ranks[-1].max(initial=-1) + 1))
+        if len(ranks) != len(relevant):
+            raise ValueError(f"X has {len(ranks)} queries but y has {len(relevant)}")
+        return mean_average_precision(ranks, depths, sample_weight=sample_weight)
 
     def _scores(self, X: Any) -> Iterator[Array]:
         check_is_fitted(self)
@@ -247,11 +255,12 @@ def _candidates(
     return Judged(own, index.lengths[chosen], np.isin(chosen, relevant), weight / len(relevant))
 
 
-def _standard(scores: Array) -> Array:
-    """Measure scores from their query's mean in its standard deviations, and shorten the tail."""
-    spread = np.where(
-        np.ptp(scores, axis=-1, keepdims=True), scores.std(axis=-1, keepdims=True), np.inf
-    )
+def _standard(scores: Array, usual: float) -> Array:
+    """Measure scores from their query's mean in standard deviations, and shorten the tail.
+
+    A query that few documents match has a tiny deviation, so the `usual` one is a floor.
+    """
+    spread = np.maximum(scores.std(axis=-1, keepdims=True), usual)
     return np.arcsinh((scores - scores.mean(axis=-1, keepdims=True)) / spread)
 
 
@@ -260,11 +269,15 @@ def _calibrate(
     index: Index,
     form: Form,
     setting: Setting,
-) -> tuple[float, float]:
-    """Fit the log odds of relevance as a rising line in the standard score."""
-    rows = []
+) -> tuple[float, float, float]:
+    """Fit the log odds of relevance as a rising line in the standard score; give its floor too."""
+
+    def scores_of(terms: Array) -> Array:
+        return Matches.of(terms, index, form).scores(setting, index.lengths)
+
+    rows, usual = [], max(float(np.median([scores_of(own[0]).std() for own in judged])), 1e-6)
     for terms, relevant, weight in judged:
-        scores = _standard(Matches.of(terms, index, form).scores(setting, index.lengths))
+        scores = _standard(scores_of(terms), usual)
         # Scores that are all but equal share a row.
         others, counts = np.unique(np.delete(scores, relevant).round(2), return_counts=True)
         rows += [np.c_[others, 0 * others, weight * counts]]
@@ -273,5 +286,5 @@ def _calibrate(
     if y.min() == 0:
         model = MaxEnt(tol=1e-6).fit(x[:, None], y, weights)
         if model.coef_.item() > 0:
-            return model.coef_.item(), model.intercept_.item()
-    return 1e-6, float(logit((weights @ y + 0.5) / (weights.sum() + 1)))
+            return model.coef_.item(), model.intercept_.item(), usual
+    return 1e-6, float(logit((weights @ y + 0.5) / (weights.sum() + 1))), usual

@@ -39,8 +39,9 @@ class Summarizer(BaseEstimator):
     ----------
     max_sentences, max_words : int, or float in (0, 1], optional
         A budget for each summary: a number, or a share of the document, rounded up. The likeliest
-        sentences that fit fill it. Words are parted by spaces. Without a budget, a summary has the
-        best sentence and all others that are more likely in than out.
+        sentences that fit fill it; if none fits, the summary is empty. Words are parted by spaces.
+        Without a budget, a summary has the best sentence and all others that are more likely in
+        than out.
     n_bins : int, default=8
     alpha : float, default=0.5
         As in `BayesianNetworkClassifier`.
@@ -165,7 +166,8 @@ class Summarizer(BaseEstimator):
         documents, marks = self._marks(X)
         lengths = np.diff(documents.offsets)
         weights = np.repeat(check_sample_weight(sample_weight, len(lengths), "document"), lengths)
-        true = _read_marks(y, documents)
+        if not len(true := _read_marks(y, documents)):
+            raise ValueError("X has no sentences to score")
         return float(f1_score(true, marks, sample_weight=weights, zero_division=0))
 
     def _probabilities(self, documents: Documents) -> Array:
@@ -179,19 +181,26 @@ class Summarizer(BaseEstimator):
         self._check_budget()
         documents = Documents.read(X)
         chances, marks = self._probabilities(documents)[:, 1], np.zeros(len(documents.texts), int)
-        lengths = [len(text.split()) for text in documents.texts]
-        has_budget = self.max_sentences is not None or self.max_words is not None
         for low, high in pairwise(documents.offsets.tolist()):
-            n_sentences = _allowed(self.max_sentences, high - low)
-            n_words = _allowed(self.max_words, sum(lengths[low:high]))
-            for rank, t in enumerate(low + np.argsort(-chances[low:high], kind="stable")):
-                if (
-                    n_sentences
-                    and lengths[t] <= n_words
-                    and (has_budget or not rank or chances[t] > 0.5)
-                ):
-                    marks[t], n_sentences, n_words = 1, n_sentences - 1, n_words - lengths[t]
+            marks[low:high][self._choose(documents.texts[low:high], chances[low:high])] = 1
         return documents, marks
+
+    def _choose(self, texts: list[str], chances: Array) -> list[int]:
+        """Take the likeliest sentences that fit. Once one does not, only likely ones follow."""
+        lengths, chosen = [len(text.split()) for text in texts], dict[str, int]()
+        n_sentences, n_words = (
+            _allowed(self.max_sentences, len(texts)),
+            _allowed(self.max_words, sum(lengths)),
+        )
+        is_filling = self.max_sentences is not None or self.max_words is not None
+        for t in np.argsort(-chances, kind="stable").tolist():
+            if len(chosen) == n_sentences or (chosen and not is_filling and chances[t] <= 0.5):
+                break
+            if lengths[t] > n_words:
+                is_filling = False
+            elif lengths[t] and texts[t] not in chosen:
+                chosen[texts[t]], n_words = t, n_words - lengths[t]
+        return list(chosen.values())
 
     def _check_budget(self) -> None:
         for name in ("max_sentences", "max_words"):

@@ -6,11 +6,12 @@ from skseq.tagging._linear import Contribution, Explanation
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._rows import RowClassifier
-from skseq.tagging._training import Past, class_costs, declared_classes, read_labels
+from skseq.tagging._training import MAX_LABELS, Past, class_costs, declared_classes, read_labels
 
 __all__ = [
     "CRF",
     "DECODERS",
+    "MAX_LABELS",
     "MEMM",
     "BaseTagger",
     "Contribution",

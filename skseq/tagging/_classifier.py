@@ -30,7 +30,8 @@ class Classifier:
     def __init__(self, estimator: Any, task: Task) -> None:
         (corpus, y, sample_weight), layout, edges = task[:3]
         self._states, self._order, self._allowed = edges.states, edges.order, edges.allowed
-        self._pattern = layout.pattern._replace(indptr=np.zeros(0), labels=np.zeros(0))
+        indptr, labels = layout.pattern[1:3]
+        self._pattern = layout.pattern._replace(indptr=0 * indptr, labels=labels[:0].copy())
         self._vectoriser = Vectoriser(self._pattern.vocabulary, self._pattern.widths)
         widths = [1] * len(self._pattern.vocabulary) + list(self._pattern.widths.values())
         self._n_features = sum(widths)

@@ -5,12 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
+from scipy.sparse import csr_array
 from sklearn.utils.metaestimators import available_if
 
 from skseq._jit import Array
-from skseq.corpus import Candidates, check_number, check_option
-from skseq.linear import ChainLoss, Edges, Ledger, Problem, Schedule, Task, Trained, likelihood_of
+from skseq.corpus import Candidates, Labels, Names, Vocabulary, check_number, check_option
+from skseq.linear import (
+    ChainLoss,
+    Edges,
+    Ledger,
+    Pattern,
+    Problem,
+    Schedule,
+    Task,
+    Trained,
+    Weights,
+    likelihood_of,
+)
 from skseq.tagging._fitting import TrainedTagger, edge_keys_of, weighted_steps
+from skseq.tagging._training import MAX_LABELS
 
 
 def _has_sgd(crf: "CRF") -> bool:
@@ -153,6 +166,52 @@ class CRF(TrainedTagger):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    @classmethod
+    def from_weights(
+        cls, classes: Any, feature_names: Any, coef: Any, transitions: Any, **parameters: Any
+    ) -> Self:
+        """Build a model that is ready to use, without constraints or weights on its boundaries.
+
+        Parameters
+        ----------
+        classes : list of labels
+        feature_names : list of str
+            Such as ``"word:fox"``.
+        coef : array-like or sparse matrix of shape (n_classes, n_features)
+        transitions : array-like of shape (n_classes, n_classes)
+            From the row's label to the column's.
+        **parameters
+            Others of `CRF`.
+
+        Returns
+        -------
+        CRF
+        """
+        labels, names = Labels.encode([classes], "classes"), Names.from_strings(list(feature_names))
+        coef, steps = csr_array(coef, dtype=np.float64), np.array(transitions, np.float64)
+        n, vocabulary, order = len(labels.classes), Vocabulary(names), np.argsort(labels.codes)
+        if not (0 < n == len(order) <= MAX_LABELS and len(vocabulary) == len(names)):
+            raise ValueError(f"the features, and from 1 to {MAX_LABELS:,} classes, must all differ")
+        if (coef.shape, steps.shape) != ((n, len(names)), (n, n)):
+            raise ValueError(f"coef must have shape {n, len(names)}, and transitions {n, n}")
+        if not (np.isfinite(coef.data).all() and np.isfinite(steps).all()):
+            raise ValueError("the weights must be finite")
+        coef.check_format()
+        rows, allowed = coef[order].T.tocsr(), np.ones((n + 1, n + 1), bool)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        model = cls(**{"fit_boundaries": False, "constraints": None, **parameters})
+        weights = Weights(Pattern(vocabulary, rows.indptr, rows.indices, {}), rows.data, n)
+        edges = Edges(allowed, weighted_steps(allowed, False, False))
+        model._adopt(labels.classes, weights, edges, steps[np.ix_(order, order)].ravel())
+        return model
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether `from_weights` could build this fitted model from its attributes."""
+        edges, ends = np.isfinite(self.transitions_).all(), np.any([self.start_, self.stop_])
+        return bool(edges and not (ends or self._edges.arcs or self._weights.dense))
 
     @available_if(_has_sgd)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from skseq._jit import Array
 from skseq.corpus import Candidates, check_number, check_option, check_seed, describe
 from skseq.learn import EarlyStopping, Workers, cooled, progress_bar, warn_unconverged
-from skseq.linear import Edges, Examples, Layout, Ledger, Schedule, Task, Trained
+from skseq.linear import Edges, Examples, Layout, Ledger, Schedule, Task, Trained, Weights
 from skseq.tagging._linear import LinearTagger
 from skseq.tagging._training import (
     Past,
@@ -123,7 +123,7 @@ class TrainedTagger(LinearTagger):
             task = self._task(data.examples, data.allowed, workers, ledger, is_stream=True)
             trained = self._train(task, ledger, None, check_seed(self.random_state))
         if ledger:
-            trained = trained._replace(losses=[*self.loss_curve_, *trained.losses])
+            trained = trained._replace(losses=[*getattr(self, "loss_curve_", ()), *trained.losses])
         self._keep(data, task, trained, self._divisor if ledger else 1.0)
         self.validation_scores_ = None
         return self
@@ -174,14 +174,20 @@ class TrainedTagger(LinearTagger):
         """Replace the model, all at once."""
         values = cooled(trained.weights, temperature)
         weights, edge_weights = task.layout.weights(values), values[task.layout.size :].copy()
-        self._set_inference(task.edges, edge_weights)
-        self._weights, self._edges, self._edge_weights = weights, task.edges, edge_weights
-        self._ledger: Ledger | None = trained.ledger
-        self._divisor: float = temperature
-        self._tally: Array = data.tally
-        self.classes_, self.scheme_ = data.examples.y.classes, data.scheme
+        self._adopt(data.examples.y.classes, weights, task.edges, edge_weights)
+        self._ledger, self._divisor = trained.ledger, temperature
+        self.scheme_, self._tally = data.scheme, data.tally
         self.loss_curve_: Array = np.array(trained.losses)
         self.n_iter_, self.converged_ = len(trained.losses), trained.converged
+
+    def _adopt(self, classes: Array, weights: Weights, edges: Edges, edge_weights: Array) -> None:
+        """Take weights, with no notes of how they were learnt."""
+        self._set_inference(edges, edge_weights)
+        self._weights, self._edges, self._edge_weights = weights, edges, edge_weights
+        self._ledger: Ledger | None = None
+        self._tally: Array | None = None
+        self._divisor: float = 1.0
+        self.classes_, self.scheme_ = classes, None
 
     def _set_inference(self, edges: Edges, edge_weights: Array) -> None:
         self._chain = edges.chain(edge_weights)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +26,10 @@ def test_missing_documents_weights_and_queries_without_answers():
 @pytest.mark.parametrize(
     ("y", "rankings", "message"),
     [
-        ([[1]], [[1, 1]], "ranked twice"),
+        ([[1]], [[1, 1]], "each once"),
+        ([[1, 0, 0]], [[0, 1, 2]], "y_true, query 0: expected documents' ids"),
+        ([[1]], [[0.9, 0.1]], "y_pred, query 0: expected documents' ids"),
+        ([pd.Series({0: 2})], [[0]], "to_dict"),
         ([[1]], [["1"]], "strings for ids"),
         ([[1]], [], "1 queries but y_pred has 0"),
         (["ab"], [["a"]], "expected a list of ids"),

@@ -88,7 +88,7 @@ def test_a_search_encodes_each_sentence_once(folder, tmp_path, monkeypatch):
     search = GridSearchCV(model, {"crf__c2": [0.1, 1]}, cv=2, error_score="raise").fit(
         X[:60], y[:60]
     )
-    assert sorted(seen) == sorted(X[:60])
+    assert sorted(map(tuple, seen)) == sorted(set(map(tuple, X[:60])))
     assert pickle.loads(pickle.dumps(search)).score(X[:60], y[:60]) > 0.95
 
 
@@ -113,6 +113,15 @@ def test_the_cache_tells_models_and_settings_apart(tmp_path):
 def test_mistakes(folder, bad):
     with pytest.raises((TypeError, ValueError), match=next(iter(bad))):
         EncoderFeatures(folder, **bad).transform([["a"]])
+
+
+def test_a_folder_must_exist_and_have_a_tokenizer(tmp_path):
+    with pytest.raises(ValueError, match="no such folder"):
+        EncoderFeatures(tmp_path / "none").transform([["a"]])
+    for path in build(tmp_path, 0).glob("tokenizer*"):
+        path.unlink()
+    with pytest.raises(ValueError, match="Save its tokenizer"):
+        EncoderFeatures(tmp_path).transform([["a"]])
 
 
 def test_a_public_model_tells_senses_apart():

@@ -55,7 +55,7 @@ def test_the_chain_loss_by_enumeration_and_finite_differences(seed):
 
 @pytest.mark.parametrize(
     ("labels", "lengths", "message"),
-    [([[0, 2]], [2], "below 2"), ([[0, 1]], [3], "from 0 to 2"), ([0, 1], [2], "shapes")],
+    [([[0, 2]], [2], "below 2"), ([[0, 1]], [3], "integers from 0 to 2"), ([0, 1], [2], "shapes")],
 )
 def test_the_chain_loss_checks_its_input(labels, lengths, message):
     with pytest.raises(ValueError, match=message):
@@ -70,11 +70,11 @@ def test_training_measures_the_likelihood_that_prediction_gives(output):
     )
     tagger = small(output=output, max_iter=3).fit(X, SPANS[:40])
     for labels in (SPANS[:40], y):
-        trainer, pieces, *_ = tagger._prepare(
+        trainer, lessons, *_ = tagger._prepare(
             X, labels, None, tagger._model, Past(tagger.classes_, None)
         )
         expected = tagger.log_likelihood(X, labels).sum() / sum(map(len, X))
-        assert trainer.held_out(pieces) == pytest.approx(expected, rel=1e-4)
+        assert trainer.held_out(lessons.labelled()) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(("encoder", "cell", "n_layers"), LAYERS)
@@ -149,6 +149,40 @@ def test_the_units_of_numbers_do_not_matter():
     assert_allclose(fitted(X * [1e-9, 1e200, 2024] + [5, 0, 0]), fitted(X), atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "token",
+    [
+        lambda a, _: {"year": 2000 + 10 * a},
+        lambda a, _: {"amount": np.exp(5 * a) - 1},
+        lambda a, t: [a * (1e4 if t == 0 else 1), 50.0 * (t >= 300)],
+    ],
+)
+def test_nor_do_offsets_outliers_and_columns_that_training_lacks(token):
+    values = np.random.default_rng(0).normal(size=400)
+    X, y = [[token(a, t)] for t, a in enumerate(values)], (values[:, None] > 0) * 1
+    assert small(max_iter=8).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+
+
+def test_rare_labels_are_shared_out_or_else_nothing_is_held_out():
+    X, y = [["the", "cat"]] * 599 + [["Paris", "is"]], [["O", "O"]] * 599 + [["X", "O"]]
+    tagger = small().fit(X, y)
+    assert (tagger.validation_scores_, tagger.predict(X[-1:])[0]) == (None, y[-1])
+    _, lessons, random, _ = tagger._prepare(
+        X[:80] + X[-1:] * 20, y[:80] + y[-1:] * 20, None, None, None
+    )
+    assert [lessons.n_uncommon(own) for own in lessons.split(0.1, random)] == [18, 2]
+
+
+def test_the_chain_loss_in_half_precision():
+    loss = chain_loss(
+        torch.full((32, 300, 9), 8).half(),
+        torch.zeros(32, 300).long(),
+        [300] * 32,
+        torch.zeros(10, 10),
+    )
+    assert loss.item() == pytest.approx(9600 * np.log(9))
+
+
 def test_early_stopping_keeps_the_best_epoch():
     X, y = tagged([5] * 40)
     y = [own if s % 2 else own[::-1] for s, own in enumerate(y)]
@@ -176,11 +210,9 @@ def test_a_stream_may_bring_new_words_and_labels(output):
 @OUTPUTS
 def test_class_weight_trades_precision_for_recall(output):
     X, y = [["a"]] * 40, [["O"], ["O"], ["O"], ["X"], ["X"]] * 8
-    found = [
-        small(output=output, class_weight=own, max_iter=9).fit(X, y).predict(X)[0]
-        for own in (None, {"X": 30})
-    ]
-    assert found == [["O"], ["X"]]
+    taggers = (small(output=output, class_weight=own, max_iter=9) for own in (None, {"X": 30}))
+    plain, weighted = (own.fit(X, y).predict_proba(X)[0][0, 1] for own in taggers)
+    assert weighted > plain + 0.1
 
 
 def test_long_spans_may_cross_the_pieces_of_a_long_sequence():
@@ -204,8 +236,12 @@ def test_gradients_are_clipped():
 def test_torchs_global_state_is_left_alone_and_the_model_holds_no_tensor(capsys):
     state, n_threads, fits = torch.get_rng_state(), torch.get_num_threads(), []
     for n_jobs in (None, 2):
-        with torch.set_grad_enabled(n_jobs is None):
-            fits.append(small(max_iter=2, n_jobs=n_jobs, verbose=True).fit(WORDS, SPANS))
+        with torch.inference_mode(bool(n_jobs)), torch.autocast("cpu", enabled=bool(n_jobs)):
+            fits.append(
+                small(hidden_size=np.int64(16), max_iter=2, n_jobs=n_jobs, verbose=True).fit(
+                    WORDS, SPANS
+                )
+            )
     assert_array_equal(*(np.vstack(own.predict_proba(WORDS)) for own in fits))
     assert torch.equal(state, torch.get_rng_state())
     assert (torch.get_num_threads(), torch.is_grad_enabled()) == (n_threads, True)

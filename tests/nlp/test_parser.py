@@ -162,9 +162,10 @@ def test_other_mistakes():
     with pytest.raises(ValueError, match="no tokens"):
         DependencyParser().fit([[]], [[]])
     with pytest.warns(ConvergenceWarning):
-        parser = DependencyParser(max_iter=1).fit(X, Y)
-    with pytest.raises(ValueError, match="had the column 'upos'"):
-        parser.predict([["bare", "words"]])
+        DependencyParser(max_iter=1).fit(X, Y)
+    for tokens in (["bare", "words"], [{"word": "untagged", "upos": "_"}]):
+        with pytest.raises(ValueError, match="had the column 'upos'"):
+            DependencyParser(1, columns=[]).fit(X, Y).predict([tokens])
 
 
 @pytest.mark.parametrize("model", [DependencyParser(), MRFRanker(("a b",)), Summarizer()], ids=repr)

@@ -19,8 +19,8 @@ def meetings(n=40):
     speakers = random.integers(2, size=(n, 12))
     X = [
         [
-            {"text": "so " * random.integers(1, 9), "speaker": f"s{who}", "duration": 1.5}
-            for who in own
+            {"text": f"{t} " * random.integers(1, 9), "speaker": f"s{who}", "duration": 1.5}
+            for t, who in enumerate(own)
         ]
         for own in speakers
     ]
@@ -57,6 +57,7 @@ def test_speakers_are_learnt_and_may_then_be_missing():
     assert [own.shape for own in batch] == [(12, 2), (0, 2), (4, 2), (1, 2)]
     assert_allclose(batch[2], model.predict_proba([NEWS])[0])
     assert model.predict([[]]).tolist() == [[]]
+    assert model.best_estimator_.set_params(max_sentences=3).summarize([["a", " ", "a"]])[0] == "a"
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,8 @@ def test_speakers_are_learnt_and_may_then_be_missing():
         ({}, [1, 0, 0, 1]),
         ({"max_sentences": 0.5}, [1, 0, 0, 1]),
         ({"max_sentences": 9}, [1, 1, 1, 1]),
-        ({"max_words": 7}, [1, 0, 1, 1]),
+        ({"max_words": 6}, [1, 0, 0, 1]),
+        ({"max_words": 15}, [1, 1, 1, 1]),
         ({"max_words": 3, "max_sentences": 1}, [0, 0, 0, 1]),
     ],
 )

@@ -1,14 +1,24 @@
 """Sentences as columns of numbered strings."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import Names, Vocabulary, category_text, describe, is_null, locate, take_runs
+from skseq.corpus import (
+    Names,
+    Vocabulary,
+    category_text,
+    describe,
+    flatten_sequences,
+    is_null,
+    locate,
+    split,
+    take_runs,
+)
 from skseq.features import Column, read_columns, spell, to_column
 
 MAX_WORDS = 1_000
@@ -53,12 +63,17 @@ class Lexicon:
         cls, X: Any, word_key: str, tag_key: str | None, wanted: Any
     ) -> tuple["Lexicon", dict[str, Column], Array]:
         """Read training sentences, and give their columns and offsets too."""
-        words, fields, offsets = _read(
-            X, word_key, wanted, lambda key: wanted or key not in _ANSWERS
+        given, offsets = flatten_sequences(X, "X", "words")
+        if wanted is not None:
+            present = set().union(*(token for token in given if isinstance(token, Mapping)))
+            tag_key = tag_key or next((key for key in TAG_KEYS if key in present), None)
+            wanted = [*wanted, *present.intersection([tag_key])]
+        words, fields, _ = _read(
+            split(given, offsets), word_key, wanted, lambda key: bool(wanted) or key not in _ANSWERS
         )
         fields = {key: own for key, own in fields.items() if any(v is not None for v in own)}
         if tag_key is not None and words and tag_key not in fields:
-            raise ValueError(f"tag_key is {tag_key!r}, but the columns of X are {list(fields)}")
+            raise ValueError(f"tag_key is {tag_key!r}, but no token of X has it")
         lexicon = cls(fields, word_key, tag_key)
         columns = lexicon._columns(words, fields)
         for name, (strings, codes) in columns.items():
@@ -86,10 +101,14 @@ class Lexicon:
     def read(self, X: Any) -> tuple[dict[str, Column], Array]:
         """Give the columns of other sentences, and their offsets."""
         words, fields, offsets = _read(X, self._word_key, None, self._keys.__contains__)
-        if words and (missing := [key for key in self._keys if key not in fields]):
+        missing = [key for key in self._keys if key not in fields]
+        is_blank = set(fields.get(self._tag_key or "", [""])) <= {None, "_"}
+        if is_blank and self._tag_key and list(self._vocabularies["tag"].names) != [b"_"]:
+            missing.append(self._tag_key)
+        if words and missing:
             raise ValueError(
                 f"the training tokens had the column {missing[0]!r}, but no token of X has it. "
-                "Give tokens in the same form as in fit"
+                "Give tokens in the same form as in fit, with a tagger's tags if need be"
             )
         return self._columns(words, fields), offsets
 

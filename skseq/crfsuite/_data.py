@@ -1,0 +1,147 @@
+"""CRFsuite's text format: a token a line, as its label and its features, parted by tabs."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
+from skseq._jit import Array
+from skseq.corpus import (
+    Corpus,
+    Labels,
+    Vectoriser,
+    check_same_lengths,
+    check_sample_weight,
+    locate,
+    refuse_nan,
+)
+
+_FIELD = re.compile(r"((?:\\[:\\]|[^:])*+)(?::(.*))?", re.DOTALL)
+_ESCAPE, _SPECIAL = re.compile(r"\\([:\\])"), re.compile(r"[:\\]")
+_UNWRITABLE = re.compile(r"[\t\n\r\0]|^\ufeff")
+
+
+def read_data(
+    path: FilePath, encoding: str = "utf-8", return_weights: bool = False
+) -> tuple[Any, ...]:
+    r"""Read a data file of CRFsuite's.
+
+    A feature is ``name`` or ``name:value``. In names and labels, ``\:`` is a colon and ``\\`` a
+    backslash. Blank lines end sequences.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Gzipped if its name ends in ``.gz``.
+    encoding : str, default="utf-8"
+    return_weights : bool, default=False
+        Whether to give the weights that ``@weight:2.5`` lines set. A file with any needs this.
+
+    Returns
+    -------
+    X : list of lists of dict
+        From feature name to value.
+    y : list of lists of str
+    sample_weight : ndarray of shape (n_sequences,)
+        Only if `return_weights`.
+    """
+    X: list[list[dict[str, float]]] = [[]]
+    y, weights = [list[str]()], [1.0]
+    for number, line in read_lines(path, encoding):
+        place, (first, *fields) = f"{path}, line {number}", line.split("\t")
+        if not line.strip():
+            if X[-1]:
+                X.append([])
+                y.append([])
+                weights.append(1.0)
+        elif first.startswith("@"):
+            name, weights[-1] = _feature(first, place)
+            if name != "@weight" or weights[-1] < 0 or "".join(fields).strip():
+                raise ValueError(
+                    f"{place}: a line with @ must be like @weight:2.5, got {line[:80]!r}"
+                )
+            if weights[-1] != 1 and not return_weights:
+                raise ValueError(f"{place}: the file has weights, so pass return_weights=True")
+        elif not fields and " " in first.strip():
+            raise ValueError(f"{place}: the label and the features must be parted by tabs")
+        else:
+            X[-1].append(token := {})
+            y[-1].append(_ESCAPE.sub(r"\1", first))
+            for name, value in (_feature(field, place) for field in fields if field):
+                token[name] = token.get(name, 0.0) + value
+    n = len(X) - (not X[-1])
+    return (X[:n], y[:n], np.array(weights[:n]))[: 2 + return_weights]
+
+
+def _feature(field: str, place: str) -> tuple[str, float]:
+    if ":" not in field and "\\" not in field:
+        return field, 1.0
+    name, text = _FIELD.findall(field)[0]
+    try:
+        value = float(text or 1)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ValueError(
+            f"{place}: in {field[:80]!r}, what follows the colon must be a finite number. "
+            "Write a colon in a name as \\:"
+        )
+    return _ESCAPE.sub(r"\1", name), value
+
+
+def write_data(
+    path: FilePath, X: Any, y: Any, sample_weight: Any = None, encoding: str = "utf-8"
+) -> None:
+    """Write a data file for CRFsuite. A failure leaves what was there.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Gzipped if its name ends in ``.gz``.
+    X : iterable of sequences, or Corpus
+        Features get the names that a linear model gives them, and zeros are left out.
+    y : iterable of label lists, shaped like `X`
+    sample_weight : array-like of shape (n_sequences,), optional
+    encoding : str, default="utf-8"
+    """
+    corpus, labels = Corpus.from_dicts(X), Labels.encode(y)
+    refuse_nan(corpus)
+    check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
+    if not (lengths := np.diff(corpus.offsets)).all():
+        raise ValueError(
+            f"X, sequence {lengths.argmin()}: the format cannot hold an empty sequence"
+        )
+    write_lines(
+        path, _lines(corpus, labels, check_sample_weight(sample_weight, len(corpus))), encoding
+    )
+
+
+def _lines(corpus: Corpus, labels: Labels, weights: Array) -> Iterator[str]:
+    vectoriser = Vectoriser.of(corpus)
+    names, matrix = list(map(_escaped, vectoriser.feature_names())), vectoriser.matrix(corpus)
+    classes = [_escaped(str(label)) for label in labels.classes]
+    for label in classes:
+        if not label.strip() or label.startswith("@"):
+            raise ValueError(f"the format cannot hold the label {label!r}")
+    for weight, (low, high) in zip(
+        weights.tolist(), pairwise(corpus.offsets.tolist()), strict=True
+    ):
+        yield from [f"@weight:{weight!r}"] * (weight != 1)
+        for t in range(low, high):
+            own = slice(*matrix.indptr[t : t + 2])
+            pairs = zip(matrix.indices[own].tolist(), matrix.data[own].tolist(), strict=True)
+            fields = (names[k] if v == 1 and names[k] else f"{names[k]}:{v!r}" for k, v in pairs)
+            if len(line := classes[labels.codes[t]] + "\t" + "\t".join(fields)) >= MAX_LINE:
+                raise ValueError(f"X, {locate(corpus.offsets, t)}: over {MAX_LINE:,} characters")
+            yield line
+        yield ""
+
+
+def _escaped(name: str) -> str:
+    if _UNWRITABLE.search(name):
+        raise ValueError(f"the format cannot hold {name!r}, which has a tab, a line break or a NUL")
+    return _SPECIAL.sub(r"\\\g<0>", name)

@@ -1,0 +1,305 @@
+"""The estimator of sklearn-crfsuite."""
+
+import os
+import tempfile
+import weakref
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from skseq import tagging
+from skseq._files import replacing
+from skseq._jit import Array
+from skseq.corpus import Labels
+from skseq.crfsuite._log import Recorder, TrainingLog
+from skseq.crfsuite._model_file import model_bytes, parse_model
+from skseq.crfsuite._tagger import Tagger, encode
+from skseq.crfsuite._training import Trainer, read_settings
+
+
+class ModelFile:
+    """The `name` of a file that holds a model in CRFsuite's format, or None."""
+
+    def __init__(self, name: Any) -> None:
+        self.name = name
+
+
+class CRF(BaseEstimator):
+    """A CRF with the parameters, methods and attributes of ``sklearn_crfsuite.CRF``.
+
+    None always means CRFsuite's default. A parameter that the algorithm lacks is an error.
+
+    Parameters
+    ----------
+    algorithm : {"lbfgs", "l2sgd", "ap", "pa", "arow"}, default="lbfgs"
+        L-BFGS, stochastic gradient, the averaged perceptron, passive-aggressive updates, or
+        adaptive regularisation of weights.
+    min_freq : float, default=0
+        A pair of a feature and a label, or of two labels, has a weight only if its absolute values
+        sum to this much.
+    all_possible_states, all_possible_transitions : bool, default=False
+        Whether pairs that training never shows have weights too.
+    c1 : float, default=0
+        The L1 penalty, for ``"lbfgs"``.
+    c2 : float, default=1.0
+        The L2 penalty, for that and ``"l2sgd"``.
+    max_iterations : int, optional
+        By default no limit for ``"lbfgs"``, 1,000 for ``"l2sgd"``, and 100 for the others.
+    epsilon : float, default=0
+        ``"ap"``, ``"pa"`` and ``"arow"`` stop when a smaller share of the tokens is wrong.
+    period : int, default=10
+    delta : float, optional
+        The first two algorithms stop when `period` iterations gain less than this share of the
+        loss: by default 1e-5 and 1e-3.
+    pa_type : {0, 1, 2}, default=1
+    c : float, default=1.0
+        No slack, or a linear or a squared cost of `c` on it.
+    error_sensitive : bool, default=True
+        Whether ``"pa"`` wants a margin of the root of the number of wrong tokens, rather than 1.
+    averaging : bool, default=True
+    variance, gamma : float, default=1.0
+        For ``"arow"``, the weights' first variance, and how slowly it falls.
+    num_memories, linesearch, max_linesearch, trainer_cls
+        Accepted, and without effect. So are the five that begin with ``calibration_``.
+    verbose : bool, default=False
+        Whether to print a line for each iteration.
+    model_filename : str or path, optional
+        A file in CRFsuite's format, which `fit` writes, and which predicts without `fit`.
+    keep_tempfiles : bool, default=False
+        Whether a temporary file that `modelfile` made outlives the model.
+
+    Attributes
+    ----------
+    model_ : skseq.CRF
+        The model itself, which can answer much more.
+    training_log_ : TrainingLog
+        With ``iterations`` and ``last_iteration``.
+
+    Examples
+    --------
+    >>> X, y = [[{"w": "red"}, {"w": "fox"}], [{"w": "fox"}]], [["J", "N"], ["N"]]
+    >>> round(CRF().fit(X, y).predict_marginals_single(X[0])[0]["J"], 4)
+    0.5967
+    """
+
+    def __init__(
+        self,
+        algorithm: str | None = None,
+        min_freq: float | None = None,
+        all_possible_states: bool | None = None,
+        all_possible_transitions: bool | None = None,
+        c1: float | None = None,
+        c2: float | None = None,
+        max_iterations: int | None = None,
+        num_memories: int | None = None,
+        epsilon: float | None = None,
+        period: int | None = None,
+        delta: float | None = None,
+        linesearch: str | None = None,
+        max_linesearch: int | None = None,
+        calibration_eta: float | None = None,
+        calibration_rate: float | None = None,
+        calibration_samples: int | None = None,
+        calibration_candidates: int | None = None,
+        calibration_max_trials: int | None = None,
+        pa_type: int | None = None,
+        c: float | None = None,
+        error_sensitive: bool | None = None,
+        averaging: bool | None = None,
+        variance: float | None = None,
+        gamma: float | None = None,
+        verbose: bool = False,
+        model_filename: Any = None,
+        keep_tempfiles: bool = False,
+        trainer_cls: Any = None,
+    ) -> None:
+        self.algorithm = algorithm
+        self.min_freq = min_freq
+        self.all_possible_states = all_possible_states
+        self.all_possible_transitions = all_possible_transitions
+        self.c1 = c1
+        self.c2 = c2
+        self.max_iterations = max_iterations
+        self.num_memories = num_memories
+        self.epsilon = epsilon
+        self.period = period
+        self.delta = delta
+        self.linesearch = linesearch
+        self.max_linesearch = max_linesearch
+        self.calibration_eta = calibration_eta
+        self.calibration_rate = calibration_rate
+        self.calibration_samples = calibration_samples
+        self.calibration_candidates = calibration_candidates
+        self.calibration_max_trials = calibration_max_trials
+        self.pa_type = pa_type
+        self.c = c
+        self.error_sensitive = error_sensitive
+        self.averaging = averaging
+        self.variance = variance
+        self.gamma = gamma
+        self.verbose = verbose
+        self.model_filename = model_filename
+        self.keep_tempfiles = keep_tempfiles
+        self.trainer_cls = trainer_cls
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.dict = tags.target_tags.required = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state() is not None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {key: own for key, own in state.items() if key not in ("_tagger", "_temporary")}
+
+    def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
+        """Learn the weights. If this fails, the model and its file stay as they were.
+
+        Parameters
+        ----------
+        X : iterable of lists of tokens
+            A token is a dict of features, or a list of their names.
+        y : iterable of lists of str
+        X_dev, y_dev : optional
+            Data to score after each iteration, for the log alone.
+
+        Returns
+        -------
+        self
+        """
+        algorithm, settings = read_settings(self.get_params(deep=False))
+        if (X_dev is None) != (y_dev is None):
+            raise ValueError("give both X_dev and y_dev, or neither")
+        corpus, labels = encode(X), Labels.encode(y)
+        dev = None if X_dev is None else (encode(X_dev), Labels.encode(y_dev, "y_dev"))
+        recorder = Recorder(dev, bool(self.verbose))
+        trained = Trainer(algorithm, settings, recorder).fit(corpus, labels.to_lists())
+        model = tagging.CRF(
+            settings.get("c1", 0.0), settings.get("c2", 1.0), fit_boundaries=False, constraints=None
+        )
+        vars(model).update({k: v for k, v in vars(trained).items() if k[0] == "_" or k[-1] == "_"})
+        model._ledger = None
+        names = labels.classes[labels.codes[np.sort(np.unique(labels.codes, return_index=True)[1])]]
+        if self.model_filename is not None:
+            with replacing(self.model_filename) as file:
+                file.write(model_bytes(model, names.tolist()))
+        self._fitted, self._log = (model, names.tolist()), (recorder.records, recorder.n_weights)
+        for name in ("_tagger", "_temporary"):
+            vars(self).pop(name, None)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Give an object array with a list of labels for each sequence."""
+        return self._model().predict(encode(X))
+
+    def predict_single(self, xseq: Any) -> list[Any]:
+        """Give one sequence's labels."""
+        return self.predict([xseq])[0]
+
+    def predict_marginals(self, X: Any) -> Array:
+        """Give an object array with a list of ``{label: probability}`` for each sequence."""
+        model, labels = self._model(), self.classes_ or []
+        order = np.searchsorted(model.classes_, np.array(labels, model.classes_.dtype))
+        tables = (table[:, order].tolist() for table in model.predict_proba(encode(X)))
+        return np.fromiter(
+            ([dict(zip(labels, row, strict=True)) for row in own] for own in tables), object
+        )
+
+    def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
+        """Give ``{label: probability}`` for each token of one sequence."""
+        return self.predict_marginals([xseq])[0]
+
+    def score(self, X: Any, y: Any) -> float:
+        """Give the share of tokens that are labelled correctly."""
+        return self._model().score(encode(X), y)
+
+    @property
+    def model_(self) -> tagging.CRF | None:
+        """The model itself. Like the other attributes, it is None before `fit`."""
+        return state[0] if (state := self._state()) else None
+
+    @property
+    def classes_(self) -> list[Any] | None:
+        """The labels, in the order in which training first showed them."""
+        return list(state[1]) if (state := self._state()) else None
+
+    @property
+    def state_features_(self) -> dict[tuple[Any, ...], float] | None:
+        """From (feature, label) to each weight that is not zero."""
+        return self.model_.state_features_ if self.model_ else None
+
+    @property
+    def transition_features_(self) -> dict[tuple[Any, ...], float] | None:
+        """From (label, next label) to each weight that is not zero."""
+        return self.model_.transition_features_ if self.model_ else None
+
+    @property
+    def attributes_(self) -> list[str] | None:
+        """The features that have a weight."""
+        return self.model_.feature_names_.tolist() if self.model_ else None
+
+    @property
+    def num_attributes_(self) -> int | None:
+        """Their number."""
+        return len(self.model_.feature_names_) if self.model_ else None
+
+    @property
+    def size_(self) -> int | None:
+        """The bytes that the model takes in CRFsuite's format."""
+        return len(model_bytes(*state)) if (state := self._state()) else None
+
+    @property
+    def tagger_(self) -> Tagger | None:
+        """An object with the methods of ``pycrfsuite.Tagger``."""
+        return self._tagger if self._state() else None
+
+    @property
+    def training_log_(self) -> TrainingLog | None:
+        """The record of `fit`."""
+        return TrainingLog(*self._log) if "_log" in vars(self) else None
+
+    @property
+    def modelfile(self) -> ModelFile:
+        """The model's file. Without `model_filename`, a temporary one is written on first use."""
+        is_temporary = self.model_filename is None and self._state()
+        return self._temporary if is_temporary else ModelFile(self.model_filename)
+
+    @cached_property
+    def _tagger(self) -> Tagger:
+        return Tagger(*self._fitted)
+
+    @cached_property
+    def _temporary(self) -> ModelFile:
+        data = model_bytes(*self._fitted)
+        with tempfile.NamedTemporaryFile(prefix="model", suffix=".crfsuite", delete=False) as file:
+            file.write(data)
+        owner = ModelFile(file.name)
+        if not self.keep_tempfiles:
+            weakref.finalize(owner, Path(file.name).unlink, missing_ok=True)
+        return owner
+
+    def _state(self) -> tuple[tagging.CRF, list[Any]] | None:
+        """Give the model and its labels, reading `model_filename` if there was no fit."""
+        path = self.model_filename
+        if (
+            "_fitted" not in vars(self)
+            and isinstance(path, str | os.PathLike)
+            and Path(path).is_file()
+            and (data := Path(path).read_bytes())
+        ):
+            self._fitted = parse_model(data, str(path))
+        return vars(self).get("_fitted")
+
+    def _model(self) -> tagging.CRF:
+        if (model := self.model_) is None:
+            hint = f", and there is no model in {self.model_filename}" * bool(self.model_filename)
+            raise NotFittedError(f"this CRF is not fitted{hint}")
+        return model

@@ -1,0 +1,1 @@
+"""Saving models as JSON and arrays. docs/saving.md describes the format."""

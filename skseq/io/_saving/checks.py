@@ -1,0 +1,113 @@
+"""Checks on stored arrays that kernels will use as indices, or whose shapes they will trust."""
+
+from collections.abc import Callable
+from typing import Any
+
+from skseq._jit import Array
+from skseq.corpus import SLACK
+
+
+def _within(values: Array, low: int, high: int) -> bool:
+    return values.dtype.kind in "iu" and bool(((low <= values) & (values < high)).all())
+
+
+def _are_offsets(offsets: Array, n_runs: int, end: int) -> bool:
+    is_rising = offsets.shape == (n_runs + 1,) and bool((offsets[:-1] <= offsets[1:]).all())
+    return is_rising and _within(offsets, 0, end + 1) and (offsets[0], offsets[-1]) == (0, end)
+
+
+def _names(data: Array, offsets: Array) -> bool:
+    return data.ndim == 1 and _are_offsets(offsets, len(offsets) - 1, len(data) - SLACK)
+
+
+def _pattern(vocabulary: Any, indptr: Array, labels: Array, **_: Any) -> bool:
+    return labels.ndim == 1 and _are_offsets(indptr, len(vocabulary), len(labels))
+
+
+def _weights(pattern: Any, values: Array, n_columns: int) -> bool:
+    return (
+        values.shape == (pattern.size,)
+        and 0 < n_columns <= 2**16
+        and _within(pattern.labels, 0, n_columns)
+        and all(width > 0 and 0 < n <= n_columns for width, n in pattern.shapes.values())
+    )
+
+
+def _arcs(history: Array, source: Array, target: Array, label: Array) -> bool:
+    return (
+        source.shape == target.shape == history.shape[:1]
+        and label.ndim == 1
+        and _within(source, 0, len(label) - 1)
+        and _within(target, 0, len(label))
+        and bool((target[:-1] <= target[1:]).all())
+        and _within(label[:-2], 0, label[-1])
+        and label[-2] == label[-1] <= 2**16
+    )
+
+
+def _lattice(arcs: Any, constant: Array, extra: Array) -> bool:
+    return constant.shape == extra.shape == arcs.source.shape and _within(extra, -1, 2**16)
+
+
+def _choices(states: Any, table: Array, extra: Array, final: Array, **_: Any) -> bool:
+    return (
+        states.following.shape == table.shape == (len(states.history), len(final))
+        and extra.shape in (table.shape, (0, len(final)))
+        and _within(states.following, 0, len(table))
+        and _within(extra, -1, 2**16)
+    )
+
+
+def _gram(size: int, width: int, _base: Any, **rest: Any) -> bool:
+    if rest["_function"].name == "precomputed":
+        return True
+    if not (size <= width and width % 8 == 0 and rest["_norms"].shape == (1, width)):
+        return False
+    if not isinstance(_base, tuple):
+        return _base.shape == (len(rest["_centre"]), width)
+    indptr, indices, data = _base
+    is_whole = _are_offsets(indptr, len(rest["_centre"]), len(data))
+    return is_whole and indices.shape == data.shape and _within(indices, 0, size)
+
+
+def _index(_tokens: Array, _places: Array, _firsts: Array, _offsets: Array, **rest: Any) -> bool:
+    return (
+        _are_offsets(_offsets, len(rest["ids"]), len(_tokens))
+        and _are_offsets(_firsts, len(rest["_terms"]), len(_tokens))
+        and _places.shape == _tokens.shape == (len(_tokens),)
+        and _within(_places, 0, len(_tokens))
+        and rest["_analysis"].get("input", "content") == "content"  # or a query would name a file
+    )
+
+
+def _parser(_models: Any = (), _lexicon: Any = None, **_: Any) -> bool:
+    return all(
+        model.weights.ndim == 1
+        and len(model.weights) > 16
+        and model.n_sweeps > 0
+        and all(
+            table.shape == (3, table.shape[1], 3, 2)
+            and _within(table[..., 0], -1, len(_lexicon.names))
+            for table in model.templates
+        )
+        for model in _models
+    )
+
+
+_CHECKS: dict[str, Callable[..., bool]] = {
+    "chain.Arcs": _arcs,
+    "chain.Choices": _choices,
+    "chain.Lattice": _lattice,
+    "corpus.Names": _names,
+    "linear.Pattern": _pattern,
+    "linear.Weights": _weights,
+    "skseq.DependencyParser": _parser,
+    "skseq.nlp.Index": _index,
+    "svm.Gram": _gram,
+}
+
+
+def check_part(name: str, fields: dict[str, Any]) -> None:
+    """Require the fields of a stored object to fit together."""
+    if name in _CHECKS and not _CHECKS[name](**fields):
+        raise ValueError(f"the arrays of its {name} do not fit together")

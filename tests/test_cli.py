@@ -1,0 +1,120 @@
+import subprocess
+import sys
+
+import pytest
+from sklearn.pipeline import make_pipeline
+
+import skseq
+from skseq.cli import main
+from skseq.datasets import load_sample
+from skseq.io import read_conll, read_conllu, write_conll, write_conllu
+from skseq.metrics import span_report
+
+X, Y = (own[:120] for own in load_sample())
+TOKENS = [[{"word": word, "pos": word[0]} for word in own] for own in X]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_conll("two", X, Y)
+    write_conll("three.gz", TOKENS, Y, groups=[s // 30 for s in range(120)])
+    write_conllu("tree.conllu", X, Y, label="xpos")
+    (tmp_path / "text").write_text(f"{' '.join(X[0])}\r\n\n{' '.join(X[1])}", "utf-8")
+
+    def call(command, status=0):
+        try:
+            assert main(command.split()) == status
+        except SystemExit as error:
+            assert error.code == status  # noqa: PT017
+        out, err = capsys.readouterr()
+        (tmp_path / "out").write_text(out, "utf-8")
+        return err if status or "--progress" in command else out
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "tagger", ["crf -p c2=0.1 -p features__window=1", "memm", "perceptron", "hmm"]
+)
+def test_the_commands_do_as_the_library_does(run, tagger):
+    run(f"train two -o model -t {tagger}")
+    found = skseq.load("model").predict(X).tolist()
+    assert span_report(Y, found) in run("eval model two")
+    run("tag model two")
+    assert read_conll("out") == (X, found)
+    run("tag model text --format text")
+    assert read_conll("out") == (X[:2], found[:2])
+
+
+def test_parameters_columns_folds_and_progress(run):
+    assert "loss=" in run(
+        "train two -o model --progress -p c2=0.25 -p constraints=none -p pairs=all"
+    )
+    crf = skseq.load("model")[-1]
+    assert (crf.c2, crf.constraints, crf.pairs) == (0.25, None, "all")
+    accuracy = run("train three.gz -o model -c word,pos,label --cv 2").split("\n")[0].split()[-1]
+    assert 0.8 < float(accuracy) < float(run("eval model three.gz").split("\n")[0].split()[-1])
+    assert skseq.load("model")[0].columns_ == ["pos"]
+    write_conll("bare", TOKENS[:1])
+    run("tag model bare --probabilities")
+    tokens, labels = read_conll("out", ["word", "pos", "label", "p"])
+    expected = skseq.load("model").predict_proba(TOKENS[:1])[0].max(axis=1)
+    assert labels == Y[:1]
+    assert [float(own["p"]) for own in tokens[0]] == pytest.approx(expected, abs=1e-4)
+    assert run("tag model three.gz").count("-DOCSTART-") == 4
+
+
+def test_conllu_and_a_model_saved_from_python(run):
+    run("train tree.conllu -o model --label xpos")
+    write_conllu("bare.conllu", X[:3])
+    assert "\tProb=0." in run("tag model bare.conllu --probabilities")
+    assert read_conllu("out", label="xpos") == (X[:3], Y[:3])
+    skseq.save(make_pipeline(skseq.TokenFeatures(), skseq.CRF()).fit(X, Y), "own")
+    assert run("eval own three.gz -c word,_,label") == run("eval model tree.conllu")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train none -o new", "none: No such file"),
+        ("train two -o none/new", "folder that exists"),
+        ("train two -o two", "would replace the data"),
+        ("train two -o new -p c3=1", "The names are"),
+        ("train two -o new -p c2=abc", "c2 must be"),
+        ("train two -o new --cv 1", "n_splits=2 or more"),
+        ("train two -o new -c word,pos", "where the label is"),
+        ("train two -o new -c form,label", "must include word"),
+        ("train two -o new --encoding utf-16", "--encoding latin-1"),
+        ("train two -o new --encoding nonsense", "unknown encoding"),
+        ("train tree.conllu -o new", "nothing in its upos column"),
+        ("train tree.conllu -o new -f conll", "looks like CoNLL-U"),
+        ("train tree.conllu -o new -c word,upos", "the label cannot be upos"),
+        ("tag two two", "not written by skseq.save"),
+        ("tag model text", "--format text"),
+        ("tag model text -f text", "needs the column pos"),
+        ("eval model two", "expected the columns word,pos,label, but found 2"),
+    ],
+)
+def test_a_mistake_gives_one_line(run, command, message):
+    skseq.save(skseq.CRF(), "model", {"file form": ["conll", ["word", "pos", "label"], "upos"]})
+    error = run(command, status=1)
+    assert message in error
+    assert error.count("\n") == 1
+
+
+@pytest.mark.parametrize("command", ["", "train two", "tag", "train two -o new -t forest"])
+def test_wrong_usage_gives_one_line(run, command):
+    assert run(command, status=2).count("\n") == 1
+
+
+def test_standard_input_is_answered_as_it_comes(run):
+    run("train two -o model")
+    command = [sys.executable, "-m", "skseq", "tag", "model", "--format", "text"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, encoding="utf-8", **pipes) as process:
+        print(*X[0], file=process.stdin, flush=True)
+        assert process.stdout.readline() == f"{X[0][0]}\t{Y[0][0]}\n"
+        process.stdout.close()  # as head does
+        print(*X[1], file=process.stdin, flush=True)
+        assert (process.wait(60), process.stderr.read()) == (141, "")
