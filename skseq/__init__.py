@@ -16,6 +16,7 @@ from skseq.corpus import Corpus
 from skseq.features import (
     CaseFeatures,
     GazetteerFeatures,
+    HashedFeatures,
     SentenceFeatures,
     TokenFeatures,
     TokenUnion,
@@ -53,6 +54,7 @@ __all__ = [
     "GazetteerFeatures",
     "HMMClassifier",
     "HMMTagger",
+    "HashedFeatures",
     "KMeans",
     "LinearRegression",
     "MRFRanker",

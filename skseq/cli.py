@@ -43,15 +43,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except OSError as error:
-        return _say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        _say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
     except (ImportError, LookupError, MemoryError, TypeError, ValueError) as error:
-        return _say(re.sub(r"encoding='([\w-]+)'", r"--encoding \1", str(error) or repr(error)))
+        _say(re.sub(r"encoding='([\w-]+)'", r"--encoding \1", str(error) or repr(error)))
+        return 1
     return 0
 
 
-def _say(message: str) -> int:
+def _say(message: str) -> None:
     print("skseq:", *message.split(), file=sys.stderr)
-    return 1
 
 
 class _Parser(argparse.ArgumentParser):

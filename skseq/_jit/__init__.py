@@ -1,6 +1,7 @@
 """How kernels are compiled, and the primitives that they are written in."""
 
 from skseq._jit.arrays import (
+    VECTOR_BYTES,
     Array,
     aligned_empty,
     as_input,
@@ -12,6 +13,7 @@ from skseq._jit.arrays import (
 from skseq._jit.compile import inline, kernel, kernel_with_gil
 
 __all__ = [
+    "VECTOR_BYTES",
     "Array",
     "aligned_empty",
     "as_input",

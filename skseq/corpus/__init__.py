@@ -3,6 +3,7 @@
 from skseq.corpus._candidates import Candidates, restrict_scores
 from skseq.corpus._categories import as_categories, category_text
 from skseq.corpus._checks import (
+    are_offsets,
     check_names,
     check_number,
     check_option,
@@ -11,10 +12,18 @@ from skseq.corpus._checks import (
     check_seed,
     describe,
     flatten_sequences,
+    is_within,
     iter_sequences,
     locate,
 )
-from skseq.corpus._corpus import Corpus, assemble, merge_tokens, refuse_nan, take_tokens
+from skseq.corpus._corpus import (
+    Corpus,
+    assemble,
+    concatenate,
+    merge_tokens,
+    refuse_nan,
+    take_tokens,
+)
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import Labels, keep_runs, split, take_runs
 from skseq.corpus._matrix import (
@@ -72,6 +81,7 @@ __all__ = [
     "Vectoriser",
     "Vectors",
     "Vocabulary",
+    "are_offsets",
     "as_categories",
     "assemble",
     "category_text",
@@ -83,6 +93,7 @@ __all__ = [
     "check_sample_weight",
     "check_seed",
     "check_widths",
+    "concatenate",
     "describe",
     "entries_matrix",
     "find_features",
@@ -90,6 +101,7 @@ __all__ = [
     "holds_dicts",
     "is_missing",
     "is_null",
+    "is_within",
     "iter_sequences",
     "keep_runs",
     "locate",

@@ -90,7 +90,9 @@ def check_same_lengths(offsets: Array, other: Array, name: str, other_name: str)
         )
 
 
-def check_sample_weight(sample_weight: Any, n_sequences: int, unit: str = "sequence") -> Array:
+def check_sample_weight(
+    sample_weight: Any, n_sequences: int, unit: str = "sequence", is_part: bool = False
+) -> Array:
     """Give one finite, non-negative float a sequence, or row; ones for None."""
     if sample_weight is None:
         return np.ones(n_sequences)
@@ -108,7 +110,7 @@ def check_sample_weight(sample_weight: Any, n_sequences: int, unit: str = "seque
         raise ValueError(
             f"sample_weight, {unit} {s}: expected a finite number >= 0, got {weights[s]}"
         )
-    if n_sequences and not weights.any():
+    if n_sequences and not (is_part or weights.any()):
         raise ValueError(f"sample_weight is zero for every {unit}")
     return weights
 
@@ -149,3 +151,17 @@ def check_names(name: str, value: Any, options: Collection[str]) -> set[str]:
     for own in names:
         check_option(name, own, options)
     return set(names)
+
+
+def is_within(values: Array, low: int, high: int) -> bool:
+    """Say whether an array holds only integers from `low` up to, but without, `high`."""
+    is_whole = values.dtype.kind in "iu"
+    return is_whole and (not values.size or bool(low <= values.min() <= values.max() < high))
+
+
+def are_offsets(offsets: Array, n_runs: int, end: int) -> bool:
+    """Say whether these are the boundaries of so many runs, from 0 to `end`."""
+    is_rising = (
+        n_runs >= 0 and offsets.shape == (n_runs + 1,) and bool((offsets[:-1] <= offsets[1:]).all())
+    )
+    return is_rising and offsets.dtype.kind in "iu" and (offsets[0], offsets[-1]) == (0, end)

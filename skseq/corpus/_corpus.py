@@ -1,16 +1,18 @@
 """The one encoded form of sequences of tokens."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from skseq._jit import Array, as_input
-from skseq.corpus._checks import check_same_lengths, locate
-from skseq.corpus._encode import Vectors, encode
+from skseq._files import FilePath
+from skseq._jit import Array, as_input, offsets_of
+from skseq.corpus._checks import are_offsets, check_same_lengths, is_within, locate
+from skseq.corpus._encode import Vectors, concatenate_values, encode
 from skseq.corpus._labels import take_runs
-from skseq.corpus._names import Names, to_bytes
+from skseq.corpus._names import FALSE, SLACK, STRING, Names, to_bytes
+from skseq.corpus._storage import read_arrays, write_arrays
 from skseq.corpus._tokens import token_of, unmark
 
 
@@ -80,6 +82,46 @@ class Corpus:
         """
         return X if isinstance(X, Corpus) else assemble(*encode(X))
 
+    def save(self, path: FilePath) -> None:
+        """Write it to one file. A failure leaves what was there.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
+        arrays = [self.names.data, self.names.offsets, self.ids, self.values, self.token_offsets]
+        write_arrays(
+            path, list(self.vectors), [*arrays, self.offsets, *chain(*self.vectors.values())]
+        )
+
+    @classmethod
+    def load(cls, path: FilePath, mmap: bool = True) -> "Corpus":
+        """Open a file that `save` wrote, and check its indices.
+
+        Parameters
+        ----------
+        path : str or path-like
+        mmap : bool, default=True
+            Whether to map the file rather than read it, so that processes share it and the system
+            can take its memory back. It must then not be overwritten in place; `save` never does.
+
+        Returns
+        -------
+        Corpus
+        """
+        try:
+            keys, (data, ends, *arrays) = read_arrays(path, mmap)
+            vectors = dict(zip(keys, map(Vectors, arrays[4::2], arrays[5::2]), strict=True))
+            if not (data.ndim == 1 and are_offsets(ends, len(ends) - 1, len(data) - SLACK)):
+                raise ValueError("its names do not fit together")
+            ids, values, token_offsets, offsets = arrays[:4]
+            corpus = assemble(Names(data, ends), ids, values, token_offsets, offsets, vectors)
+            if not _is_sound(corpus):
+                raise ValueError("its arrays do not fit together")
+        except (OverflowError, RecursionError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is no whole corpus: {error}") from None
+        return corpus
+
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         arrays = (self.ids, self.values, self.token_offsets, self.offsets)
         return assemble, (self.names, *arrays, self.vectors)
@@ -141,6 +183,51 @@ def assemble(
     }
     corpus.n_tokens, corpus.shape = len(token_offsets) - 1, (len(offsets) - 1,)
     return corpus
+
+
+def _is_sound(corpus: Corpus) -> bool:
+    names, ids, values, n = corpus.names, corpus.ids, corpus.values, corpus.n_tokens
+    marks = np.flatnonzero(names.data[: names.offsets[-1]] >= STRING)
+    return (
+        are_offsets(corpus.token_offsets, n, len(ids))
+        and are_offsets(corpus.offsets, len(corpus), n)
+        and ids.ndim == 1
+        and is_within(ids, 0, len(names))
+        and values.shape in (ids.shape, (0,))
+        and np.array_equal(np.searchsorted(marks, names.offsets), np.arange(len(names) + 1))
+        and is_within(names.data[marks], STRING, FALSE + 1)
+        and all(
+            isinstance(key, str)
+            and rows.dtype.kind == "f"
+            and (rows.ndim, rows.shape[:1]) == (2, tokens.shape)
+            and rows.shape[1] > 0
+            and is_within(np.diff(tokens, prepend=-1, append=n), 1, n + 1)
+            for key, (tokens, rows) in corpus.vectors.items()
+        )
+        and not any(
+            np.isinf(own).any() for own in (values, *(v.rows for v in corpus.vectors.values()))
+        )
+    )
+
+
+def concatenate(parts: Sequence[Corpus]) -> Corpus:
+    """Lay corpora whose ids mean the same end to end, with the first one's names."""
+    firsts, vectors = offsets_of([part.n_tokens for part in parts]), {}
+    for key in dict.fromkeys(key for part in parts for key in part.vectors):
+        found = [
+            (p.vectors[key], t) for p, t in zip(parts, firsts, strict=False) if key in p.vectors
+        ]
+        if len({own.rows.shape[1] for own, _ in found}) > 1:
+            raise ValueError(f"X, key {key!r}: the vectors differ in length")
+        tokens = np.concatenate([own.tokens + first for own, first in found])
+        vectors[key] = Vectors(tokens, np.concatenate([own.rows for own, _ in found]))
+    values = concatenate_values([part.values for part in parts], [len(part.ids) for part in parts])
+    token_offsets, offsets = (
+        offsets_of(np.concatenate([np.diff(getattr(part, name)) for part in parts]))
+        for name in ("token_offsets", "offsets")
+    )
+    ids = np.concatenate([part.ids for part in parts])
+    return assemble(parts[0].names, ids, values, token_offsets, offsets, vectors)
 
 
 def take_tokens(corpus: Corpus, tokens: Array, offsets: Array) -> Corpus:

@@ -49,12 +49,12 @@ def encode(X: Any) -> tuple[Names, Array, Array, Array, Array, dict[str, Vectors
         all_values.append(values.copy() if (values != 1).any() else values[:0].copy())
         sizes.append(np.diff(token_offsets))
         batch = next(batches, None)
-    values = _concatenate_values(all_values, [len(columns) for columns in all_columns])
+    values = concatenate_values(all_values, [len(columns) for columns in all_columns])
     offsets = offsets_of(np.concatenate(sizes)), offsets_of(reader.lengths)
     return vocabulary.names, np.concatenate(all_columns), values, *offsets, reader.vectors()
 
 
-def _concatenate_values(parts: list[Array], sizes: list[int]) -> Array:
+def concatenate_values(parts: list[Array], sizes: list[int]) -> Array:
     """Join values, where an empty array stands for ones."""
     if not any(map(len, parts)):
         return np.empty(0)

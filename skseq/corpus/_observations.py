@@ -11,7 +11,8 @@ from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 
 from skseq._jit import Array, offsets_of
 from skseq.corpus._checks import describe, iter_sequences, locate
-from skseq.corpus._corpus import Corpus, take_tokens
+from skseq.corpus._corpus import Corpus, assemble, take_tokens
+from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import keep_runs
 from skseq.corpus._table import is_null
 from skseq.corpus._tokens import ROW_KEY
@@ -114,7 +115,47 @@ class Observations:
 
     def only(self, kept: Array) -> "Observations":
         """Empty the sequences outside a mask."""
-        (tokens, offsets), values = keep_runs(self.offsets, kept), self.values
+        return self.take(*keep_runs(self.offsets, kept))
+
+    def specimens(self) -> "Observations":
+        """Give a few tokens that show every symbol or feature, and the kind of its values."""
+        values = self.values
+        if isinstance(values, Symbols):
+            codes = np.arange(len(values.symbols), dtype=np.int32)
+            return Observations(values._replace(codes=codes), offsets_of([len(codes)]))
+        if not isinstance(values, Corpus):
+            return self.take(np.arange(min(self.n_tokens, 1)))
+        numbers = values.values if len(values.values) else np.broadcast_to(1.0, len(values.ids))
+        entries = np.flatnonzero(~np.isnan(numbers))
+        entries = entries[np.unique(values.ids[entries], return_index=True)[1]]
+        vectors = {key: Vectors(np.zeros(1), own.rows[:1]) for key, own in values.vectors.items()}
+        ends = np.append(np.arange(len(entries) + 1), len(entries))
+        offsets = offsets_of([len(entries) + 1])
+        corpus = assemble(
+            values.names, values.ids[entries], numbers[entries], ends, offsets, vectors
+        )
+        return Observations(corpus, offsets)
+
+    @classmethod
+    def join(cls, parts: list["Observations"]) -> "Observations":
+        """Lay the tokens of several end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        sequences, has_symbols = [], False
+        for values in (part.values for part in parts if part.n_tokens):
+            if isinstance(values, Symbols):
+                symbols, has_symbols = [*values.symbols, None], True
+                sequences.append([symbols[code] for code in values.codes.tolist()])
+            elif isinstance(values, Corpus):
+                sequences += values
+            else:
+                is_column = isinstance(values, np.ndarray) and values.shape[1] == 1
+                sequences.append(values[:, 0] if is_column else values)
+        return cls.read(sequences, tuples_are_symbols=has_symbols)
+
+    def take(self, tokens: Array, offsets: Array | None = None) -> "Observations":
+        """Select tokens, as one sequence or as those that `offsets` cuts."""
+        values, offsets = self.values, offsets_of([len(tokens)]) if offsets is None else offsets
         if isinstance(values, Symbols):
             used, codes = np.unique(np.append(values.codes[tokens], -1), return_inverse=True)
             symbols = [values.symbols[i] for i in used[1:]]

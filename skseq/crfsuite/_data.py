@@ -69,7 +69,8 @@ def read_data(
         elif not fields and " " in first.strip():
             raise ValueError(f"{place}: the label and the features must be parted by tabs")
         else:
-            X[-1].append(token := {})
+            token: dict[str, float] = {}
+            X[-1].append(token)
             y[-1].append(_ESCAPE.sub(r"\1", first))
             for name, value in (_feature(field, place) for field in fields if field):
                 token[name] = token.get(name, 0.0) + value

@@ -185,7 +185,7 @@ class CRF(BaseEstimator):
         model = tagging.CRF(
             settings.get("c1", 0.0), settings.get("c2", 1.0), fit_boundaries=False, constraints=None
         )
-        vars(model).update({k: v for k, v in vars(trained).items() if k[0] == "_" or k[-1] == "_"})
+        model.__dict__ |= {k: v for k, v in vars(trained).items() if k[0] == "_" or k[-1] == "_"}
         model._ledger = None
         names = labels.classes[labels.codes[np.sort(np.unique(labels.codes, return_index=True)[1])]]
         if self.model_filename is not None:
@@ -193,7 +193,7 @@ class CRF(BaseEstimator):
                 file.write(model_bytes(model, names.tolist()))
         self._fitted, self._log = (model, names.tolist()), (recorder.records, recorder.n_weights)
         for name in ("_tagger", "_temporary"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self
 
     def predict(self, X: Any) -> Array:

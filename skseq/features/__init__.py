@@ -3,6 +3,7 @@
 from skseq.features._base import SequenceTransformer
 from skseq.features._case import CaseFeatures
 from skseq.features._columns import read_columns, to_column
+from skseq.features._hashing import HashedFeatures
 from skseq.features._lexicons import GazetteerFeatures, TriggerFeatures
 from skseq.features._sentence import SentenceFeatures
 from skseq.features._spelling import spell
@@ -15,6 +16,7 @@ __all__ = [
     "CaseFeatures",
     "Column",
     "GazetteerFeatures",
+    "HashedFeatures",
     "SentenceFeatures",
     "SequenceTransformer",
     "TokenFeatures",

@@ -13,6 +13,8 @@ from skseq._jit import Array
 from skseq.corpus import check_sample_weight, describe, read_classes
 from skseq.emissions import BayesClassifier, Categorical, log
 from skseq.hmm._hmm import HMM
+from skseq.hmm._tokens import Part, Tokens
+from skseq.learn import Shards
 
 
 class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
@@ -67,15 +69,17 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         observations = template._observe(X)
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
-        name, family = template._choose(observations.only(weights > 0), len(classes))
-        family.ground(family.encode(observations.only(weights > 0)))
+        kept = observations.only(weights > 0)
+        name, family = template._choose(kept, kept.n_tokens / len(classes))
+        family.ground(family.encode(kept))
         hmms = []
         for code, label in enumerate(classes.tolist()):
             own = observations.only((codes == code) & (weights > 0))
             if own.n_tokens == 0:
                 raise ValueError(f"X has no tokens to train on for the class {label!r}")
             hmms.append(hmm := clone(template))
-            hmm._learn(own, weights, name, family)
+            shards = Shards(Part(own, own.offsets, weights))
+            hmm._learn(shards, Tokens(shards), name, family)
             if not hmm.converged_:
                 message = f"the HMM of class {label!r} did not converge; raise its max_iter or tol"
                 warnings.warn(message, ConvergenceWarning, stacklevel=2)

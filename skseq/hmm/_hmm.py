@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,10 +20,20 @@ from skseq.corpus import (
     check_seed,
 )
 from skseq.emissions import Categorical, Emission, Gaussian, choose, given_array, wants_symbols
-from skseq.hmm._markov import Markov, Rules, cut_runs
+from skseq.hmm._markov import Markov, Rules
 from skseq.hmm._queries import BaseHMM
 from skseq.hmm._starts import PLANS, Shape, start_emission
-from skseq.learn import Climb, Workers, best_climb, progress_bar, warn_unconverged
+from skseq.hmm._tokens import Part, Tokens
+from skseq.learn import (
+    Climb,
+    Shards,
+    Workers,
+    best_climb,
+    is_bag,
+    progress_bar,
+    shards_of,
+    warn_unconverged,
+)
 
 MAX_STATES, MAX_STATES_ON_STEPS = 5_000, 32
 
@@ -237,13 +248,21 @@ class HMM(BaseHMM):
         self
         """
         self._check_parameters()
-        observations = self._observe(X)
-        weights = check_sample_weight(sample_weight, len(observations))
-        observations = observations if weights.all() else observations.only(weights > 0)
-        self._learn(observations, weights, *self._choose(observations))
+        blank = HMM(emission=self.emission)  # which is all that a worker needs
+        shards = shards_of(
+            partial(blank._read_part, is_part=is_bag(X)), X=X, sample_weight=sample_weight
+        )
+        tokens = Tokens(shards)
+        self._learn(shards, tokens, *self._choose(tokens.kinds(), tokens.offsets[-1]))
         if not self.converged_:
             warn_unconverged(self, self.n_iter_, self.max_iter)
         return self
+
+    def _read_part(self, X: Any, sample_weight: Any, is_part: bool) -> Part:
+        observations = self._observe(X)
+        weights = check_sample_weight(sample_weight, len(observations), is_part=is_part)
+        observations = observations if weights.all() else observations.only(weights > 0)
+        return Part(observations, observations.offsets, weights)
 
     def _observe(self, X: Any) -> Observations:
         is_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
@@ -251,8 +270,9 @@ class HMM(BaseHMM):
             X = X.astype(np.float64)  # which is refused, as it may well be one sequence
         return Observations.read(X, wants_symbols(self.emission))
 
-    def _choose(self, observations: Observations, n_models: int = 1) -> tuple[str, Emission]:
-        if observations.n_tokens == 0:
+    def _choose(self, observations: Observations, n_tokens: float) -> tuple[str, Emission]:
+        """Choose a family for tokens like these, of which a model will learn from so many."""
+        if n_tokens == 0:
             raise ValueError("X has no tokens to train on")
         if self._resumes():
             self._check_same_family("warm_start")
@@ -262,7 +282,7 @@ class HMM(BaseHMM):
         floor: Any = self.min_variance
         if str(floor) == "auto":
             is_full = isinstance(observations.values, np.ndarray) and self.covariance_type == "full"
-            n_rows = observations.n_tokens / (n_models * self.n_components)
+            n_rows = n_tokens / self.n_components
             n_others = observations.values.shape[1] - 1 if is_full else 0
             floor = float(np.clip(3 * n_others / n_rows, 1e-6, 0.5))
         gaussian = Gaussian(self.covariance_type, floor)
@@ -271,19 +291,17 @@ class HMM(BaseHMM):
             raise ValueError(f"emit_on='transitions' needs symbols, but the emissions are {name}")
         return name, family
 
-    def _learn(
-        self, observations: Observations, weights: Array, name: str, family: Emission
-    ) -> None:
+    def _learn(self, shards: Shards, tokens: Tokens, name: str, family: Emission) -> None:
         """Run EM, with a family that knows the symbols or columns."""
         shape, random = self._check_parameters(), check_seed(self.random_state)
-        X, offsets = family.encode(observations), observations.offsets
-        runs = cut_runs(X, offsets, weights, self._n_emitters())
+        encoded = shards.map(Part.encoded, family)
+        runs = encoded.map(Part.runs, self._n_emitters())
+        X, offsets = tokens.rows(family, encoded), tokens.offsets
         is_settled = family.is_given and shape.given[:-1].any()
         n_starts = 1 if self._resumes() or is_settled or self.n_components == 1 else self.n_init
-        size = (weights * np.diff(offsets)).sum()
         with Workers(self.n_jobs) as workers, progress_bar("HMM", self.verbose) as show:
             models = self._starts(family, X, offsets, shape, n_starts, random)
-            climbs = (Climb(model, runs, size, workers) for model in models)
+            climbs = (Climb(model, runs, tokens.size, workers) for model in models)
             best = best_climb(climbs, n_starts, self.max_iter, self.tol, show)
         self._keep(name, best.model)
         self.loss_curve_ = np.array(best.losses)

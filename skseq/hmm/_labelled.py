@@ -7,10 +7,10 @@ from numpy.random import RandomState
 
 from skseq._jit import Array
 from skseq.chain import Arcs, Chain, Lattice
-from skseq.corpus import Candidates
 from skseq.emissions import Emission, Words, cut_rows, log, start_rows
 from skseq.hmm._markov import normalised, weighted_logs
-from skseq.learn import add, cut_blocks
+from skseq.hmm._tokens import Part, Tokens
+from skseq.learn import Shards, add, cut_blocks
 
 MAX_TRIPLES = 5_000_000
 
@@ -19,34 +19,29 @@ INTERPOLATION = 16.0
 
 
 class Labelled:
-    """A model and its training data.
+    """A model that learns from parts with labels.
 
     `steps` has an axis for each label of the history and one for the next label, and the last place
     on each is the boundary. Smoothing is a set of pseudo-counts, which the certain labels fix once
     and for all. So EM has one objective throughout.
     """
 
-    def __init__(
-        self,
-        X: Any,
-        y: Candidates,
-        weights: Array,
-        allowed: Array,
-        order: int,
-        alpha: float,
-        family: Emission,
-    ) -> None:
-        self._X, self._y, self._weights, self._family = X, y, weights, family
-        self._order, self._alpha, self._n_labels = order, alpha, len(y.classes)
+    def __init__(self, allowed: Array, order: int, alpha: float, family: Emission) -> None:
+        self._order, self._alpha, self._n_labels, self._family = (
+            order,
+            alpha,
+            len(allowed) - 1,
+            family,
+        )
         self._allowed = allowed.copy()
         self._allowed[-1, -1] = False
         if order == 2 and len(allowed) ** 3 > MAX_TRIPLES:
             raise ValueError(f"order=2 takes up to 169 labels, but y has {self._n_labels:,}")
         self._arcs = Arcs.build(allowed, order) if order == 2 else None
 
-    def count(self, random: RandomState) -> None:
+    def count(self, encoded: Shards, tokens: Tokens, random: RandomState) -> None:
         """Set the parameters from the labels that are known."""
-        counts = self._y.certain().count_steps(self._weights, self._order)
+        counts = encoded.total(_count_steps, self._order)
         pairs = counts.reshape(-1, *self._allowed.shape).sum(axis=0)
         singles = pairs.sum(axis=0) + 1e-3 * pairs.sum() / len(pairs) + 1e-300
         self._lower = normalised(singles * self._allowed, 0)
@@ -54,28 +49,22 @@ class Labelled:
             self._lower = normalised(pairs + self._pseudo(pairs), self._lower)
         self._pseudo_counts = self._pseudo(counts)
 
-        family, statistics = self._family, None
+        family = self._family
         if family.is_iterative:
-            rows = start_rows(self._X.shape[0], self._n_labels, random)
-            family.start(self._X[rows], self._shares(rows), random)
-        tokens = np.arange(self._X.shape[0])
-        for block in cut_rows(self._X, self._n_labels):
-            part = family.summarise(self._X[block], self._shares(tokens[block]))
-            statistics = add(statistics, part)
+            rows = start_rows(int(tokens.offsets[-1]), self._n_labels, random)
+            shares = np.vstack(tokens.fetch(_shares, rows))
+            family.start(tokens.rows(family, encoded)[rows], shares, random)
+        statistics = encoded.total(_summarise, family)
         if isinstance(family, Words):
-            family.learn_spelling(statistics)  # type: ignore[arg-type]
+            family.learn_spelling(statistics)
         self.maximise((counts, statistics))
 
-    def blocks(self) -> list[tuple[int, int]]:
-        """Cut the sequences into ranges for `expect`."""
-        return cut_blocks(self._y.offsets, self._n_labels**self._order)
-
-    def expect(self, block: tuple[int, int]) -> tuple[float, tuple[Array, Any]]:
+    def expect(self, block: tuple[Part, int, int]) -> tuple[float, tuple[Array, Any]]:
         """Give the log-likelihood of some sequences with their known labels, and the counts."""
-        first, last = block
-        offsets, weights = self._y.offsets[first : last + 1], self._weights[first:last]
-        X = self._X[offsets[0] : offsets[-1]]
-        scores = self._y.restrict(self._family.scores(X, self._n_labels), offsets[0])
+        part, first, last = block
+        offsets, weights = part.offsets[first : last + 1], part.weights[first:last]
+        X = part.X[offsets[0] : offsets[-1]]
+        scores = part.y.restrict(self._family.scores(X, self._n_labels), offsets[0])
         found = self.chain.forward_backward(scores, offsets - offsets[0], weights, True, True)
         if (found.log_z == -np.inf).any():
             raise ValueError(
@@ -108,10 +97,28 @@ class Labelled:
         variety = np.maximum(np.count_nonzero(counts, axis=-1, keepdims=True), 1)
         return self._alpha * INTERPOLATION * variety * self._lower
 
-    def _shares(self, tokens: Array) -> Array:
-        """Share each of some tokens' weight out among its candidates; none if it has none."""
-        y = self._y.take(tokens, np.zeros(0))
-        owners, shares = y.tokens(), np.zeros((len(tokens), self._n_labels))
-        weights = self._weights[np.searchsorted(self._y.offsets, tokens, "right") - 1]
-        shares[owners, y.codes] = weights[owners] / np.diff(y.ends)[owners]
-        return shares
+
+def blocks_of(part: Part, order: int) -> list[tuple[Part, int, int]]:
+    """Cut a part's sequences into ranges for `Labelled.expect`."""
+    ranges = cut_blocks(part.offsets, len(part.y.classes) ** order) if part.offsets[-1] else []
+    return [(part, *own) for own in ranges]
+
+
+def _count_steps(part: Part, order: int) -> Array:
+    return part.y.certain().count_steps(part.weights, order)
+
+
+def _summarise(part: Part, family: Emission) -> Any:
+    tokens, statistics = np.arange(part.X.shape[0]), None
+    for block in cut_rows(part.X, len(part.y.classes)) if len(tokens) else ():
+        statistics = add(statistics, family.summarise(part.X[block], _shares(part, tokens[block])))
+    return statistics
+
+
+def _shares(part: Part, tokens: Array) -> Array:
+    """Share each of some tokens' weight out among its candidates; none if it has none."""
+    y = part.y.take(tokens, np.zeros(0))
+    owners, shares = y.tokens(), np.zeros((len(tokens), len(y.classes)))
+    weights = part.weights[np.searchsorted(part.offsets, tokens, "right") - 1]
+    shares[owners, y.codes] = weights[owners] / np.diff(y.ends)[owners]
+    return shares

@@ -22,7 +22,7 @@ from skseq.corpus import (
 )
 from skseq.emissions import HasEmission, wants_symbols
 from skseq.hmm._markov import Markov, Run, cut_runs
-from skseq.learn import Workers
+from skseq.learn import Workers, over_bags
 
 # The most tokens that one call may draw or forecast.
 MAX_TOKENS = 100_000_000
@@ -42,6 +42,7 @@ class BaseHMM(HasEmission, BaseEstimator):
         tags.input_tags.dict = tags.input_tags.allow_nan = True
         return tags
 
+    @over_bags
     def predict(self, X: Any) -> Array:
         """Give every token a state.
 
@@ -64,6 +65,7 @@ class BaseHMM(HasEmission, BaseEstimator):
             )
         return split(path.tolist(), offsets)
 
+    @over_bags
     def predict_proba(self, X: Any) -> Array:
         """Give each state's probability at every token, given the whole sequence.
 

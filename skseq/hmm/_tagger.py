@@ -1,5 +1,6 @@
 """The hidden Markov model as a tagger, whose states are the labels."""
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq.corpus import (
-    Candidates,
     Corpus,
     Observations,
     Symbols,
@@ -24,9 +24,10 @@ from skseq.emissions import (
     choose,
     wants_symbols,
 )
-from skseq.hmm._labelled import Labelled
-from skseq.learn import Climb, Workers, progress_bar, warn_unconverged
-from skseq.tagging import DECODERS, BaseTagger, read_labels
+from skseq.hmm._labelled import Labelled, blocks_of
+from skseq.hmm._tokens import Part, Tokens
+from skseq.learn import Climb, Shards, Workers, is_bag, progress_bar, shards_of, warn_unconverged
+from skseq.tagging import DECODERS, BaseTagger, agree, weighted_labels
 
 UNLABELLED_SHARE = 0.2
 
@@ -155,29 +156,31 @@ class HMMTagger(HasEmission, BaseTagger):
         self
         """
         self._check_parameters()
-        observations = Observations.read(X, wants_symbols(self.emission))
-        (labels, allowed, scheme, _), weights = read_labels(
-            y, observations.offsets, sample_weight, self.constraints
-        )
-        weights = self._weigh(observations, labels, weights)
-        if not weights.all():
-            observations, labels = observations.only(weights > 0), labels.only(weights > 0)
-        name, family = self._choose(observations, len(labels.classes))
+        read = partial(_read_part, wants_symbols(self.emission), is_bag(X))
+        shards = shards_of(read, X=X, y=y, sample_weight=sample_weight)
+        shards, classes, (allowed, scheme, _) = agree(shards, self.constraints)
+        shards = shards.map(_weighed, self._unlabelled_factor(shards))
+        tokens = Tokens(shards)
+        name, family = self._choose(tokens.kinds(), len(classes))
         if family.is_given and not family.is_iterative:
             raise ValueError("HMMTagger starts from counts, so its emission can hold no values")
-        data = family.encode(observations), labels, weights
-        model = Labelled(*data, allowed, self.order, self.alpha, family)
-        model.count(check_seed(self.random_state))
+        encoded, model = (
+            shards.map(Part.encoded, family),
+            Labelled(allowed, self.order, self.alpha, family),
+        )
+        model.count(encoded, tokens, check_seed(self.random_state))
         with Workers(self.n_jobs) as workers, progress_bar("HMMTagger", self.verbose) as show:
-            climb = Climb(model, model.blocks(), (weights * np.diff(labels.offsets)).sum(), workers)
-            if is_latent := family.is_iterative or not labels.is_complete:
+            climb = Climb(model, encoded.map(blocks_of, self.order), tokens.size, workers)
+            if is_latent := family.is_iterative or not all(
+                shards.gather(lambda part: part.y.is_complete)
+            ):
                 climb.run(self.max_iter, self.tol, show)
         if is_latent and not climb.converged:
             warn_unconverged(self, len(climb.losses), self.max_iter)
         self._steps, self._chain = model.steps, model.chain
         self.emission_, self.distribution_ = name, family
         self.classes_, self.scheme_, self.loss_curve_ = (
-            labels.classes,
+            classes,
             scheme,
             np.array(climb.losses),
         )
@@ -195,22 +198,15 @@ class HMMTagger(HasEmission, BaseTagger):
             check_number(name, getattr(self, name), 0)
         check_option("decoder", self.decoder, DECODERS)
 
-    def _weigh(self, observations: Observations, labels: Candidates, weights: Array) -> Array:
-        is_unlabelled = np.diff(labels.ends[labels.offsets]) == 0
-        factor = 1.0 if isinstance(self.unlabelled_weight, str) else self.unlabelled_weight
-        is_text = self._has_words(observations) or isinstance(observations.values, Corpus)
-        if isinstance(self.unlabelled_weight, str) and is_text:
-            known, unknown = np.bincount(is_unlabelled, weights * np.diff(labels.offsets), 2)
-            factor = UNLABELLED_SHARE * known / max(unknown, UNLABELLED_SHARE * known)
-        return weights * np.where(is_unlabelled, factor, 1)
-
-    def _has_words(self, observations: Observations) -> bool:
-        values = observations.values
-        return isinstance(values, Symbols) and {*map(type, values.symbols)} == {str}
+    def _unlabelled_factor(self, shards: Shards) -> float:
+        if not isinstance(self.unlabelled_weight, str):
+            return self.unlabelled_weight
+        (known, unknown), n_texts = shards.total(_sizes)
+        return UNLABELLED_SHARE * known / max(unknown, UNLABELLED_SHARE * known) if n_texts else 1.0
 
     def _choose(self, observations: Observations, n_labels: int) -> tuple[str, Emission]:
         gaussian = Gaussian(self.covariance_type)
-        if self._has_words(observations) and str(self.emission) == "auto":
+        if _has_words(observations) and str(self.emission) == "auto":
             return "categorical", choose(Words(self.alpha), observations, self.alpha, gaussian)[1]
         return choose(self.emission, observations, self.alpha / n_labels, gaussian)
 
@@ -220,6 +216,36 @@ class HMMTagger(HasEmission, BaseTagger):
     def _scorer(self, observations: Observations) -> "_Emitted":
         encoded = self.distribution_.encode(observations)
         return _Emitted(self.distribution_, observations, encoded, len(self.classes_))
+
+
+def _read_part(tuples_are_symbols: bool, is_part: bool, X: Any, y: Any, sample_weight: Any) -> Part:
+    observations = Observations.read(X, tuples_are_symbols)
+    labels, weights = weighted_labels(y, observations.offsets, sample_weight, is_part)
+    observations = observations if weights.all() else observations.only(weights > 0)
+    return Part(observations, observations.offsets, weights, labels)
+
+
+def _has_words(observations: Observations) -> bool:
+    values = observations.values
+    return isinstance(values, Symbols) and {*map(type, values.symbols)} == {str}
+
+
+def _is_unlabelled(part: Part) -> Array:
+    return np.diff(part.y.ends[part.offsets]) == 0
+
+
+def _sizes(part: Part) -> tuple[Array, int]:
+    """Weigh the tokens of labelled sequences and of the others, and give 1 if they are text."""
+    sizes = np.bincount(_is_unlabelled(part), part.weights * np.diff(part.offsets), 2)
+    return sizes, int(_has_words(part.X) or isinstance(part.X.values, Corpus))
+
+
+def _weighed(part: Part, factor: float) -> Part:
+    weights = part.weights * np.where(_is_unlabelled(part), factor, 1)
+    if weights.all():
+        return part._replace(weights=weights)
+    observations = part.X.only(weights > 0)
+    return Part(observations, observations.offsets, weights, part.y.only(weights > 0))
 
 
 class _Emitted(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, groupby
 from numbers import Real
 from typing import Any
 
@@ -24,6 +24,7 @@ def read_conll(
     columns: Sequence[str | None] | None = None,
     encoding: str = "utf-8",
     return_groups: bool = False,
+    lazy: bool = False,
 ) -> tuple[Any, ...]:
     """Read a file with a token a line, in columns parted by spaces or tabs.
 
@@ -40,6 +41,9 @@ def read_conll(
     encoding : str, default="utf-8"
     return_groups : bool, default=False
         Whether to give each sequence's document too, for `sklearn.model_selection.GroupKFold`.
+    lazy : bool, default=False
+        Whether `X` and `y` are iterables that read the file again each time, and keep nothing. They
+        suit `fit` and `predict`, but not cross-validation.
 
     Returns
     -------
@@ -55,7 +59,28 @@ def read_conll(
         raise ValueError(
             f"{path} is named as CoNLL-U, whose first column is no word; use read_conllu"
         )
-    return parse_conll(read_lines(path, encoding), path, names, return_groups)
+    if not lazy:
+        return parse_conll(read_lines(path, encoding), path, names, return_groups)
+    if return_groups:
+        raise ValueError("lazy=True gives no groups")
+    os.stat(path)  # so that a missing file says so now
+    has_labels = names is None or "label" in names
+    return _Lazy(path, encoding, names, 0), _Lazy(path, encoding, names, 1) if has_labels else None
+
+
+class _Lazy:
+    """A file's sequences of tokens, or of labels."""
+
+    def __init__(
+        self, path: FilePath, encoding: str, names: list[str | None] | None, side: int
+    ) -> None:
+        self._path, self._encoding, self._names, self._side = path, encoding, names, side
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        rows = _rows(read_lines(self._path, self._encoding), self._path, self._names)
+        for is_token, run in groupby(rows, lambda row: isinstance(row, tuple)):
+            if is_token:
+                yield [row[self._side] for row in run]
 
 
 def parse_conll(
@@ -64,16 +89,30 @@ def parse_conll(
     names: list[str | None] | None,
     return_groups: bool = False,
 ) -> tuple[Any, ...]:
-    """Do the same for numbered lines."""
+    """Do as `read_conll` for numbered lines."""
     found = Collector()
+    for row in _rows(lines, path, names):
+        if isinstance(row, tuple):
+            found.add(*row)
+        elif row == DOCSTART:
+            found.end_document()
+        else:
+            found.end_sequence()
+    return found.result(names is None or "label" in names, return_groups)
+
+
+def _rows(
+    lines: Iterable[tuple[int, str]], path: FilePath, names: list[str | None] | None
+) -> Iterator[Any]:
+    """Yield each line's token and label, or for a break None or `DOCSTART`."""
     width, source = (len(names), "columns names") if names else (0, "")
     for number, line in lines:
         fields = FIELD.findall(line)
         if not fields or (len(fields) == 1 and fields[0].isspace() and width != 1):
-            found.end_sequence()
+            yield None
             continue
         if fields[0] == DOCSTART:
-            found.end_document()
+            yield DOCSTART
             continue
         if not width:
             width, source = len(fields), f"line {number} has"
@@ -90,12 +129,11 @@ def parse_conll(
                 f"but {source} {width}{hint}"
             )
         if names is None:
-            found.add(fields[0], fields[-1])
+            yield fields[0], fields[-1]
         else:
             token = dict(zip(names, fields, strict=True))
             token.pop(None, None)
-            found.add(token, token.pop("label", None))
-    return found.result(names is None or "label" in names, return_groups)
+            yield token, token.pop("label", None)
 
 
 def write_conll(

@@ -2,10 +2,12 @@
 
 from skseq.learn._classical import conjugate_gradient, iterative_scaling
 from skseq.learn._early_stopping import EarlyStopping
-from skseq.learn._em import Climb, add, best_climb, extended
+from skseq.learn._em import Climb, best_climb
 from skseq.learn._lbfgs import PERIOD, Evaluation, Objective, Penalty, Result, minimize
 from skseq.learn._progress import progress_bar, warn_unconverged
 from skseq.learn._sgd import Descent
+from skseq.learn._shards import Shards, is_bag, over_bags, shards_of
+from skseq.learn._sums import add, extended
 from skseq.learn._temperature import cooled, fit_temperature
 from skseq.learn._workers import Workers, cut_blocks
 
@@ -18,6 +20,7 @@ __all__ = [
     "Objective",
     "Penalty",
     "Result",
+    "Shards",
     "Workers",
     "add",
     "best_climb",
@@ -26,8 +29,11 @@ __all__ = [
     "cut_blocks",
     "extended",
     "fit_temperature",
+    "is_bag",
     "iterative_scaling",
     "minimize",
+    "over_bags",
     "progress_bar",
+    "shards_of",
     "warn_unconverged",
 ]

@@ -5,6 +5,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
+from skseq.learn._shards import Shards
 from skseq.learn._workers import Workers
 
 # Of several starts, each runs until it gains less than this, after at least so many iterations,
@@ -28,31 +29,6 @@ class LatentModel(Protocol):
 Model = TypeVar("Model", bound=LatentModel)
 
 
-def add(total: Any, part: Any) -> Any:
-    """Add statistics to a total, perhaps in place; None is nothing.
-
-    They are numbers, arrays, objects with ``+=``, or tuples, lists and dicts of those. An array
-    that is shorter than the other is extended with zeros.
-    """
-    if total is None or part is None:
-        return part if total is None else total
-    if isinstance(total, tuple | list):
-        return getattr(total, "_make", type(total))(map(add, total, part))
-    if isinstance(total, dict):
-        return {key: add(total.get(key), part.get(key)) for key in total | part}
-    if isinstance(total, np.ndarray) and total.ndim:
-        size = max(len(total), len(part))
-        return extended(total, size) + extended(part, size)
-    total += part
-    return total
-
-
-def extended(array: Any, n_rows: int) -> Any:
-    """Add rows of zeros, if there are too few."""
-    missing = n_rows - len(array)
-    return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing > 0 else array
-
-
 class Climb(Generic[Model]):
     """The course of EM from one start. `size` is the weighted number of observations.
 
@@ -64,7 +40,10 @@ class Climb(Generic[Model]):
     converged : bool
     """
 
-    def __init__(self, model: Model, blocks: Sequence[Any], size: float, workers: Workers) -> None:
+    def __init__(
+        self, model: Model, blocks: Sequence[Any] | Shards, size: float, workers: Workers
+    ) -> None:
+        blocks = blocks if isinstance(blocks, Shards) else Shards(blocks)
         self.model, self._blocks, self._size, self._workers = model, blocks, size, workers
         self.losses: list[float] = []
         self.converged = False
@@ -76,10 +55,7 @@ class Climb(Generic[Model]):
             self.converged = bool(abs(gain) < tol * self._size)
             if self.converged or len(self.losses) >= max_iter:
                 return
-            total = None
-            for part in self._workers.map(self.model.expect, self._blocks):
-                total = add(total, part)
-            assert total is not None
+            total = self._blocks.sum_blocks(self.model.expect, self._workers)
             self.losses.append(-float(total[0] + self.model.log_prior()))
             self.model.maximise(total[1])
             show(self.losses[-1])

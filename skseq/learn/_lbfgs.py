@@ -37,14 +37,17 @@ class Evaluation(NamedTuple):
 
 
 class Objective(Protocol):
-    """A smooth loss, apart from its penalty.
-
-    No step is tried in which ``abs(change of x) * sensitivity`` exceeds 1 anywhere.
-    """
+    """A smooth loss, apart from its penalty."""
 
     dtype: np.dtype
-    penalty: Penalty
-    sensitivity: Array
+
+    @property
+    def penalty(self) -> Penalty:
+        """What the optimiser adds to the loss."""
+
+    @property
+    def sensitivity(self) -> Array:
+        """No step is tried in which ``abs(change of x) * sensitivity`` exceeds 1 anywhere."""
 
     def evaluate(self, x: Array, gradient: Array, with_scaling: bool) -> Evaluation:
         """Give the loss at `x`, and add its gradient to `gradient`."""

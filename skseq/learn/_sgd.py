@@ -22,15 +22,18 @@ BOLDNESS, WINDOW_GROWTH = 2.0, 0.6
 
 
 class Parts(Protocol):
-    """A smooth loss that is a sum of parts, apart from its penalty.
-
-    `usual` holds the usual value of the feature that each weight multiplies.
-    """
+    """A smooth loss that is a sum of parts, apart from its penalty."""
 
     dtype: np.dtype
-    penalty: Penalty
-    usual: Array
     n_parts: int
+
+    @property
+    def penalty(self) -> Penalty:
+        """What the optimiser adds to the loss."""
+
+    @property
+    def usual(self) -> Array:
+        """The usual value of the feature that each weight multiplies."""
 
     def evaluate_part(self, index: int, x: Array, gradient: Array) -> float:
         """Give one part's loss at `x`, and add its gradient to `gradient`."""

@@ -1,5 +1,6 @@
 """The steps between labels: which are possible, which have weights, and where those are scored."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +49,13 @@ class Edges:
         if self.arcs and order == 2:  # a triple that touches a boundary is left to its pair
             self.weighted_arcs = np.flatnonzero((self.arcs.history < n).all(axis=1))
         self.width = max(self.n_columns, len(self.arcs.label) if self.arcs else 0)
+
+    def __add__(self, other: "Edges") -> "Edges":
+        """Give weights to the steps that have them in either. All else must be alike."""
+        edges = copy(self)
+        edges.weighted = self.weighted | other.weighted
+        edges.weighted_arcs = np.union1d(self.weighted_arcs, other.weighted_arcs)
+        return edges
 
     @property
     def size(self) -> int:

@@ -1,12 +1,13 @@
 """Choosing a linear model's weights for a training corpus, and the scale of each."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from skseq._jit import Array, as_input, offsets_of
-from skseq.corpus import FALSE, Candidates, Corpus, Vocabulary, entries_matrix, to_text
+from skseq.corpus import FALSE, Candidates, Corpus, Vocabulary, entries_matrix, take_runs, to_text
 from skseq.linear._edges import Edges
 from skseq.linear._pattern import Ledger, Pattern
 from skseq.linear._survey import Sizes, seen_pairs, survey
@@ -51,6 +52,7 @@ class Layout:
 
     sizes: Sizes
     n_values: int
+    size: int
 
     def __init__(
         self,
@@ -94,14 +96,61 @@ class Layout:
             _check_size(len(labels) + n_dense)
         sparse = as_input(indptr, np.uint32), as_input(labels, np.uint16)
         self.pattern = Pattern(vocabulary, *sparse, shapes)
-        self.size = self.pattern.size
         self.n_values += sum(rows.size for _, rows in corpus.vectors.values())
-        if earlier and earlier.sizes:
-            self.sizes = self.sizes.after(earlier.sizes)
-        blank = {key: np.zeros((width, 3)) for key, width in widths.items()}
-        self._tables = blank | self.sizes.tables
+        self._measure(self.sizes.after(earlier.sizes) if earlier and earlier.sizes else self.sizes)
+
+    def _measure(self, sizes: Sizes) -> None:
+        blank = {key: np.zeros((width, 3)) for key, width in self.pattern.widths.items()}
+        self.sizes, self._tables, self.size = sizes, blank | sizes.tables, self.pattern.size
         self.shrink = _shrink(self._tables[None])
-        self.dense_shrink = {key: _shrink(self._tables[key]) for key in keys}
+        self.dense_shrink = {key: _shrink(self._tables[key]) for key in self.pattern.shapes}
+
+    def detached(self) -> "Layout":
+        """Copy it without its corpus, so that it can be added to those of other shards."""
+        layout = copy(self)
+        layout._corpus, layout._features = Corpus.from_dicts([]), self._features[:0]
+        return layout
+
+    def __add__(self, other: "Layout") -> "Layout":
+        """Give the layout that our corpus and then the other's would have."""
+        layout, (ours, theirs) = copy(self), (self.pattern, other.pattern)
+        for key in ours.shapes.keys() & theirs.shapes.keys():
+            if ours.shapes[key] != theirs.shapes[key]:
+                raise ValueError(f"X, key {key!r}: the partitions' vectors differ in length")
+        vocabulary = Vocabulary(ours.vocabulary.names)
+        numbers = vocabulary.add(theirs.vocabulary.names).astype(np.int64)
+        pairs = np.union1d(
+            ours.rows() << 16 | ours.labels, numbers[theirs.rows()] << 16 | theirs.labels
+        )
+        _check_size(len(pairs))
+        indptr = offsets_of(np.bincount(pairs >> 16, minlength=len(vocabulary)))
+        sparse = as_input(indptr, np.uint32), as_input(pairs & 0xFFFF, np.uint16)
+        layout.pattern = Pattern(
+            vocabulary, *sparse, dict(sorted((ours.shapes | theirs.shapes).items()))
+        )
+        table = np.zeros((len(vocabulary), 3))
+        table[numbers] = other.sizes.tables[None]
+        layout._measure(
+            other.sizes._replace(tables=other.sizes.tables | {None: table}).after(self.sizes)
+        )
+        layout.n_values += other.n_values
+        return layout
+
+    def common(self, min_count: int, edge_keys: Sequence[str] | None) -> "Layout":
+        """Apply to a sum of layouts what no shard can alone: `min_count`, and the check on keys."""
+        layout, (vocabulary, indptr, labels, shapes) = copy(self), self.pattern
+        counts = self.sizes.tables[None][:, 2]
+        if (counts < min_count).any():
+            kept = np.flatnonzero(counts >= min_count)
+            entries, indptr = take_runs(indptr.astype(np.int64), kept)
+            sparse = as_input(indptr, np.uint32), as_input(labels[entries], np.uint16)
+            layout.pattern = Pattern(Vocabulary(vocabulary.names.take(kept)), *sparse, shapes)
+            tables = self.sizes.tables | {None: self.sizes.tables[None][kept]}
+            layout._measure(self.sizes._replace(tables=tables))
+            layout.n_values -= int(counts.sum() - counts[kept].sum())
+        if edge_keys is not None:
+            _under_keys([*map(to_text, layout.pattern.vocabulary.names), *shapes], edge_keys, False)
+        return layout
 
     def keep_frequent(self, y: Candidates, least: float) -> None:
         """Drop each pair of a feature and a label whose absolute values sum to less than this."""

@@ -1,6 +1,7 @@
 """A negative log-likelihood over linear scores, and its gradient, summed over blocks of tokens."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,14 +70,12 @@ class Loss(ABC):
         reach: float,
         blocks: list[tuple[int, int]] | None = None,
     ) -> None:
-        (corpus, self._y, sample_weight), layout, edges, costs, self._workers = task
+        (corpus, self._y, sample_weight), layout, edges, costs, self._workers, shards = task
+        self._shards = shards and shards.map(type(self), c1, c2, dtype, reach)
         self._layout, self._edges, self._costs = layout, edges, as_input(costs, np.float64)
         self._is_complete = self._y.is_complete
         self.dtype = np.dtype(np.float64 if self._needs_float64() else dtype)
-        self.penalty = Penalty(c1, c2, task.units())
-        self.penalty.units[layout.size :] = edges.is_penalised
-        self.usual = task.usual_values(reach)
-        self.sensitivity = self.usual / MAX_MOVE
+        self._task, self._weights_of_penalty, self._reach = task, (c1, c2), reach
 
         self._labels = labels = self._y.certain()
         targets, steps = [labels.codes], np.zeros((len(labels.codes), 0), np.int32)
@@ -101,6 +100,25 @@ class Loss(ABC):
         blocks = blocks or cut_blocks(corpus.offsets, edges.width)
         self._parts, self.n_parts = list(self._workers.map(prepare, blocks)), len(blocks)
 
+    # A shard never needs these three, which are as large as the weights.
+
+    @cached_property
+    def penalty(self) -> Penalty:
+        """The penalty, which an optimiser adds."""
+        units = self._task.units()
+        units[self._layout.size :] = self._edges.is_penalised
+        return Penalty(*self._weights_of_penalty, units)
+
+    @cached_property
+    def usual(self) -> Array:
+        """The usual value that multiplies each weight."""
+        return self._task.usual_values(self._reach)
+
+    @cached_property
+    def sensitivity(self) -> Array:
+        """One over the most that a step may change each weight."""
+        return self.usual / MAX_MOVE
+
     @abstractmethod
     def _needs_float64(self) -> bool:
         """Say whether the inference that this model needs lacks float32."""
@@ -119,23 +137,38 @@ class Loss(ABC):
 
     def evaluate(self, x: Array, gradient: Array, with_scaling: bool) -> Evaluation:
         """Give the loss at `x`, and add its gradient to `gradient`."""
-        size, weights = self._layout.size, x.astype(self.dtype)
-        engine, loss, curvature = self._engine(x[size:]), 0.0, np.zeros(len(x) * with_scaling)
+        size = self._layout.size
+        point = x.astype(self.dtype), x[size:], with_scaling
+        loss, _, curvature, (counts, variances) = self._sums(*point, gradient)
+        if self._shards:
+            loss, more, curvature, (counts, variances) = self._shards.total(Loss._sums, *point)
+            gradient += more
+        if not with_scaling:
+            return Evaluation(loss, None)
+        curvature[size:] *= self._edges.doubts(variances / np.maximum(counts, 1e-30))
+        return Evaluation(loss, self._scaling(np.maximum(curvature, 0), variances.max()))
+
+    def _sums(
+        self, weights: Array, edge_weights: Array, with_scaling: bool, gradient: Array | None = None
+    ) -> tuple[float, Array, Array, Array]:
+        """Sum over our blocks the loss and the gradient, and if asked the curvature and labels."""
+        gradient = np.zeros(len(weights)) if gradient is None else gradient
+        engine, loss, curvature = (
+            self._engine(edge_weights),
+            0.0,
+            np.zeros(len(weights) * with_scaling),
+        )
         label_totals = np.zeros((2, self._edges.n_labels))
         shares = self._workers.map(
-            lambda part: self._share(part, weights, x[size:], engine, with_scaling), self._parts
+            lambda part: self._share(part, weights, edge_weights, engine, with_scaling), self._parts
         )
         for part, share in zip(self._parts, shares, strict=True):
             loss += self._add(part, share, gradient)
             if share.curvature:
                 part.block.add(share.curvature, curvature)
-                curvature[size:] += share.expected_edges
+                curvature[self._layout.size :] += share.expected_edges
                 label_totals += share.label_totals[:, : self._edges.n_labels]
-        if not with_scaling:
-            return Evaluation(loss, None)
-        counts, variances = label_totals
-        curvature[size:] *= self._edges.doubts(variances / np.maximum(counts, 1e-30))
-        return Evaluation(loss, self._scaling(np.maximum(curvature, 0), variances.max()))
+        return loss, gradient, curvature, label_totals
 
     def evaluate_part(self, index: int, x: Array, gradient: Array) -> float:
         """Do the same for one block, with vectors of our `dtype`."""

@@ -122,9 +122,8 @@ def _prepare(task: Task, rows: Array, rule: Rule | None) -> tuple[_Tokens, _Mode
     matrix = padded(rows[0, len(pattern.labels) : layout.size].reshape(-1, n), np.float64, 0)
     step_places = np.where(edges.places() >= 0, edges.places() + layout.size, -1)
     decoding = viterbi_tables(edges.pair_scores(rows[0, layout.size :]))
-    sparse = (pattern.indptr, pattern.labels, table)
-    rest = matrix, step_places, *decoding, Pending.of(rule, rows.shape[1])
-    return tokens, _Model(rows[0], rows[1], scales, *sparse, *rest)
+    tables = pattern.indptr, pattern.labels, table, matrix, step_places, *decoding
+    return tokens, _Model._make((rows[0], rows[1], scales, *tables, Pending.of(rule, len(scales))))
 
 
 def _joined_vectors(corpus: Corpus, pattern: Pattern) -> tuple[Array, Array]:
@@ -285,7 +284,7 @@ def _epoch(
                 return n_wrong, True
         if n_missed:
             n_wrong += n_missed * sample_weight[s]
-            model.pending.count[0] = 0
+            model.pending.n_touched[0] = 0
             for is_sized in range(2 if len(model.pending.changes) else 1):
                 if is_sized:
                     size_up(model.pending, rule, model.weights, model.scales, n_missed)

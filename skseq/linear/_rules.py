@@ -39,14 +39,14 @@ class Rule(NamedTuple):
 class Pending(NamedTuple):
     """One update's changes while they are gathered and sized. Empty for the plain perceptron.
 
-    The first ``count[0]`` of `touched` are their places; a count of -1 means that they are final.
+    The first ``n_touched[0]`` of `touched` are their places; -1 means that they are final.
     """
 
     changes: Array
     variances: Array
     is_touched: Array
     touched: Array
-    count: Array
+    n_touched: Array
 
     @classmethod
     def of(cls, rule: Rule | None, n_weights: int) -> "Pending":
@@ -59,12 +59,12 @@ class Pending(NamedTuple):
 @inline
 def exchange(pending: Pending, w: int, change: float) -> float:
     """While gathering, note a change and give 0. After that, give the weight's change once."""
-    if pending.count[0] < 0:
+    if pending.n_touched[0] < 0:
         change, pending.changes[w] = pending.changes[w], 0.0
         return change
     if not pending.is_touched[w]:
-        pending.is_touched[w], pending.touched[pending.count[0]] = True, w
-        pending.count[0] += 1
+        pending.is_touched[w], pending.touched[pending.n_touched[0]] = True, w
+        pending.n_touched[0] += 1
     pending.changes[w] += change
     return 0.0
 
@@ -73,14 +73,14 @@ def exchange(pending: Pending, w: int, change: float) -> float:
 def size_up(pending: Pending, rule: Rule, weights: Array, scales: Array, n_wrong: int) -> None:
     """Turn the gathered changes, which are d times the squared scales, into the rule's."""
     shortfall, norm = math.pow(n_wrong, rule.power), rule.slack
-    for w in pending.touched[: pending.count[0]]:
+    for w in pending.touched[: pending.n_touched[0]]:
         scaled = pending.changes[w] / scales[w]
         shortfall -= weights[w] * scaled / scales[w]
         norm += pending.variances[w] * scaled * scaled
     size = min(rule.largest, max(shortfall, 0.0) / norm) if norm else 0.0
-    for w in pending.touched[: pending.count[0]]:
+    for w in pending.touched[: pending.n_touched[0]]:
         scaled, variance = pending.changes[w] / scales[w], pending.variances[w]
         pending.changes[w] *= size * variance
         pending.variances[w] = variance / (1 + variance * rule.learning * scaled * scaled)
         pending.is_touched[w] = False
-    pending.count[0] = -1
+    pending.n_touched[0] = -1

@@ -6,7 +6,7 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq.corpus import Candidates, Corpus, take_runs, take_tokens
-from skseq.learn import Workers
+from skseq.learn import Shards, Workers
 from skseq.linear._edges import Edges
 from skseq.linear._layout import Layout
 from skseq.linear._pattern import Ledger
@@ -33,7 +33,8 @@ class Examples(NamedTuple):
 class Task(NamedTuple):
     """Examples, and the weights to learn from them: those of `layout`, then those of `edges`.
 
-    Missing a token's certain label c adds ``costs[c]`` to a labelling's score in training.
+    Missing a token's certain label c adds ``costs[c]`` to a labelling's score in training. `shards`
+    holds tasks with more examples, on a cluster.
     """
 
     examples: Examples
@@ -41,6 +42,14 @@ class Task(NamedTuple):
     edges: Edges
     costs: Array
     workers: Workers
+    shards: Shards | None = None
+
+    def in_units(self, unit: float) -> "Task":
+        """Divide the sample weights."""
+        examples = self.examples._replace(sample_weight=self.examples.sample_weight / unit)
+        return self._replace(
+            examples=examples, shards=self.shards and self.shards.map(Task.in_units, unit)
+        )
 
     def units(self) -> Array:
         """Give the factor from each place in an optimiser's vector to its weight."""

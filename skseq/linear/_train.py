@@ -52,8 +52,7 @@ class Problem:
     ) -> None:
         self._kind, self._units = kind, task.units()
         self._unit = unit or task.examples.mean_weight()
-        weights = task.examples.sample_weight / self._unit
-        self._task = task._replace(examples=task.examples._replace(sample_weight=weights))
+        self._task = task.in_units(self._unit)
         self._c1, self._c2 = (min(float(c) / self._unit, 1e300) for c in (c1, c2))
 
     def lbfgs(self, ledger: Ledger | None, schedule: Schedule) -> Trained:

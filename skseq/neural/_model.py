@@ -68,7 +68,7 @@ class Model(NamedTuple):
         for name, own in earlier.weights.items():
             if name == "table":
                 new_cells, old_cells = (
-                    np.ix_(range(4), *[np.append(k, -1)] * 2) for k in (new, old)
+                    np.ix_(np.arange(4), *[np.append(k, -1)] * 2) for k in (new, old)
                 )
                 weights[name][new_cells] = own[old_cells]
             elif name.startswith("labels."):

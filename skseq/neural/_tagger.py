@@ -15,7 +15,16 @@ from skseq.neural._inputs import Encoded, Features, Words, only, read_tokens
 from skseq.neural._model import Model, Scorer
 from skseq.neural._network import CELLS, Design
 from skseq.neural._training import Lessons, Settings, Trainer
-from skseq.tagging import DECODERS, BaseTagger, Past, class_costs, declared_classes, read_labels
+from skseq.tagging import (
+    DECODERS,
+    BaseTagger,
+    Past,
+    class_costs,
+    class_counts,
+    constrained,
+    declared_classes,
+    weighted_labels,
+)
 
 # early_stopping="auto" holds a share out if there are so many sequences, and if that share has so
 # many tokens outside the commonest class.
@@ -228,9 +237,8 @@ class NeuralTagger(BaseTagger):
         if earlier:  # or every call would draw the same numbers
             random = RandomState([random.randint(2**31), earlier.n_steps % 2**31])
         tokens = read_tokens(X)
-        (labels, allowed, scheme, tally), weights = read_labels(
-            y, tokens.offsets, sample_weight, self.constraints, past
-        )
+        labels, weights = weighted_labels(y, tokens.offsets, sample_weight)
+        labels, allowed, scheme, tally = constrained(labels, self.constraints, past)
         tokens = tokens if weights.all() else only(tokens, weights > 0)
         reader, vectors = (earlier.reader, None) if earlier else self._new_reader(tokens)
         design = Design(*(np.array(getattr(self, name)).item() for name in Design._fields))
@@ -246,7 +254,12 @@ class NeuralTagger(BaseTagger):
         model = Model.start(design, reader, (labels.classes, allowed), random, earlier)
         if vectors is not None:
             model.take_vectors(vectors)
-        costs = class_costs(self.class_weight, labels, weights, is_stream=past is not None)
+        costs = class_costs(
+            self.class_weight,
+            labels.classes,
+            lambda: class_counts(labels, weights),
+            past is not None,
+        )
         lessons = Lessons.of(reader.encode(tokens), labels, costs, weights)
         trainer = Trainer(model, lessons, settings, random)
         return trainer, lessons, random, (scheme, tally)

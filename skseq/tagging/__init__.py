@@ -6,7 +6,16 @@ from skseq.tagging._linear import Contribution, Explanation
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._rows import RowClassifier
-from skseq.tagging._training import MAX_LABELS, Past, class_costs, declared_classes, read_labels
+from skseq.tagging._training import (
+    MAX_LABELS,
+    Past,
+    agree,
+    class_costs,
+    class_counts,
+    constrained,
+    declared_classes,
+    weighted_labels,
+)
 
 __all__ = [
     "CRF",
@@ -19,7 +28,10 @@ __all__ = [
     "Past",
     "RowClassifier",
     "StructuredPerceptron",
+    "agree",
     "class_costs",
+    "class_counts",
+    "constrained",
     "declared_classes",
-    "read_labels",
+    "weighted_labels",
 ]

@@ -19,6 +19,7 @@ from skseq.corpus import (
     check_seed,
     split,
 )
+from skseq.learn import over_bags
 from skseq.spans import Span, parse_label, span_rules
 from skseq.tagging._batch import Batch, TokenScorer
 
@@ -57,6 +58,7 @@ class BaseTagger(BaseEstimator, ABC):
         tags.target_tags.required = True
         return tags
 
+    @over_bags
     def predict(self, X: Any, known: Any = None) -> Array:
         """Label every token.
 
@@ -75,6 +77,7 @@ class BaseTagger(BaseEstimator, ABC):
         batch = self._batch(X, known)
         return split(self.classes_[self._decode(batch)].tolist(), batch.corpus.offsets)
 
+    @over_bags
     def predict_proba(self, X: Any, known: Any = None) -> Array:
         """Give each label's probability at every token, given the whole sequence.
 

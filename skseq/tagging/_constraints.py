@@ -49,10 +49,22 @@ def apply_constraints(constraints: Any, y: Candidates, tally: Array | None = Non
     return found
 
 
-def _detected(free: Constrained) -> Constrained:
+def tally_of(constraints: Any, y: Candidates) -> Array:
+    """Give what these labels add to the tally."""
+    is_scheme = isinstance(constraints, str) and constraints in _SCHEMES
+    if _are_spans(y.classes) or (is_scheme and all(map(parse_label, y.classes))):
+        return _tally(y, SpanTable(_filled(y)))
+    return np.zeros((3, len(_SCHEMES)), np.int64)
+
+
+def _are_spans(classes: Array) -> bool:
     # Bare letters such as B and I may well be classes of their own.
+    return all(parse_label(label) and (label == "O" or "-" in label) for label in classes)
+
+
+def _detected(free: Constrained) -> Constrained:
     y = free.y
-    if not all(parse_label(label) and (label == "O" or "-" in label) for label in y.classes):
+    if not _are_spans(y.classes):
         return free
     table = SpanTable(_filled(y))
     free = free._replace(tally=free.tally + _tally(y, table))

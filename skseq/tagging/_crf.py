@@ -241,6 +241,9 @@ class CRF(TrainedTagger):
         check_option("transitions", self.transitions, ("all", "seen"))
         check_option("fit_boundaries", self.fit_boundaries, (True, False))
 
+    def _takes_bags(self) -> bool:
+        return self.solver == "lbfgs" and not self.early_stopping
+
     def _edge_keys(self) -> list[str] | None:
         return edge_keys_of(self.edge_features)
 

@@ -9,13 +9,15 @@ from numpy.random import RandomState
 
 from skseq._jit import Array
 from skseq.corpus import Candidates, check_number, check_option, check_seed, describe
-from skseq.learn import EarlyStopping, Workers, cooled, progress_bar, warn_unconverged
+from skseq.learn import EarlyStopping, Workers, cooled, is_bag, progress_bar, warn_unconverged
 from skseq.linear import Edges, Examples, Layout, Ledger, Schedule, Task, Trained, Weights
+from skseq.tagging._bags import task_on_bags
 from skseq.tagging._linear import LinearTagger
 from skseq.tagging._training import (
     Past,
     TrainingSet,
     class_costs,
+    class_counts,
     declared_classes,
     hold_out,
     read_training_set,
@@ -37,6 +39,10 @@ class TrainedTagger(LinearTagger):
     warm_start: bool
     random_state: Any
     verbose: bool
+
+    _ledger: Ledger | None
+    _tally: Array | None
+    _divisor: float
 
     @abstractmethod
     def _choose_edges(self, y: Candidates, allowed: Array, earlier: Ledger | None) -> Edges:
@@ -83,14 +89,8 @@ class TrainedTagger(LinearTagger):
         self._check_parameters()
         random, ledger = check_seed(self.random_state), self._resume() if self.warm_start else None
         with Workers(self.n_jobs) as workers:
-            data = read_training_set(X, y, sample_weight, self.constraints)
-            if self.early_stopping:
-                examples, rest = hold_out(data.examples, self.validation_fraction, random)
-                task = self._task(examples, data.allowed, workers)
-                held = task._replace(examples=rest)
-                stopper = EarlyStopping(self._validator(held), self.n_iter_no_change)
-            else:
-                task, held, stopper = self._task(data.examples, data.allowed, workers), None, None
+            data, task, held = self._tasks(X, y, sample_weight, random, workers)
+            stopper = held and EarlyStopping(self._validator(held), self.n_iter_no_change)
             with progress_bar(type(self).__name__, self.verbose) as show:
 
                 def watch(loss: float, weights: Callable[[], Array]) -> bool:
@@ -108,6 +108,27 @@ class TrainedTagger(LinearTagger):
         self._keep(data, task, trained, temperature)
         self.validation_scores_ = np.array(stopper.scores) if stopper else None
         return self
+
+    def _tasks(
+        self, X: Any, y: Any, sample_weight: Any, random: RandomState, workers: Workers
+    ) -> tuple[TrainingSet, Task, Task | None]:
+        """Read the data, and give the task to learn and any that is held out."""
+        if is_bag(X) or is_bag(y):
+            if not self._takes_bags():
+                raise ValueError(
+                    "of the linear taggers, only a CRF with solver='lbfgs' and "
+                    "early_stopping=False fits on Dask bags"
+                )
+            return *task_on_bags(self, X, y, sample_weight), None
+        data = read_training_set(X, y, sample_weight, self.constraints)
+        if not self.early_stopping:
+            return data, self._task(data.examples, data.allowed, workers), None
+        examples, rest = hold_out(data.examples, self.validation_fraction, random)
+        task = self._task(examples, data.allowed, workers)
+        return data, task, task._replace(examples=rest)
+
+    def _takes_bags(self) -> bool:
+        return False
 
     def _extend(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         """Do the work of `partial_fit`."""
@@ -147,7 +168,9 @@ class TrainedTagger(LinearTagger):
         earlier: Ledger | None = None,
         is_stream: bool = False,
     ) -> Task:
-        costs = class_costs(self.class_weight, examples.y, examples.sample_weight, is_stream)
+        costs = class_costs(
+            self.class_weight, examples.y.classes, lambda: class_counts(*examples[1:]), is_stream
+        )
         edges = self._choose_edges(examples.y, allowed, earlier)
         return Task(
             examples, self._layout(examples, edges, earlier, is_stream), edges, costs, workers
@@ -184,9 +207,7 @@ class TrainedTagger(LinearTagger):
         """Take weights, with no notes of how they were learnt."""
         self._set_inference(edges, edge_weights)
         self._weights, self._edges, self._edge_weights = weights, edges, edge_weights
-        self._ledger: Ledger | None = None
-        self._tally: Array | None = None
-        self._divisor: float = 1.0
+        self._ledger, self._tally, self._divisor = None, None, 1.0
         self.classes_, self.scheme_ = classes, None
 
     def _set_inference(self, edges: Edges, edge_weights: Array) -> None:

@@ -152,3 +152,16 @@ def test_writing_keeps_a_files_permissions(file):
 def test_published_counts(data, name, n_sequences, n_tokens):
     X, y = read_conll(data / name)
     assert (len(X), sum(map(len, y))) == (n_sequences, n_tokens)
+
+
+@pytest.mark.parametrize("columns", [None, ["word", "pos", "label"], ["word", None, None]])
+def test_a_lazy_reader_gives_the_same_again_and_again(tmp_path, columns):
+    (path := tmp_path / "file").write_text("-DOCSTART-\na A x\nb B y\n\n \n-DOCSTART-\nc C z")
+    X, y = read_conll(path, columns, lazy=True)
+    for _ in range(2):
+        assert (list(X), y and list(y)) == read_conll(path, columns)
+    path.write_text("a A x\n\nb")
+    sequences = iter(X)
+    assert len(next(sequences)) == 1
+    with pytest.raises(ValueError, match="line 3"):
+        next(sequences)

@@ -4,31 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 from skseq._jit import Array
-from skseq.corpus import SLACK
-
-
-def _within(values: Array, low: int, high: int) -> bool:
-    return values.dtype.kind in "iu" and bool(((low <= values) & (values < high)).all())
-
-
-def _are_offsets(offsets: Array, n_runs: int, end: int) -> bool:
-    is_rising = offsets.shape == (n_runs + 1,) and bool((offsets[:-1] <= offsets[1:]).all())
-    return is_rising and _within(offsets, 0, end + 1) and (offsets[0], offsets[-1]) == (0, end)
+from skseq.corpus import SLACK, are_offsets, is_within
 
 
 def _names(data: Array, offsets: Array) -> bool:
-    return data.ndim == 1 and _are_offsets(offsets, len(offsets) - 1, len(data) - SLACK)
+    return data.ndim == 1 and are_offsets(offsets, len(offsets) - 1, len(data) - SLACK)
 
 
 def _pattern(vocabulary: Any, indptr: Array, labels: Array, **_: Any) -> bool:
-    return labels.ndim == 1 and _are_offsets(indptr, len(vocabulary), len(labels))
+    return labels.ndim == 1 and are_offsets(indptr, len(vocabulary), len(labels))
 
 
 def _weights(pattern: Any, values: Array, n_columns: int) -> bool:
     return (
         values.shape == (pattern.size,)
         and 0 < n_columns <= 2**16
-        and _within(pattern.labels, 0, n_columns)
+        and is_within(pattern.labels, 0, n_columns)
         and all(width > 0 and 0 < n <= n_columns for width, n in pattern.shapes.values())
     )
 
@@ -37,24 +28,24 @@ def _arcs(history: Array, source: Array, target: Array, label: Array) -> bool:
     return (
         source.shape == target.shape == history.shape[:1]
         and label.ndim == 1
-        and _within(source, 0, len(label) - 1)
-        and _within(target, 0, len(label))
+        and is_within(source, 0, len(label) - 1)
+        and is_within(target, 0, len(label))
         and bool((target[:-1] <= target[1:]).all())
-        and _within(label[:-2], 0, label[-1])
+        and is_within(label[:-2], 0, label[-1])
         and label[-2] == label[-1] <= 2**16
     )
 
 
 def _lattice(arcs: Any, constant: Array, extra: Array) -> bool:
-    return constant.shape == extra.shape == arcs.source.shape and _within(extra, -1, 2**16)
+    return constant.shape == extra.shape == arcs.source.shape and is_within(extra, -1, 2**16)
 
 
 def _choices(states: Any, table: Array, extra: Array, final: Array, **_: Any) -> bool:
     return (
         states.following.shape == table.shape == (len(states.history), len(final))
         and extra.shape in (table.shape, (0, len(final)))
-        and _within(states.following, 0, len(table))
-        and _within(extra, -1, 2**16)
+        and is_within(states.following, 0, len(table))
+        and is_within(extra, -1, 2**16)
     )
 
 
@@ -66,16 +57,16 @@ def _gram(size: int, width: int, _base: Any, **rest: Any) -> bool:
     if not isinstance(_base, tuple):
         return _base.shape == (len(rest["_centre"]), width)
     indptr, indices, data = _base
-    is_whole = _are_offsets(indptr, len(rest["_centre"]), len(data))
-    return is_whole and indices.shape == data.shape and _within(indices, 0, size)
+    is_whole = are_offsets(indptr, len(rest["_centre"]), len(data))
+    return is_whole and indices.shape == data.shape and is_within(indices, 0, size)
 
 
 def _index(_tokens: Array, _places: Array, _firsts: Array, _offsets: Array, **rest: Any) -> bool:
     return (
-        _are_offsets(_offsets, len(rest["ids"]), len(_tokens))
-        and _are_offsets(_firsts, len(rest["_terms"]), len(_tokens))
+        are_offsets(_offsets, len(rest["ids"]), len(_tokens))
+        and are_offsets(_firsts, len(rest["_terms"]), len(_tokens))
         and _places.shape == _tokens.shape == (len(_tokens),)
-        and _within(_places, 0, len(_tokens))
+        and is_within(_places, 0, len(_tokens))
         and rest["_analysis"].get("input", "content") == "content"  # or a query would name a file
     )
 
@@ -87,7 +78,7 @@ def _parser(_models: Any = (), _lexicon: Any = None, **_: Any) -> bool:
         and model.n_sweeps > 0
         and all(
             table.shape == (3, table.shape[1], 3, 2)
-            and _within(table[..., 0], -1, len(_lexicon.names))
+            and is_within(table[..., 0], -1, len(_lexicon.names))
             for table in model.templates
         )
         for model in _models

@@ -11,7 +11,7 @@ _ESTIMATORS = """
     BayesianNetwork BayesianNetworkClassifier CRF CaseFeatures DependencyParser GaussianMixture
     GazetteerFeatures HMM HMMClassifier HMMTagger KMeans LinearRegression MEMM MRFRanker
     MarkovNetwork MaxEnt NaiveBayes Perceptron RowClassifier SVM StructuredPerceptron Summarizer
-    TokenFeatures TokenUnion TriggerFeatures WordVectors
+    HashedFeatures TokenFeatures TokenUnion TriggerFeatures WordVectors
 """
 _EMISSIONS = "Bernoulli Categorical Gaussian Independent Mixture Multinomial Poisson Words"
 

@@ -1,0 +1,44 @@
+"""A corpus's arrays in one file that can be mapped into memory."""
+
+import json
+import math
+import os
+
+import numpy as np
+
+from skseq._files import FilePath, replacing
+from skseq._jit import VECTOR_BYTES, Array
+
+_MAGIC = b"skseq corpus 1\n"
+
+
+def write_arrays(path: FilePath, keys: list[str], arrays: list[Array]) -> None:
+    """Write a line of JSON with the keys, types and shapes, and then each array, aligned."""
+    arrays = [own.astype(own.dtype.newbyteorder("<"), copy=False) for own in arrays]
+    header = json.dumps([keys, [(own.dtype.str, own.shape) for own in arrays]])
+    with replacing(path) as file:
+        at = file.write(_MAGIC + header.encode() + b"\n")
+        for array in arrays:
+            at += file.write(bytes(-at % VECTOR_BYTES))
+            at += file.write(array.reshape(-1).view(np.uint8).data)
+
+
+def read_arrays(path: FilePath, mmap: bool) -> tuple[list[str], list[Array]]:
+    """Undo that."""
+    with open(path, "rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise ValueError("it was not written by this version's Corpus.save")
+        (keys, forms), at = json.loads(file.readline(1 << 24)), file.tell()
+        size = os.fstat(file.fileno()).st_size
+        file.seek(0)
+        data = np.memmap(file, mode="r") if mmap else np.fromfile(file, np.uint8)
+    arrays = []
+    for kind, shape in forms:
+        if kind not in ("|u1", "<i4", "<i8", "<f4", "<f8"):
+            raise ValueError("an array has an unknown type")
+        at += -at % VECTOR_BYTES
+        arrays.append(np.ndarray(shape, kind, data, at))
+        at += math.prod(shape) * np.dtype(kind).itemsize
+    if at != size:
+        raise ValueError(f"it has {size:,} bytes rather than {at:,}")
+    return keys, arrays

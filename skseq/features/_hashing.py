@@ -1,0 +1,154 @@
+"""A bounded number of features, by hashing their names."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from skseq._jit import offsets_of
+from skseq.corpus import (
+    FALSE,
+    NUMBER,
+    Corpus,
+    Names,
+    assemble,
+    check_number,
+    concatenate,
+    iter_sequences,
+    mark,
+    refuse_nan,
+)
+from skseq.features._base import SequenceTransformer
+
+_BATCH_TOKENS = 100_000
+
+
+class HashedFeatures(SequenceTransformer):
+    """Replace each feature's name by one of so many numbers, which bounds a model's size.
+
+    The input is read a batch at a time, so its own names are never all in memory. Features that
+    get the same number share their weights. Vectors pass unchanged.
+
+    Parameters
+    ----------
+    transformer : transformer, optional
+        What makes the features, such as `TokenFeatures()`. By default `X` holds them already.
+    n_features : int, default=2**20
+
+    Examples
+    --------
+    >>> HashedFeatures(n_features=100).transform([[{"word": "fox", "size": 3, "cap": False}]])[0]
+    [{'#80': 1.0, '#34': 3.0}]
+    """
+
+    def __init__(self, transformer: Any = None, n_features: int = 2**20) -> None:
+        self.transformer = transformer
+        self.n_features = n_features
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = self.transformer is not None and get_tags(self.transformer).requires_fit
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit a copy of the transformer, if it learns anything.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        y : iterable of label lists, optional
+
+        Returns
+        -------
+        self
+        """
+        self.__dict__.pop("transformer_", None)
+        if get_tags(self).requires_fit:
+            self.transformer_ = clone(self.transformer).fit(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Corpus:
+        """Do both. If the transformer learns anything, it sees all of `X` at once."""
+        if not get_tags(self).requires_fit:
+            return self.fit(X, y).transform(X)
+        self._check_size()
+        made = (transformer := clone(self.transformer)).fit_transform(X, y)
+        self.transformer_ = transformer
+        return self._named(self._hashed(Corpus.from_dicts(made)))
+
+    def transform(self, X: Any) -> Corpus:
+        """Make and hash the features.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+
+        Returns
+        -------
+        Corpus
+        """
+        check_is_fitted(self)
+        self._check_size()
+        maker, parts, first = getattr(self, "transformer_", self.transformer), [], 0
+        for batch in [X] if isinstance(X, Corpus) else _batches(X):
+            try:
+                corpus = Corpus.from_dicts(batch if maker is None else maker.transform(batch))
+                parts.append(self._hashed(corpus))
+            except (TypeError, ValueError) as error:
+                if not first:
+                    raise
+                raise ValueError(f"counting from sequence {first}: {error}") from error
+            first += len(corpus)
+        return self._named(concatenate(parts))
+
+    def _check_size(self) -> None:
+        check_number("n_features", self.n_features, 1, integer=True, at_most=2**28)
+
+    def _hashed(self, corpus: Corpus) -> Corpus:
+        """Give a corpus without names, whose ids are the hashes."""
+        refuse_nan(corpus)
+        names, marks = corpus.names.plain()
+        codes = np.fromiter(map(zlib.crc32, names), np.uint64, len(names))
+        # A CRC alone would let names that differ in the same way collide together.
+        numbers = (codes * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) % np.uint64(
+            self.n_features
+        )
+        kept = (marks != FALSE)[corpus.ids]
+        values = corpus.values[kept] if len(corpus.values) else corpus.values
+        entries = (
+            numbers.astype(np.int32)[corpus.ids[kept]],
+            values,
+            offsets_of(kept)[corpus.token_offsets],
+        )
+        return assemble(Names.pack([]), *entries, corpus.offsets, corpus.vectors)
+
+    def _named(self, corpus: Corpus) -> Corpus:
+        if len(corpus.ids) < self.n_features:
+            used, ids = np.unique(corpus.ids, return_inverse=True)
+        else:
+            used, ids = np.arange(self.n_features), corpus.ids
+        names = Names.pack(mark(f"#{number}", NUMBER) for number in used.tolist())
+        return assemble(
+            names, ids, corpus.values, corpus.token_offsets, corpus.offsets, corpus.vectors
+        )
+
+
+def _batches(X: Any) -> Iterator[Any]:
+    """Yield generators of sequences, each of which must be used up before the next."""
+    sequences, is_finished = iter_sequences(X), False
+
+    def batch() -> Iterator[Any]:
+        nonlocal is_finished
+        n_tokens = 0
+        for sequence in sequences:
+            yield sequence
+            if (n_tokens := n_tokens + len(sequence)) >= _BATCH_TOKENS:
+                return
+        is_finished = True
+
+    while not is_finished:
+        yield batch()

@@ -1,0 +1,50 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+
+from skseq import CRF, CaseFeatures, HashedFeatures, TokenFeatures
+from skseq.datasets import load_sample
+from skseq.io import read_conll, write_conll
+from tests.zoo import DICTS
+
+WORDS, Y = load_sample()
+
+
+def test_batches_change_nothing_and_values_add_up(monkeypatch):
+    whole = HashedFeatures(n_features=3).transform(DICTS)
+    monkeypatch.setattr("skseq.features._hashing._BATCH_TOKENS", 3)
+    assert repr(list(HashedFeatures(n_features=3).transform(iter(DICTS)))) == repr(list(whole))
+    for found, token in zip(whole[0], DICTS[0], strict=True):
+        assert found.pop("v").tolist() == token["v"]
+        assert set(found) <= {"#0", "#1", "#2"}
+        assert sum(found.values()) == 1 + token["n"] + token["cap"]
+    with pytest.raises(ValueError, match=r"from sequence 3: X, sequence 0, token 0, key 'n'"):
+        HashedFeatures().transform([*DICTS[:3], [{"n": np.nan}]])
+
+
+def test_names_are_spread_evenly():
+    tokens = HashedFeatures(n_features=16).transform([[{"w": str(k)} for k in range(16_000)]])[0]
+    counts = Counter(name for token in tokens for name in token)
+    assert len(counts) == 16
+    assert 880 < min(counts.values()) <= max(counts.values()) < 1120
+
+
+def test_with_room_the_model_is_the_same_and_without_it_is_bounded(tmp_path):
+    write_conll(tmp_path / "train", WORDS, Y)
+    exact = make_pipeline(TokenFeatures(), CRF(tol=1e-8)).fit(WORDS, Y)
+    roomy = make_pipeline(HashedFeatures(TokenFeatures(), 2**28), CRF(tol=1e-8))
+    roomy.fit(*read_conll(tmp_path / "train", lazy=True))
+    assert roomy[-1].loss_curve_[-1] == pytest.approx(exact[-1].loss_curve_[-1], rel=1e-4)
+    tight = make_pipeline(HashedFeatures(TokenFeatures(), 500), CRF()).fit(iter(WORDS), Y)
+    assert len(tight[-1].feature_names_) <= 500
+    assert tight.score(WORDS, Y) > 0.95
+
+
+def test_a_transformer_that_learns_is_fitted():
+    hashed = HashedFeatures(CaseFeatures())
+    assert len(hashed.fit_transform(iter(WORDS))) == len(WORDS)
+    assert list(hashed.transform(WORDS)) == list(
+        HashedFeatures().transform(CaseFeatures().fit(WORDS).transform(WORDS))
+    )

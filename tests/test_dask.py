@@ -1,0 +1,138 @@
+import os
+import signal
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
+
+from skseq import CRF, HMM, MEMM, Corpus, HMMTagger, TokenFeatures
+from skseq.datasets import load_sample
+from skseq.linear._loss import Loss
+
+distributed = pytest.importorskip("distributed")
+bag = pytest.importorskip("dask.bag")
+
+pytestmark = pytest.mark.xdist_group("dask")
+
+WORDS, SPANS = load_sample()
+# Only the last part has a span of this type, and it has a slip.
+WORDS, SPANS = [*WORDS, ["on", "Mars"]], [*SPANS, ["O", "I-PLANET"]]
+DICTS = [
+    [{"w": w, "end": w[-2:], "long": 9.0 * (len(w) > 6), "v": [t % 2]} for t, w in enumerate(own)]
+    for own in WORDS
+]
+HIDDEN = [[None] * len(own) if s % 3 == 1 or 50 < s < 130 else own for s, own in enumerate(SPANS)]
+WEIGHTS = np.where(np.arange(len(WORDS)) < 70, 0, np.arange(len(WORDS)) % 3 + 0.5).tolist()
+SERIES = list(
+    np.repeat([0.0, 3, 0, 3], 5)[:, None] + np.random.default_rng(0).normal(size=(30, 20, 2))
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
+    with (
+        distributed.LocalCluster(dashboard_address=None, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def bags(*columns):
+    """Six partitions, the last of one sequence, and an empty one."""
+    rows = bag.from_sequence(list(zip(*columns, strict=True)), npartitions=5)
+    rows = bag.concat([rows, bag.from_sequence([])])
+    return [rows.pluck(k) for k in range(len(columns))]
+
+
+CASES = {
+    "crf": (CRF(c2=30, tol=1e-6), DICTS, SPANS),
+    "l1": (
+        CRF(1, 30, min_count=3, transitions="seen", class_weight="balanced", tol=1e-6),
+        DICTS,
+        SPANS,
+        WEIGHTS,
+    ),
+    "order 2": (CRF(c2=30, order=2, edge_features=["end"], tol=1e-6), DICTS, HIDDEN),
+    "tagger": (HMMTagger(2), WORDS, SPANS, WEIGHTS),
+    "tagger by em": (HMMTagger(), WORDS, HIDDEN),
+    "tagger of dicts": (HMMTagger(), DICTS, SPANS),
+    "tagger of mixtures": (
+        HMMTagger(emission="mixture", random_state=0),
+        SERIES,
+        [[0] * 5 + [1] * 15] * 30,
+    ),
+    "hmm of words": (HMM(2, n_init=2, tol=0.01, random_state=0), WORDS),
+    "hmm of numbers": (HMM(2, n_init=2, tol=0.01, random_state=0), SERIES),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", CASES)
+def test_a_fit_on_bags_is_the_local_one(client, name, monkeypatch):
+    model, *data = CASES[name]
+    local = clone(model).fit(*data)
+    with monkeypatch.context() as patch:
+        patch.delattr(bag.Bag, "__iter__")  # the driver may not read the data
+        spread = clone(model).fit(*bags(*data))
+        answers = spread.predict(bags(data[0])[0])
+    assert_allclose(spread.loss_curve_[-1:], local.loss_curve_[-1:], rtol=1e-5)
+    assert repr(getattr(spread, "classes_", None)) == repr(getattr(local, "classes_", None))
+    found = spread.predict_proba(bags(data[0])[0]).compute()
+    assert_allclose(np.vstack(found), np.vstack(local.predict_proba(data[0])), atol=5e-3)
+    assert answers.compute() == spread.predict(data[0]).tolist()
+
+
+def test_features_are_made_on_the_workers_and_a_fit_can_be_resumed(client):
+    words, y = bags(WORDS, SPANS)
+    X = words.map_partitions(TokenFeatures().transform)
+    local = CRF(tol=1e-6).fit(TokenFeatures().transform(WORDS), SPANS)
+    resumed = local.set_params(warm_start=True)
+    loss, n_iter = local.loss_curve_[-1], local.n_iter_
+    assert resumed.fit(X, y).loss_curve_[-1] == pytest.approx(loss, rel=1e-5)
+    assert resumed.n_iter_ < n_iter / 2
+
+
+def test_killing_a_worker_changes_nothing(client, monkeypatch):
+    model, calls, evaluate = CRF(c2=100, tol=0.5), [], Loss.evaluate
+    expected = clone(model).fit(*bags(DICTS, SPANS)).loss_curve_
+
+    def fail_once(*arguments):
+        calls.append(None)
+        if len(calls) == 5:
+            held = {address: len(keys) for address, keys in client.has_what().items()}
+            os.kill(client.run(os.getpid)[max(held, key=held.get)], signal.SIGTERM)
+        return evaluate(*arguments)
+
+    before = set(client.run(os.getpid).values())
+    monkeypatch.setattr(Loss, "evaluate", fail_once)
+    assert model.fit(*bags(DICTS, SPANS)).loss_curve_.tolist() == expected.tolist()
+    client.wait_for_workers(2, 60)
+    assert set(client.run(os.getpid).values()) != before
+
+
+def test_a_search_on_joblibs_backend(client):
+    search = GridSearchCV(CRF(), {"c2": [1e4, 0.1]}, cv=2, n_jobs=-1, error_score="raise")
+    with joblib.parallel_config(backend="dask"), distributed.get_task_stream() as stream:
+        assert search.fit(Corpus.from_dicts(DICTS), SPANS).best_params_ == {"c2": 0.1}
+    assert stream.data
+
+
+def test_mistakes(client):
+    X, y = bags(DICTS, SPANS)
+    for model, data, message in [
+        (CRF(), (X, SPANS), "y must be too"),
+        (CRF(), (X, y.repartition(npartitions=2)), "7 partitions but y has 2"),
+        (CRF(), bags(DICTS, [*SPANS[:-1], ["O"]]), "partition 5: sequence .* 2 tokens in X"),
+        (CRF(), bags([[], []], [[], []]), "no known labels"),
+        (CRF(edge_features=["typo"]), (X, y), "no feature under that key"),
+        (MEMM(), (X, y), "only a CRF"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            model.fit(*data)
+    with pytest.raises(NotFittedError):
+        CRF().predict(X)
