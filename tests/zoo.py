@@ -114,9 +114,8 @@ def answer(model, X):
     model = getattr(model, "model_", model)
     name = next(n for n in ("predict_proba", "transform", "predict") if hasattr(model, n))
     found = getattr(model, name)(X)
-    return np.concatenate(
-        [np.ravel(own) for own in (found.values() if isinstance(found, dict) else found)]
-    )
+    parts = found.values() if isinstance(found, dict) else found
+    return np.concatenate([[], *map(np.ravel, parts)])
 
 
 if __name__ == "__main__":  # python -m tests.zoo stores those that the current format lacks

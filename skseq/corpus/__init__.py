@@ -3,7 +3,9 @@
 from skseq.corpus._candidates import Candidates, restrict_scores
 from skseq.corpus._categories import as_categories, category_text
 from skseq.corpus._checks import (
+    LARGEST,
     are_offsets,
+    check_key,
     check_names,
     check_number,
     check_option,
@@ -56,13 +58,14 @@ from skseq.corpus._rows import (
     read_later_rows,
     remember_rows,
 )
-from skseq.corpus._table import Table, is_missing, is_null
+from skseq.corpus._table import Table, is_missing, is_null, number_values
 from skseq.corpus._tokens import ROW_KEY, mark, unmark
 from skseq.corpus._trees import Trees
 
 __all__ = [
     "FALSE",
     "IS_FALSE",
+    "LARGEST",
     "MEMBER",
     "NUMBER",
     "ROW_KEY",
@@ -86,6 +89,7 @@ __all__ = [
     "assemble",
     "category_text",
     "check_column_names",
+    "check_key",
     "check_names",
     "check_number",
     "check_option",
@@ -107,6 +111,7 @@ __all__ = [
     "locate",
     "mark",
     "merge_tokens",
+    "number_values",
     "read_classes",
     "read_later_rows",
     "refuse_nan",

@@ -1,7 +1,6 @@
 """Checks on the nesting of `X` and `y`, on sample weights, and on parameters."""
 
 import reprlib
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from itertools import chain
 from numbers import Integral, Real
@@ -12,6 +11,9 @@ from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
 from skseq._jit import Array, offsets_of
+
+# Weights and parameters stay below this, so that their sums and products are finite.
+LARGEST = 1e100
 
 
 def describe(value: object) -> str:
@@ -96,23 +98,23 @@ def check_sample_weight(
     """Give one finite, non-negative float a sequence, or row; ones for None."""
     if sample_weight is None:
         return np.ones(n_sequences)
-    expected = f"sample_weight must hold one number for each of the {n_sequences} {unit}s".replace(
-        "ys", "ies"
-    )
+    expected = f"sample_weight must hold {n_sequences} numbers, one for each {unit}"
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         raise ValueError(f"{expected}, got {describe(sample_weight)}") from None
     if weights.shape != (n_sequences,):
         raise ValueError(f"{expected}, got shape {weights.shape}")
-    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+    if not (valid := (weights >= 0) & (weights <= LARGEST)).all():
         s = np.argmin(valid)
         raise ValueError(
-            f"sample_weight, {unit} {s}: expected a finite number >= 0, got {weights[s]}"
+            f"sample_weight, {unit} {s}: expected a finite number >= 0, up to {LARGEST}, "
+            f"got {weights[s]}"
         )
-    if n_sequences and not (is_part or weights.any()):
-        raise ValueError(f"sample_weight is zero for every {unit}")
-    return weights
+    top = weights.max(initial=0)
+    if n_sequences and not is_part and top < 1 / LARGEST:
+        raise ValueError(f"sample_weight is zero for every {unit}" + f", or {top}" * bool(top))
+    return np.where(weights < top / LARGEST, 0, weights)  # one over such a share may overflow
 
 
 def check_number(
@@ -125,8 +127,18 @@ def check_number(
     if isinstance(value, bool) or not isinstance(value, kind):
         raise TypeError(f"{expected}, got {value!r}")
     number = value.item() if isinstance(value, np.generic) else value
-    if not at_least <= number <= (sys.float_info.max if at_most is None else at_most):
+    if not at_least <= number <= (np.inf if at_most is None else at_most) or number == np.inf:
         raise ValueError(f"{expected}, got {value!r}")
+    if abs(number) > (limit := 2**63 - 1 if isinstance(number, int) else LARGEST):
+        raise ValueError(f"{name} is {describe(number)}; the limit is {limit}")
+
+
+def check_key(name: str, value: Any) -> None:
+    """Require a parameter to be able to name a column."""
+    try:
+        hash(value)
+    except TypeError:
+        raise TypeError(f"{name} must name one column, got {describe(value)}") from None
 
 
 def check_option(name: str, value: Any, options: Collection[Any]) -> None:

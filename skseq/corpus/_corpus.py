@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skseq._files import FilePath
-from skseq._jit import Array, as_input, offsets_of
+from skseq._jit import Array, as_input, kernel, offsets_of
 from skseq.corpus._checks import are_offsets, check_same_lengths, is_within, locate
 from skseq.corpus._encode import Vectors, concatenate_values, encode
 from skseq.corpus._labels import take_runs
@@ -232,17 +232,29 @@ def concatenate(parts: Sequence[Corpus]) -> Corpus:
 
 def take_tokens(corpus: Corpus, tokens: Array, offsets: Array) -> Corpus:
     """Make a corpus of the chosen tokens, cut into sequences at `offsets`."""
-    entries, token_offsets = take_runs(corpus.token_offsets, tokens)
-    names, ids = corpus.names, corpus.ids[entries]
+    runs = corpus.token_offsets, as_input(tokens, np.int64)
+    token_offsets = offsets_of(corpus.token_offsets[tokens + 1] - corpus.token_offsets[tokens])
+    names, ids = corpus.names, _copy_runs(corpus.ids, *runs, token_offsets[-1])
     if len(ids) < len(names):  # a small part should not pay for the names of the whole
         names, ids = names.take(ids), np.arange(len(ids))
-    values = corpus.values[entries] if len(corpus.values) else corpus.values
+    values = _copy_runs(corpus.values, *runs, len(ids)) if len(corpus.values) else corpus.values
     vectors = {}
     for key, (owners, rows) in corpus.vectors.items():
         nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
         found = owners[nearest] == tokens
         vectors[key] = Vectors(np.flatnonzero(found), rows[nearest[found]])
     return assemble(names, ids, values, token_offsets, offsets, vectors)
+
+
+@kernel
+def _copy_runs(items: Array, offsets: Array, runs: Array, size: int) -> Array:
+    """Lay the chosen runs end to end. Indexing would need eight more bytes for each item."""
+    taken, at = np.empty(size, items.dtype), np.uint64(0)
+    for run in runs:
+        for k in range(np.uint64(offsets[run]), np.uint64(offsets[run + 1])):
+            taken[at] = items[k]
+            at += np.uint64(1)
+    return taken
 
 
 def merge_tokens(parts: Sequence[tuple[str, Corpus]]) -> Corpus:

@@ -69,7 +69,9 @@ class Vectoriser:
     @classmethod
     def of(cls, corpus: Corpus, earlier: "Vectoriser | None" = None) -> "Vectoriser":
         """Give a corpus's features columns, sorted, after those of an earlier one."""
-        names, marks = corpus.names.take(np.unique(corpus.ids)).plain()
+        is_used = np.zeros(len(corpus.names), bool)
+        is_used[corpus.ids] = True
+        names, marks = corpus.names.take(np.flatnonzero(is_used)).plain()
         vocabulary = Vocabulary(earlier.vocabulary.names if earlier else None)
         vocabulary.add(sorted_names(names.take(np.flatnonzero(marks != FALSE))))
         if earlier is None:
@@ -99,10 +101,16 @@ class Vectoriser:
 
     def rows(self, corpus: Corpus, features: Array, low: int, high: int) -> csr_array:
         """Give the rows of the tokens ``low:high``, from the result of `features_of`."""
+        check_widths(corpus, self.widths)
         matrix = entries_matrix(corpus, features, len(self.vocabulary), low, high)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-        dense = [vector_rows(corpus, *entry, low, high, 0) for entry in self.widths.items()]
+        dense = [
+            vector_rows(corpus, key, width, low, high, 0)
+            if key in corpus.vectors
+            else csr_array((high - low, width))
+            for key, width in self.widths.items()
+        ]
         if not dense:
             return matrix
         parts = [matrix[:, : self.n_first], *map(csr_array, dense), matrix[:, self.n_first :]]

@@ -11,8 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._jit import Array
+from skseq.corpus._checks import describe
 from skseq.corpus._corpus import Corpus, refuse_nan
-from skseq.corpus._table import Table, is_missing
+from skseq.corpus._table import Table, as_table, is_missing
 
 
 class RowFormat(NamedTuple):
@@ -93,11 +94,11 @@ def read_later_rows(estimator: Any, X: Any, dtype: Any = np.float64) -> Array | 
     """Read rows for a fitted model, which must have the columns that it was trained on."""
     check_is_fitted(estimator)
     row_format: RowFormat = estimator._row_format
-    is_early = hasattr(X, "columns") or bool(
-        row_format.categories
-    )  # else 1-D is told what is wrong
+    # Categories are read by position, so columns are counted first. But 1-D is best told so.
+    is_early = hasattr(X, "columns") or bool(row_format.categories)
     if is_early and not row_format.has_dicts and not holds_dicts(X):
-        validate_data(estimator, X, skip_check_array=True, reset=False)
+        table = X if hasattr(X, "columns") else as_table(X)
+        validate_data(estimator, table, skip_check_array=True, reset=False)
     rows = row_format.read(X, dtype)
     if not (is_early or row_format.has_dicts):
         validate_data(estimator, X, skip_check_array=True, reset=False)
@@ -116,10 +117,16 @@ def read_classes(
     y = column_or_1d(check_array(y, dtype=None, ensure_2d=False, input_name="y"), warn=True)
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} {unit}s but y has {len(y)}")
-    if y.dtype.kind == "O" and not all(type(label) is str for label in set(y.tolist())):
+    if y.dtype.kind == "O" and not all(issubclass(kind, str) for kind in set(map(type, y))):
         if (missing := is_missing(y)).any():
             raise ValueError(f"y, {unit} {missing.argmax()}: the label is missing")
-        check_classification_targets(y)
+        row = next(k for k, label in enumerate(y) if not isinstance(label, str))
+        raise ValueError(
+            f"Unknown label type in y, {unit} {row}: {describe(y[row])}. Give all strings, or "
+            "numbers in an array of their own dtype"
+        )
+    if y.dtype.kind == "f" and (huge := np.abs(y) >= 2.0**63).any():
+        raise ValueError(f"Unknown label type in y, {unit} {huge.argmax()}: {y[huge][0]}")
     classes, codes = np.unique(y, return_inverse=True)
     check_classification_targets(np.append(classes, classes[:1].repeat(len(classes))))
     if declared is None and earlier is None:

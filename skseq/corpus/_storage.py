@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import zlib
 
 import numpy as np
 
@@ -13,9 +14,10 @@ _MAGIC = b"skseq corpus 1\n"
 
 
 def write_arrays(path: FilePath, keys: list[str], arrays: list[Array]) -> None:
-    """Write a line of JSON with the keys, types and shapes, and then each array, aligned."""
+    """Write a line of JSON with keys, types, shapes and a checksum, and then aligned arrays."""
     arrays = [own.astype(own.dtype.newbyteorder("<"), copy=False) for own in arrays]
-    header = json.dumps([keys, [(own.dtype.str, own.shape) for own in arrays]])
+    forms = [(own.dtype.str, own.shape) for own in arrays]
+    header = json.dumps([keys, forms, _checksum(keys, arrays)])
     with replacing(path) as file:
         at = file.write(_MAGIC + header.encode() + b"\n")
         for array in arrays:
@@ -28,7 +30,7 @@ def read_arrays(path: FilePath, mmap: bool) -> tuple[list[str], list[Array]]:
     with open(path, "rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise ValueError("it was not written by this version's Corpus.save")
-        (keys, forms), at = json.loads(file.readline(1 << 24)), file.tell()
+        (keys, forms, checksum), at = json.loads(file.readline(1 << 24)), file.tell()
         size = os.fstat(file.fileno()).st_size
         file.seek(0)
         data = np.memmap(file, mode="r") if mmap else np.fromfile(file, np.uint8)
@@ -41,4 +43,13 @@ def read_arrays(path: FilePath, mmap: bool) -> tuple[list[str], list[Array]]:
         at += math.prod(shape) * np.dtype(kind).itemsize
     if at != size:
         raise ValueError(f"it has {size:,} bytes rather than {at:,}")
+    if checksum != _checksum(keys, arrays):
+        raise ValueError("its contents do not match their checksum")
     return keys, arrays
+
+
+def _checksum(keys: list[str], arrays: list[Array]) -> int:
+    checksum = zlib.crc32(json.dumps([keys, [(a.dtype.str, a.shape) for a in arrays]]).encode())
+    for array in arrays:
+        checksum = zlib.crc32(array.reshape(-1).view(np.uint8).data, checksum)
+    return checksum

@@ -33,8 +33,7 @@ class Table:
                 raise ValueError("X must have rows, and no two columns of one name")
             self.columns = {j: X[name] for j, name in enumerate(self.names)}
         else:
-            X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
-            X = check_array(X.toarray() if issparse(X) else X, dtype=None, ensure_all_finite=False)
+            X = as_table(X)
             self.names, self.columns = list(range(X.shape[1])), dict(enumerate(X.T))
         self.n_rows = len(X)
 
@@ -80,11 +79,13 @@ class Table:
         place, values = f"column {self.names[j]!r}", np.asarray(self.columns[j])
         if values.dtype.kind in "mM":
             raise TypeError(f"X, {place}: dates and times must first be turned into numbers")
+        if values.dtype.kind == "c":
+            raise ValueError(f"X, {place}: Complex data not supported")
         if values.dtype == object:
             values = np.where([is_null(value) for value in values], np.nan, values)
         try:
             values = values if values.dtype == np.float32 else values.astype(np.float64)
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise TypeError(f"X, {place}: expected numbers, but {error}") from None
         if (bad := np.isinf(values) if allow_nan else ~np.isfinite(values)).any():
             raise ValueError(f"X, row {bad.argmax()}, {place}: expected a number, got NaN or inf")
@@ -93,10 +94,25 @@ class Table:
     def _categories(self, j: int, key: str, order: Array, offsets: Array) -> Corpus:
         values = np.asarray(self.columns[j])[order]
         present = ~is_missing(values)
-        index: dict[Any, int] = {}
-        ids = np.array([index.setdefault(value, len(index)) for value in values[present].tolist()])
-        names = Names.pack(mark(key, STRING, category_text(value)) for value in index)
+        distinct, ids = number_values(values[present], f"X, column {self.names[j]!r}")
+        names = Names.pack(mark(key, STRING, category_text(value)) for value in distinct)
         return assemble(names, ids, np.empty(0), offsets_of(present), offsets, {})
+
+
+def as_table(X: Any) -> Array:
+    """Give rows as a 2-D array whose cells keep their types."""
+    X = np.array(X, dtype=object) if isinstance(X, list | tuple) else X
+    return check_array(X.toarray() if issparse(X) else X, dtype=None, ensure_all_finite=False)
+
+
+def number_values(values: Array, place: str) -> tuple[list[Any], Array]:
+    """List a column's values as they first occur, and give each cell's index into those."""
+    index: dict[Any, int] = {}
+    try:
+        codes = np.array([index.setdefault(value, len(index)) for value in values.tolist()], int)
+    except TypeError as error:
+        raise TypeError(f"{place}: each cell must hold one string or number ({error})") from None
+    return list(index), codes
 
 
 def _reads_as_number(text: str) -> bool:

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from skseq import tagging
+from skseq._calls import atomic
 from skseq._files import replacing
 from skseq._jit import Array
 from skseq.corpus import Labels
@@ -20,6 +21,7 @@ from skseq.crfsuite._log import Recorder, TrainingLog
 from skseq.crfsuite._model_file import model_bytes, parse_model
 from skseq.crfsuite._tagger import Tagger, encode
 from skseq.crfsuite._training import Trainer, read_settings
+from skseq.learn import is_verbose
 
 
 class ModelFile:
@@ -160,6 +162,7 @@ class CRF(BaseEstimator):
         state = super().__getstate__()
         return {key: own for key, own in state.items() if key not in ("_tagger", "_temporary")}
 
+    @atomic
     def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
         """Learn the weights. If this fails, the model and its file stay as they were.
 
@@ -180,7 +183,7 @@ class CRF(BaseEstimator):
             raise ValueError("give both X_dev and y_dev, or neither")
         corpus, labels = encode(X), Labels.encode(y)
         dev = None if X_dev is None else (encode(X_dev), Labels.encode(y_dev, "y_dev"))
-        recorder = Recorder(dev, bool(self.verbose))
+        recorder = Recorder(dev, is_verbose(self.verbose))
         trained = Trainer(algorithm, settings, recorder).fit(corpus, labels.to_lists())
         model = tagging.CRF(
             settings.get("c1", 0.0), settings.get("c2", 1.0), fit_boundaries=False, constraints=None

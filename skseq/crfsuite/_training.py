@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from skseq._jit import Array
-from skseq.corpus import Candidates, check_number, check_option
+from skseq.corpus import LARGEST, Candidates, check_number, check_option
 from skseq.learn import PERIOD
 from skseq.linear import (
     ChainLoss,
@@ -69,7 +69,7 @@ def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
             check_option(key, value, _OPTIONS.get(key, (True, False)))
         else:
             is_positive = key in ("period", "c", "variance", "gamma")
-            check_number(key, value, -1e300 if key == "min_freq" else 1e-300 * is_positive)
+            check_number(key, value, -LARGEST if key == "min_freq" else 1e-300 * is_positive)
         settings[key] = value
     return name, settings
 

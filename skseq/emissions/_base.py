@@ -221,7 +221,7 @@ def given_array(name: str, value: Any, *shapes: tuple[int | None, ...]) -> Array
     """Check finite numbers that must have one of some shapes, in which None is any size."""
     try:
         array = np.array(value, np.float64)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         raise ValueError(f"{name} must be an array of numbers, got {describe(value)}") from None
 
     def fits(shape: tuple[int | None, ...]) -> bool:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 from scipy.special import gammaln
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, Observations, Vectoriser, check_number
+from skseq.corpus import LARGEST, Corpus, Observations, Vectoriser, check_number
 from skseq.emissions._base import Emission, given_array
 from skseq.emissions._categorical import LEAST_SHARE, check_cells
 from skseq.learn import extended
@@ -100,9 +100,8 @@ class Multinomial(_Bag):
 
     def encode(self, observations: Observations) -> Any:
         X = super().encode(observations)
-        observations.holding(X).refuse(
-            lambda x: x < 0, "a count (Negative values in data are none)"
-        )
+        is_bad = lambda x: (x < 0) | (x > LARGEST)  # noqa: E731
+        observations.holding(X).refuse(is_bad, "a count (Negative values in data are none)")
         return X
 
     def statistics(self, X: Any, weights: Array) -> Array:
@@ -201,7 +200,7 @@ class Poisson(_Counts):
 
     def encode(self, observations: Observations) -> Any:
         X = super().encode(observations)
-        is_bad = lambda x: (x < 0) | (x > np.floor(x))  # noqa: E731
+        is_bad = lambda x: (x < 0) | (x > np.floor(x)) | (x > LARGEST)  # noqa: E731
         observations.holding(X).refuse(is_bad, "a whole count (Negative values in data are none)")
         return X
 

@@ -1,6 +1,5 @@
 """Emissions of feature dicts, whose keys are independent."""
 
-import warnings
 from functools import reduce
 from typing import Any
 
@@ -9,6 +8,7 @@ from numpy.random import RandomState
 from scipy.sparse import csr_array, hstack
 from sklearn.base import clone
 
+from skseq._calls import warn
 from skseq._jit import Array
 from skseq.corpus import (
     FALSE,
@@ -234,10 +234,9 @@ class Independent(Emission):
     def _warn_of_counts(self, corpus: Corpus) -> None:
         n_entries = (self._numbers.find(corpus.names)[corpus.ids] >= 0).sum()
         if len(self._numbers) > 100 and n_entries < 0.1 * len(self._numbers) * corpus.n_tokens > 0:
-            warnings.warn(
+            warn(
                 "most numeric keys are absent from each dict, and are read as missing values. If "
-                "they are counts, for which absent means zero, use emission='multinomial'",
-                stacklevel=5,
+                "they are counts, for which absent means zero, use emission='multinomial'"
             )
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array, filled_bounds
 from skseq.corpus import Corpus, Names, Vocabulary
 from skseq.features._base import SequenceTransformer
@@ -48,6 +49,7 @@ class CaseFeatures(SequenceTransformer):
     def __init__(self, *, word_key: str = "word") -> None:
         self.word_key = word_key
 
+    @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the capitals.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import describe, flatten_sequences, locate
+from skseq.corpus import check_key, describe, flatten_sequences, locate
 from skseq.features._templates import Column
 
 MAX_COLUMNS = 100
@@ -16,6 +16,7 @@ def read_columns(
     X: Any, word_key: str, wanted: Any
 ) -> tuple[list[str], dict[str, list[Any]], Array]:
     """Give the words, the `wanted` further fields (None is all), and the sequences' offsets."""
+    check_key("word_key", word_key)
     given, offsets = flatten_sequences(X, "X", "words")
     words = tokens = given
     fields: dict[str, list[Any]] = {}

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq.corpus import (
     FALSE,
@@ -18,6 +19,7 @@ from skseq.corpus import (
     assemble,
     check_number,
     concatenate,
+    describe,
     iter_sequences,
     mark,
     refuse_nan,
@@ -51,9 +53,11 @@ class HashedFeatures(SequenceTransformer):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = self.transformer is not None and get_tags(self.transformer).requires_fit
+        is_estimator = isinstance(self.transformer, BaseEstimator)
+        tags.requires_fit = is_estimator and get_tags(self.transformer).requires_fit
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit a copy of the transformer, if it learns anything.
 
@@ -75,7 +79,7 @@ class HashedFeatures(SequenceTransformer):
         """Do both. If the transformer learns anything, it sees all of `X` at once."""
         if not get_tags(self).requires_fit:
             return self.fit(X, y).transform(X)
-        self._check_size()
+        self._check_parameters()
         made = (transformer := clone(self.transformer)).fit_transform(X, y)
         self.transformer_ = transformer
         return self._named(self._hashed(Corpus.from_dicts(made)))
@@ -92,7 +96,7 @@ class HashedFeatures(SequenceTransformer):
         Corpus
         """
         check_is_fitted(self)
-        self._check_size()
+        self._check_parameters()
         maker, parts, first = getattr(self, "transformer_", self.transformer), [], 0
         for batch in [X] if isinstance(X, Corpus) else _batches(X):
             try:
@@ -105,8 +109,10 @@ class HashedFeatures(SequenceTransformer):
             first += len(corpus)
         return self._named(concatenate(parts))
 
-    def _check_size(self) -> None:
+    def _check_parameters(self) -> None:
         check_number("n_features", self.n_features, 1, integer=True, at_most=2**28)
+        if not (self.transformer is None or hasattr(self.transformer, "transform")):
+            raise TypeError(f"transformer has no transform method: {describe(self.transformer)}")
 
     def _hashed(self, corpus: Corpus) -> Corpus:
         """Give a corpus without names, whose ids are the hashes."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
+from skseq._calls import atomic
 from skseq.corpus import Corpus, check_number, check_option, describe
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns
@@ -36,6 +37,7 @@ class GazetteerFeatures(SequenceTransformer):
         self.ignore_case = ignore_case
         self.word_key = word_key
 
+    @atomic
     def fit(self, X: Any, y: Any = None) -> "GazetteerFeatures":
         """Index the phrases, which `transform` otherwise does on every call.
 

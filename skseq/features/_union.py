@@ -6,6 +6,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq.corpus import Corpus, check_same_lengths, describe, iter_sequences, merge_tokens
 from skseq.features._base import SequenceTransformer
@@ -85,6 +86,7 @@ class TokenUnion(SequenceTransformer):
             self.transformer_list = [(name, params.pop(name, part)) for name, part in self._pairs()]
         return super().set_params(**params)
 
+    @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit a copy of each transformer.
 

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._files import FilePath, read_lines
 from skseq._jit import Array, offsets_of
 from skseq.corpus import TRUE, Corpus, Names, Vectors, Vocabulary, assemble, describe, mark
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
 
-_HEADER = re.compile(r"([0-9]+) ([0-9]+)")
+_HEADER = re.compile(r"([0-9]{1,18}) ([0-9]{1,18})")
 _NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 
 
@@ -51,6 +52,7 @@ class WordVectors(SequenceTransformer):
         self.encoding = encoding
         self.word_key = word_key
 
+    @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
         """Read and check the table.
 
@@ -75,7 +77,7 @@ class WordVectors(SequenceTransformer):
             row = _checked(place, word, values, shape)
             shape = table.setdefault(word, row).shape
         if not table:
-            raise ValueError(f"vectors holds no word: {describe(self.vectors)}")
+            raise ValueError(f"vectors holds no word: {self.vectors}")
         self.vectors_ = np.array(list(table.values()))
         self._vocabulary = Vocabulary(Names.from_strings(list(table)))
         return self
@@ -107,7 +109,7 @@ def _checked(place: str, word: Any, values: Any, shape: tuple[int, ...] | None) 
     try:
         with np.errstate(over="ignore"):
             row = np.array(values, dtype=np.float32)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{place}: expected a word and its numbers, but {error}") from None
     if not (isinstance(word, str) and row.ndim == 1 and len(row) and np.isfinite(row).all()):
         raise ValueError(f"{place}: expected a word and a row of finite numbers")

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._jit import Array, offsets_of
 from skseq.chain import softmax
 from skseq.corpus import check_number, check_sample_weight, describe
-from skseq.flat._matrix import MatrixEstimator
+from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.learn import fit_temperature
 
 # With fewer rows, none can be spared for the temperature.
@@ -64,12 +64,7 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
 
     def _finite_scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        with np.errstate(over="ignore", invalid="ignore"):
-            scores = self._decide(X)
-        if not np.isfinite(scores).all():
-            row = np.isfinite(scores).all(axis=1).argmin()
-            raise ValueError(f"X, row {row}: values are so large that a score overflows")
-        return scores
+        return finite_scores(self._decide, X)
 
     def _weigh(self, classes: Array, codes: Array, sample_weight: Any) -> Array:
         """Multiply the rows' weights by their classes'."""

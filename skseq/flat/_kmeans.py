@@ -13,12 +13,13 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import Tags
 from sklearn.utils.extmath import row_norms
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.chain import softmax
 from skseq.corpus import check_number, check_option, check_sample_weight, check_seed
 from skseq.emissions import given_array
 from skseq.flat._lloyd import Clusters, Lloyd
-from skseq.flat._matrix import MatrixEstimator
+from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.flat._offsets import centre_of, shifted
 from skseq.learn import warn_unconverged
 
@@ -91,6 +92,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the centres. If this fails, the model stays as it was.
 
@@ -117,7 +119,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         init, random = None, check_seed(self.random_state)
         if self.init is not None and str(self.init) != "k-means++":
             init = given_array("init", self.init, (self.n_clusters, rows.shape[1]))
-        best = self._cluster(rows, weights, init, random)
+        with np.errstate(over="ignore", invalid="ignore"):  # which is then refused
+            best = self._cluster(rows, weights, init, random)
         if not best.converged:
             warn_unconverged(self, len(best.losses), self.max_iter)
         self.cluster_centers_, self.labels_ = best.centres.astype(rows.dtype), best.labels
@@ -131,25 +134,25 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
 
     def predict(self, X: Any) -> Array:
         """Give each row's nearest centre, as an array of shape (n_rows,)."""
-        return self._nearness(X).argmax(axis=1).astype(np.int32)
+        return finite_scores(self._nearness, X).argmax(axis=1).astype(np.int32)
 
     def predict_proba(self, X: Any) -> Array:
         """Give soft assignments, of shape (n_rows, n_clusters).
 
         They are those of equally likely Gaussians around the centres, with `variance_`.
         """
-        nearness = self._nearness(X).astype(np.float64)
+        nearness = finite_scores(self._nearness, X).astype(np.float64)
         nearness -= nearness.max(axis=1, keepdims=True)
         with np.errstate(over="ignore"):
             return softmax(nearness / max(self.variance_, 1e-300))[1].copy()
 
     def transform(self, X: Any) -> Array:
         """Give the distances to the centres, as an array of shape (n_rows, n_clusters)."""
-        return np.sqrt(self._squares(X))
+        return np.sqrt(finite_scores(self._squares, X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Give minus the weighted sum of the squared distances to the nearest centres."""
-        nearest = self._squares(X).min(axis=1)
+        nearest = finite_scores(self._squares, X).min(axis=1)
         return -float((nearest * check_sample_weight(sample_weight, len(nearest), "row")).sum())
 
     def _nearness(self, X: Any) -> Array:

@@ -1,5 +1,6 @@
 """Any rows as a matrix, for the estimators that work on one."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,16 @@ class MatrixEstimator(BaseEstimator):
 
     def _later_matrix(self, X: Any, dtype: Any = np.float64) -> Any:
         return _as_matrix(read_later_rows(self, X, dtype), self._vectoriser)
+
+
+def finite_scores(score: Callable[[Any], Array], X: Any) -> Array:
+    """Give ``score(X)``, which has a number or a row for each row, unless it overflows."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = score(X)
+    if not (is_finite := np.isfinite(scores)).all():
+        row = np.argwhere(~is_finite)[0, 0]
+        raise ValueError(f"X, row {row}: values are so large that a score overflows")
+    return scores
 
 
 def _training_matrix(

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import Tags
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.chain import softmax
 from skseq.corpus import Observations, check_number, check_option, check_seed, read_classes
@@ -104,6 +105,7 @@ class MaxEnt(LinearClassifier):
         tags.input_tags.positive_only = self.solver == "gis"
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
@@ -176,7 +178,7 @@ class MaxEnt(LinearClassifier):
         self, data: tuple[Any, Array, Array], table: Array, schedule: Schedule, workers: Workers
     ) -> Trained:
         """Go on from one table of weights to another."""
-        edges = Intercepts(any_class(table.shape[1]), self.fit_intercept)
+        edges = Intercepts(any_class(table.shape[1]), bool(self.fit_intercept))
         # Two classes each get half of the shared vector, whose squares sum to half of its own.
         c1, c2 = float(self.c1), float(self.c2) * (2 if table.shape[1] == 2 else 1)
         if self.solver == "sgd":

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.chain import softmax
 from skseq.corpus import (
@@ -118,6 +119,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
         tags.input_tags.sparse = self.covariance_type not in ("tied", "full")
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the parameters. If this fails, the model stays as it was.
 

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import (
     Observations,
@@ -84,6 +85,7 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
         tags.classifier_tags.poor_score = name not in ("auto", "gaussian")
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Count. If this fails, the model stays as it was.
 
@@ -99,6 +101,7 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
         """
         return self._begin(X, y, None, sample_weight)
 
+    @atomic
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Count more rows, which may bring new symbols and keys. The model is that of all so far.
 

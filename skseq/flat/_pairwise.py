@@ -102,7 +102,7 @@ def train_pairs(
             )
             solutions = []
             for costs in stages:
-                course = dual.solve(costs[own], tol, max_iter)
+                course = dual.solve(costs[own], tol, max_iter, workers.heed)
                 solutions.append(dual.solution())
         return own, solutions, course
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 from scipy.sparse import csr_array, issparse
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import check_number, check_option, check_seed, read_classes
 from skseq.flat._classifier import LinearClassifier, choose_held_out, temperature_of
@@ -87,6 +88,7 @@ class Perceptron(LinearClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
@@ -126,6 +128,7 @@ class Perceptron(LinearClassifier):
             warn_unconverged(self, len(trained.losses), self.max_iter)
         return self._keep(table, trained, classes, temperature, facts)
 
+    @atomic
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows in one pass. Dicts may bring new features.
 

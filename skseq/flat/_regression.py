@@ -7,12 +7,13 @@ from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import check_number, check_option, check_sample_weight
 from skseq.flat._least_squares import solve_dense, solve_sparse
-from skseq.flat._matrix import MatrixEstimator
+from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.flat._offsets import centre_of, shifted
-from skseq.learn import warn_unconverged
+from skseq.learn import aside, warn_unconverged
 
 # A sparse matrix is solved as a dense one if it has no more cells than this: any, or a tall one.
 _TINY_CELLS, _TALL_CELLS = 100_000, 4_000_000
@@ -66,6 +67,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         self.max_iter = max_iter
         self.tol = tol
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the weights. If this fails, the model stays as it was.
 
@@ -103,7 +105,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
 
     def predict(self, X: Any) -> Array:
         """Give the targets, as an array of shape (n_rows,) or (n_rows, n_targets)."""
-        return self._later_matrix(X, [np.float64, np.float32]) @ self.coef_.T + self.intercept_
+        rows = self._later_matrix(X, [np.float64, np.float32])
+        return finite_scores(lambda rows: rows @ self.coef_.T + self.intercept_, rows)
 
     def _solve(self, rows: Any, targets: Array, weights: Array) -> tuple[Array, Array, int, bool]:
         (n_rows, width), precision = rows.shape, np.finfo(rows.dtype).eps
@@ -134,5 +137,5 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
             min(precision * coarseness, 1e-7),
         )
         rows *= roots[:, None]
-        coef = solve_dense(rows, targets, alpha, noise)
+        coef = aside(rows.size * min(rows.shape), lambda: solve_dense(rows, targets, alpha, noise))
         return coef, mean - (origin + shift) @ coef, 1, True

@@ -16,7 +16,7 @@ from skseq._jit import Array, as_input, kernel, padded
 from skseq._jit.memory import prefetch
 from skseq._jit.vector import cell, exp, fma, lanes, largest, load, maximum, splat, store, total
 from skseq.chain import softmax
-from skseq.learn import PERIOD
+from skseq.learn import PERIOD, aside, stretches
 from skseq.linear import Schedule, Trained
 
 
@@ -30,7 +30,9 @@ def saga(
     """Minimise from a table, given (rows, codes, weights) and (c1, c2, fit_intercept)."""
     (rows, codes, weights), (c1, c2, fit_intercept), n_classes = data, penalty, table.shape[1]
     ones = csr_array(np.full((len(codes), 1), float(fit_intercept)))
-    matrix = hstack([csr_array(rows), ones], format="csr", dtype=np.float64)
+    matrix = aside(
+        16 * rows.size, lambda: hstack([csr_array(rows), ones], format="csr", dtype=np.float64)
+    )
     used, is_penalised = np.flatnonzero(weights), np.arange(len(table)) < len(table) - 1
     matrix = matrix if len(used) == len(codes) else matrix[used]
     codes, weights = codes[used], weights[used]
@@ -64,7 +66,8 @@ def saga(
     losses: list[float] = []
     converged = False
     while not converged and len(losses) < schedule.max_iter:
-        losses.append(float(_epoch(random.permutation(len(used)), *entries, *state) + fine()))
+        parts = stretches(random.permutation(len(used)), matrix.nnz * current.shape[1])
+        losses.append(float(sum(_train_on(order, *entries, *state) for order in parts) + fine()))
         recent = losses[-PERIOD // 2 :]  # these swing about the truth, and so bound what is left
         is_level = len(losses) > PERIOD and np.ptp(recent) <= schedule.tol / 2 * max(
             losses[-1], weights.mean()
@@ -78,7 +81,7 @@ def saga(
 
 
 @kernel
-def _epoch(
+def _train_on(
     order: Array,
     ends: Array,
     indices: Array,

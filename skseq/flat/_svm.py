@@ -7,8 +7,9 @@ from scipy.sparse import issparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import check_number, check_option, check_seed, read_classes
+from skseq.corpus import LARGEST, check_number, check_option, check_seed, read_classes
 from skseq.flat._classifier import (
     ScoringClassifier,
     choose_held_out,
@@ -124,6 +125,7 @@ class SVM(ScoringClassifier):
             raise AttributeError("coef_ is only there for the linear kernel")
         return self._sign() * self._machines.weights(self.support_vectors_)
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the dual problems. If this fails, the model stays as it was.
 
@@ -211,7 +213,7 @@ class SVM(ScoringClassifier):
         for name in ("C", "tol"):
             check_number(name, getattr(self, name), 1e-15)
         check_number("cache_size", self.cache_size, 0)
-        check_number("coef0", self.coef0, -1e300)
+        check_number("coef0", self.coef0, -LARGEST)
         check_number("degree", self.degree, 0, integer=True)
         check_number("max_iter", self.max_iter, -1, integer=True, at_most=2**60)
         check_option("kernel", self.kernel, KERNELS)

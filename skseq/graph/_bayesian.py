@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 from numpy.random import RandomState
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import check_number, check_option, check_seed, describe
 from skseq.emissions import SUM_TOLERANCE
@@ -169,6 +170,7 @@ class BayesianNetwork(Network):
             part = self._ancestral((), evidence)
         return part.log_partition(evidence)
 
+    @atomic
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the tables, and the edges unless given. If this fails, the model stays as it was.
 

@@ -1,5 +1,6 @@
 """A Bayesian network as a classifier."""
 
+import sys
 import warnings
 from decimal import Decimal
 from numbers import Real
@@ -12,8 +13,9 @@ from sklearn.preprocessing import KBinsDiscretizer
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import check_column_names, check_number, holds_dicts, read_classes
+from skseq.corpus import check_column_names, check_key, check_number, holds_dicts, read_classes
 from skseq.emissions import BayesClassifier, log
 from skseq.graph._bayesian import BayesianNetwork, read_edges
 from skseq.graph._cells import Cells
@@ -80,6 +82,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.dict = tags.input_tags.string = True
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the structure and the tables. If this fails, the model stays as it was.
 
@@ -94,6 +97,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         """
         check_number("n_bins", self.n_bins, 2, integer=True)
         check_number("max_memory", self.max_memory, 0)
+        check_key("target", self.target)
         check_column_names(X)
         cells = _cells_of(X)
         classes, codes = read_classes(y, cells.n_rows)
@@ -180,9 +184,9 @@ def _numbers(cells: Cells, name: Any) -> Array | None:
         )
     if not is_number.all():
         return None
-    if np.isinf(values := np.array([*symbols, np.nan], np.float64)).any():
+    if any(abs(value) > sys.float_info.max for value in symbols):
         raise ValueError(f"X, column {name!r}: expected finite numbers, got infinity")
-    return values[codes]
+    return np.array([*symbols, np.nan], np.float64)[codes]
 
 
 def _binned(cells: Cells, cuts: dict[Any, Array]) -> Cells:

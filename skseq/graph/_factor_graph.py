@@ -1,6 +1,5 @@
 """A product of factors, and the questions that it answers."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.exceptions import ConvergenceWarning
 
+from skseq._calls import warn
 from skseq._jit import Array, offsets_of
 from skseq.corpus import check_number, check_option, describe, is_null
 from skseq.emissions import log
@@ -318,7 +318,7 @@ class FactorGraph:
             message = (
                 "belief propagation did not converge; try belief_propagation with more damping"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
         return run
 
     def _named(self, marginals: Array) -> dict[Any, dict[Any, float]]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import networkx as nx
 import numpy as np
 
+from skseq._calls import atomic
 from skseq._jit import Array, offsets_of
 from skseq.corpus import check_number, check_seed, describe
 from skseq.graph._counts import Sample
@@ -116,6 +117,7 @@ class MarkovNetwork(Network):
         """Give the undirected graph."""
         return self.moral_graph()
 
+    @atomic
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the tables. If this fails, the model stays as it was.
 

@@ -1,6 +1,5 @@
 """One label for a whole sequence."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic, warn
 from skseq._jit import Array
 from skseq.corpus import check_sample_weight, describe, read_classes
 from skseq.emissions import BayesClassifier, Categorical, log
@@ -49,6 +49,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         tags.input_tags = HMM().__sklearn_tags__().input_tags
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each class's HMM to its sequences.
 
@@ -82,7 +83,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
             hmm._learn(shards, Tokens(shards), name, family)
             if not hmm.converged_:
                 message = f"the HMM of class {label!r} did not converge; raise its max_iter or tol"
-                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+                warn(message, ConvergenceWarning)
         families = [h.distribution_ for h in hmms if isinstance(h.distribution_, Categorical)]
         for own_family in families:  # else an unseen symbol would favour the smallest class
             own_family.share_unseen(min(other.unseen_ for other in families))

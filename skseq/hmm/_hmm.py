@@ -10,6 +10,7 @@ from numpy.random import RandomState
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import (
     Observations,
@@ -233,6 +234,7 @@ class HMM(BaseHMM):
         """P(end | state), if there is an end state."""
         return self._steps()[:-1, -1] if self._steps()[:, -1].any() else None
 
+    @atomic
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the parameters. If this fails, the model stays as it was.
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import (
     Corpus,
@@ -141,6 +142,7 @@ class HMMTagger(HasEmission, BaseTagger):
         check_is_fitted(self)
         return self._steps[..., :-1, -1].copy()
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Count, and run EM if labels are hidden. If this fails, the model stays as it was.
 

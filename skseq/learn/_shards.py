@@ -6,12 +6,11 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any
 
+from skseq._calls import Method
 from skseq.learn._sums import add
 from skseq.learn._workers import Workers
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 # How many partial sums one task adds.
 _FAN_IN = 4

@@ -4,15 +4,19 @@ Blocks are cut by the data alone and their results are used in order, so nothing
 number of threads.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from numbers import Integral
+from threading import Thread
 from typing import Self, TypeVar
 
 import numpy as np
-from joblib import cpu_count
+from joblib.parallel import get_active_backend
 
+from joblib import cpu_count
 from skseq._jit import Array
 
 Item = TypeVar("Item")
@@ -21,6 +25,30 @@ Output = TypeVar("Output")
 # The mean size of a block. The first is half as large again.
 BLOCK_TOKENS = 24_000
 BLOCK_CELLS = 1 << 20
+
+# About a tenth of a second of multiplications. Python acts on Ctrl-C only between kernels.
+STRETCH = 1 << 27
+
+
+def stretches(order: Array, work: float) -> list[Array]:
+    """Cut the items of an epoch, which take so many multiplications in all, into short calls."""
+    return np.array_split(order, max(min(int(work // STRETCH) + 1, len(order)), 1))
+
+
+def aside(work: float, function: Callable[[], Output]) -> Output:
+    """Make a long call that cannot be cut, in a thread that Ctrl-C leaves to finish unheeded."""
+    if work < STRETCH:
+        return function()
+    future: Future[Output] = Future()
+    Thread(target=_settle, args=(future, function), daemon=True).start()
+    return future.result()
+
+
+def _settle(future: Future[Output], function: Callable[[], Output]) -> None:
+    try:
+        future.set_result(function())
+    except Exception as error:
+        future.set_exception(error)
 
 
 def cut_blocks(offsets: Array, n_labels: int) -> list[tuple[int, int]]:
@@ -42,15 +70,25 @@ class Workers:
             raise ValueError(f"n_jobs must be None or an integer other than 0, got {n_jobs!r}")
         n_jobs = int(n_jobs or 1)
         self.n_threads = n_jobs if n_jobs > 0 else max(cpu_count() + 1 + n_jobs, 1)
+        if self.n_threads > 1 and get_active_backend()[0].nesting_level:
+            # In a parallel search. joblib tells its processes their share of the cores.
+            self.n_threads = min(self.n_threads, int(os.environ.get("NUMBA_NUM_THREADS", 1)))
         # The caller is one of them. As one more, it would keep displacing the others from cores.
         self._pool = ThreadPoolExecutor(self.n_threads - 1) if self.n_threads > 1 else None
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._is_closed = True
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
+
+    def heed(self) -> None:
+        """Abandon a long item if the caller has left, as after Ctrl-C."""
+        if self._is_closed:
+            raise CancelledError
 
     def map(self, function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
         """Yield the results in order. Only a few are made ahead, which bounds their memory."""
@@ -66,11 +104,8 @@ class Workers:
                 if futures[i].done():
                     break
                 if futures[k].cancel():
-                    futures[k] = Future()
-                    try:
-                        futures[k].set_result(function(items[k]))
-                    except Exception as error:  # raised in its turn, as on one thread
-                        futures[k].set_exception(error)
+                    futures[k] = Future()  # an error is raised in its turn, as on one thread
+                    _settle(futures[k], partial(function, items[k]))
             yield futures.pop(i).result()
 
     def share(self, function: Callable[[int, int], object], size: int, least: int) -> None:

@@ -10,6 +10,7 @@ from skseq._jit.products import multiply_row
 from skseq._jit.vector import cell, lanes, load, short_loop, store
 from skseq.chain import viterbi, viterbi_tables
 from skseq.corpus import Corpus, restrict_scores
+from skseq.learn import stretches
 from skseq.linear._pattern import Ledger, Pattern
 from skseq.linear._rules import Pending, Rule, exchange, size_up
 from skseq.linear._task import Task
@@ -86,6 +87,7 @@ def train_perceptron(
     )
     longest = np.diff(corpus.offsets).max()
     scores = aligned_empty(longest + 1, model.table.shape[1], np.float64)
+    work = (task.layout.n_values + corpus.n_tokens * scores.shape[1]) * scores.shape[1]
 
     def weights() -> Array:
         if not average:
@@ -97,9 +99,11 @@ def train_perceptron(
     losses: list[float] = []
     converged = False
     while not converged and len(losses) < (schedule.max_iter if schedule else 1):
-        wrong, failed = _epoch(random.permutation(used), n_steps, *data, tokens, model, scores)
-        refuse_overflow(np.inf if failed else wrong)
-        n_steps += len(used)
+        wrong = 0.0
+        for order in stretches(random.permutation(used), work):
+            more, failed = _train_on(order, n_steps, *data, tokens, model, scores)
+            refuse_overflow(np.inf if failed else more)
+            wrong, n_steps = wrong + more, n_steps + len(order)
         losses.append(wrong / unit / total)
         if schedule:
             gain = min(losses[: -schedule.patience], default=np.inf) - min(losses)
@@ -233,7 +237,7 @@ def _fetch(tokens: _Tokens, model: _Model, offsets: Array, soon: int, later: int
 
 
 @kernel
-def _epoch(
+def _train_on(
     order: Array,
     n_steps: int,
     offsets: Array,

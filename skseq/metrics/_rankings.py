@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import check_number, check_sample_weight, describe, iter_sequences
+from skseq.corpus import LARGEST, check_number, check_sample_weight, describe, iter_sequences
 
 
 def mean_average_precision(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -93,7 +93,7 @@ def read_judgements(y: Any, name: str) -> list[dict[Any, float]]:
         grades = own if isinstance(own, Mapping) else dict.fromkeys(_ids(own, place), 1)
         for key, grade in grades.items():
             grade = int(grade) if isinstance(grade, bool | np.bool_) else grade
-            check_number(f"{place}: the grade of {key!r}", grade, -1e300)
+            check_number(f"{place}: the grade of {key!r}", grade, -LARGEST)
         queries.append({key: float(grade) for key, grade in grades.items() if grade > 0})
     return queries
 

@@ -11,7 +11,7 @@ def check_device(device: Any) -> torch.device:
     """Require a device that torch can use here."""
     try:
         (probe := torch.zeros(1, device=torch.device(device))).item()
-    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+    except (AssertionError, ImportError, RuntimeError, TypeError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"device is {device!r}, which torch cannot use: {reason}") from None
     return probe.device

@@ -7,6 +7,7 @@ from numpy.random import RandomState
 from scipy.sparse import csr_array
 from sklearn.utils import Tags
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import Corpus, Observations, check_number, check_option, check_seed
 from skseq.learn import EarlyStopping, Workers, progress_bar, warn_unconverged
@@ -164,6 +165,7 @@ class NeuralTagger(BaseTagger):
         return tags
 
     @plain_torch()
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
@@ -204,6 +206,7 @@ class NeuralTagger(BaseTagger):
         return self
 
     @plain_torch()
+    @atomic
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more sequences in one pass. They may bring new words, features and labels.
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import (
     Labels,
@@ -131,6 +132,7 @@ class DependencyParser(BaseEstimator):
         tags.input_tags.dict = tags.target_tags.required = True
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from trees. If this fails, the model stays as it was.
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import check_number, check_option, check_sample_weight, describe
 from skseq.flat import MaxEnt
@@ -88,6 +89,7 @@ class MRFRanker(BaseEstimator):
         tags.input_tags.two_d_array, tags.input_tags.string = False, True
         return tags
 
+    @atomic
     def fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         """Index the documents, and choose weights and smoothing for mean average precision.
 

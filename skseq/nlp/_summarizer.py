@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import (
     check_number,
@@ -81,6 +82,7 @@ class Summarizer(BaseEstimator):
         tags.input_tags.dict = tags.input_tags.string = tags.target_tags.required = True
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the network. If this fails, the model stays as it was.
 

@@ -1,12 +1,12 @@
 """One call's sequences on their way through a fitted tagger, a block at a time."""
 
-import warnings
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 
+from skseq._calls import warn
 from skseq._jit import Array
 from skseq.chain import Chain, Lattice, NoPathError
 from skseq.corpus import Candidates, Corpus, Observations, check_same_lengths, locate
@@ -50,10 +50,9 @@ class Batch:
             self.corpus.n_tokens >= _LARGE_BATCH
             and (share := self.scorer.share_known()) < _FEW_KNOWN
         ):
-            warnings.warn(
+            warn(
                 f"{type(tagger).__name__} knows only {share:.1%} of the features in X. "
-                "Were they made in the same way as in training, by the same transformer?",
-                stacklevel=4,
+                "Were they made in the same way as in training, by the same transformer?"
             )
         self._known = None if known is None else self.labels(known, "known")
         if self._known and (self._known.codes < 0).any():

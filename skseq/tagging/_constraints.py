@@ -1,11 +1,11 @@
 """From the `constraints` parameter to the steps that a chain allows."""
 
-import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from skseq._calls import warn
 from skseq._jit import Array
 from skseq.chain import Chain, NoPathError
 from skseq.corpus import Candidates, Labels, describe, locate
@@ -74,10 +74,9 @@ def _detected(free: Constrained) -> Constrained:
     if has_only_insides or n_slips[best] > MAX_SLIPS * n_spans[best]:
         return free
     if "O" not in y.classes and not np.diff(y.ends).all():
-        warnings.warn(
+        warn(
             "y has hidden labels but no 'O', so every token will be put in a span. "
-            "Label some tokens 'O', or if that is intended name the scheme in constraints",
-            stacklevel=7,
+            "Label some tokens 'O', or if that is intended name the scheme in constraints"
         )
     return _mended(free, table, _SCHEMES[best])
 
@@ -133,7 +132,7 @@ def _mended(free: Constrained, table: SpanTable, scheme: str) -> Constrained:
 
 
 def _listed(pairs: Any, y: Candidates) -> Array:
-    if isinstance(pairs, Mapping) or not isinstance(pairs, Iterable) or iter(pairs) is pairs:
+    if isinstance(pairs, Mapping) or not np.iterable(pairs) or iter(pairs) is pairs:
         raise _bad_constraints(pairs)
     index = {label: i for i, label in enumerate(y.classes)}
     allowed = np.ones((len(index) + 1,) * 2, bool)

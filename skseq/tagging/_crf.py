@@ -8,6 +8,7 @@ from numpy.random import RandomState
 from scipy.sparse import csr_array
 from sklearn.utils.metaestimators import available_if
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import Candidates, Labels, Names, Vocabulary, check_number, check_option
 from skseq.linear import (
@@ -214,6 +215,7 @@ class CRF(TrainedTagger):
         return bool(edges and not (ends or self._edges.arcs or self._weights.dense))
 
     @available_if(_has_sgd)
+    @atomic
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more sequences in one pass. They may bring new features and labels.
 

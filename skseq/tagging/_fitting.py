@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import RandomState
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import Candidates, check_number, check_option, check_seed, describe
 from skseq.learn import EarlyStopping, Workers, cooled, is_bag, progress_bar, warn_unconverged
@@ -68,6 +69,7 @@ class TrainedTagger(LinearTagger):
         """Give what to divide the weights of a fit by, to make them log-odds."""
         return 1.0
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 

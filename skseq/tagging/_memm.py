@@ -8,6 +8,7 @@ from numpy.random import RandomState
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.chain import Choices
 from skseq.corpus import Candidates, Corpus, Labels, check_number, describe
@@ -129,6 +130,7 @@ class MEMM(TrainedTagger):
         check_is_fitted(self)
         return self._classifier and self._classifier.estimator
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the local classifier. If this fails, the model stays as it was.
 
@@ -180,7 +182,7 @@ class MEMM(TrainedTagger):
             )
         defaults = MEMM()
         for name in ("c1", "c2", "class_weight", "early_stopping", "warm_start"):
-            if getattr(self, name) != getattr(defaults, name):
+            if not np.array_equal(getattr(self, name), getattr(defaults, name)):
                 raise ValueError(f"{name} does not apply to an estimator; set that one's own")
 
     def _edge_keys(self) -> list[str] | None:

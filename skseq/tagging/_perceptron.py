@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import Candidates, check_option
 from skseq.learn import cut_blocks, fit_temperature
@@ -129,6 +130,7 @@ class StructuredPerceptron(TrainedTagger):
         check_is_fitted(self)
         return self._divisor
 
+    @atomic
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more sequences in one pass. They may bring new features and labels.
 

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skseq._calls import atomic
 from skseq._jit import Array
 from skseq.corpus import Corpus, check_option, read_classes, split
 from skseq.tagging._base import DECODERS
@@ -60,6 +61,7 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit a copy of the tagger.
 

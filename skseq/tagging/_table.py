@@ -18,6 +18,7 @@ from skseq.corpus import (
     is_missing,
     mark,
     merge_tokens,
+    number_values,
 )
 
 
@@ -63,8 +64,7 @@ class SequenceTable:
             raise ValueError(
                 f"X, row {missing.argmax()}: the sequence column holds NaN, inf or None"
             )
-        index: dict[Any, int] = {}
-        codes = np.array([index.setdefault(name, len(index)) for name in ids.tolist()])
+        codes = number_values(ids, "X, the sequence column")[1]
         self.order, self.offsets = np.argsort(codes, kind="stable"), offsets_of(np.bincount(codes))
 
     def to_corpus(self) -> Corpus:

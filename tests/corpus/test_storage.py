@@ -24,7 +24,8 @@ def test_it_is_mapped_and_trains_the_same_model(tmp_path):
     assert CRF().fit(corpus, TAGS).state_features_ == CRF().fit(DICTS, TAGS).state_features_
 
 
-def test_any_damage_is_an_error_or_leaves_a_corpus(tmp_path):
+def test_damage_that_passes_the_checksum_is_an_error_or_leaves_a_corpus(tmp_path, monkeypatch):
+    monkeypatch.setattr("skseq.corpus._storage._checksum", lambda *_: 0)
     Corpus.from_dicts(DICTS[1:3]).save(path := tmp_path / "corpus")
     data, model, n_refused = path.read_bytes(), CRF().fit(DICTS, TAGS), 0
     for at in range(len(data)):

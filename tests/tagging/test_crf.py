@@ -214,7 +214,7 @@ def test_a_score_that_overflows_is_an_error():
         crf.predict([[{"a": 1}], [{"a": 1.7e308}]])
 
 
-@pytest.mark.parametrize("c2", [0, 1e-12, 1e12, 1e300])
+@pytest.mark.parametrize("c2", [0, 1e-12, 1e12, 1e100])
 def test_extreme_penalties_converge(sample, c2):
     crf = CRF(c2=c2).fit(*sample)
     assert crf.converged_

@@ -96,7 +96,7 @@ def test_a_batch_of_small_values_is_measured_against_the_earlier_ones(learner):
     assert learner.score(X[110:], y[110:]) > 0.88
 
 
-@pytest.mark.parametrize("scale", [1e-12, 1e200])
+@pytest.mark.parametrize("scale", [1e-12, 1e90])
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_the_scale_of_sample_weights_does_not_matter(learner, method, scale):
     X, y = naive.tagged([6] * 30)

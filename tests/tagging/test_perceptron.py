@@ -108,5 +108,5 @@ def test_early_stopping_keeps_the_most_accurate_weights():
 
 
 def test_an_overflow_is_an_error():
-    with pytest.raises(ValueError, match="so large"):
+    with pytest.raises(ValueError, match=r"sequence 0: .* up to 1e\+100"):
         StructuredPerceptron().fit(*naive.tagged([9] * 4), sample_weight=[1e308] * 4)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from skseq._jit import Array
+import numpy as np
+
+from skseq._jit import Array, padded_width
 from skseq.corpus import SLACK, are_offsets, is_within
 
 
@@ -37,7 +39,24 @@ def _arcs(history: Array, source: Array, target: Array, label: Array) -> bool:
 
 
 def _lattice(arcs: Any, constant: Array, extra: Array) -> bool:
-    return constant.shape == extra.shape == arcs.source.shape and is_within(extra, -1, 2**16)
+    return (
+        constant.shape == extra.shape == arcs.source.shape
+        and is_within(extra, -1, 2**16)
+        and is_within(extra[arcs.target == len(arcs.label) - 1], -1, 0)  # no token is at the end
+    )
+
+
+def _edges(n_labels: int, n_columns: int, column_pairs: Any, **_: Any) -> bool:
+    return 0 < n_labels <= n_columns == n_labels + len(column_pairs) <= 2**16
+
+
+def _ledger(pattern: Any, edges: Any, rows: Array, **_: Any) -> bool:
+    return rows.shape[1:] == (pattern.size + edges.size,)
+
+
+def _diagonal(means: Array, sharpness: Array, heights: Array, n_components: int) -> bool:
+    shape = (len(means), padded_width(n_components, np.float64))
+    return means.shape == sharpness.shape == heights.shape == shape
 
 
 def _choices(states: Any, table: Array, extra: Array, final: Array, **_: Any) -> bool:
@@ -90,6 +109,9 @@ _CHECKS: dict[str, Callable[..., bool]] = {
     "chain.Choices": _choices,
     "chain.Lattice": _lattice,
     "corpus.Names": _names,
+    "emissions.Diagonal": _diagonal,
+    "linear.Edges": _edges,
+    "linear.Ledger": _ledger,
     "linear.Pattern": _pattern,
     "linear.Weights": _weights,
     "skseq.DependencyParser": _parser,

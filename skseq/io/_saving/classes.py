@@ -31,7 +31,6 @@ PLACES = {
     **_in("skseq.nlp", "skseq.nlp", "Index"),
     **_in("skseq.chain", "chain", "Arcs Chain Choices Lattice States"),
     **_in("skseq.corpus", "corpus", "Names RowFormat Vectoriser Vocabulary"),
-    **_in("skseq.emissions._categorical", "emissions", "Tally"),
     **_in("skseq.emissions._diagonal", "emissions", "Diagonal Moments"),
     **_in("skseq.emissions._full", "emissions", "Full"),
     **_in("skseq.emissions._independent", "emissions", "_Grouped"),

@@ -12,6 +12,7 @@ from skseq.corpus import (
     Names,
     Vocabulary,
     category_text,
+    check_key,
     describe,
     flatten_sequences,
     is_null,
@@ -63,6 +64,7 @@ class Lexicon:
         cls, X: Any, word_key: str, tag_key: str | None, wanted: Any
     ) -> tuple["Lexicon", dict[str, Column], Array]:
         """Read training sentences, and give their columns and offsets too."""
+        check_key("tag_key", tag_key)
         given, offsets = flatten_sequences(X, "X", "words")
         if wanted is not None:
             present = set().union(*(token for token in given if isinstance(token, Mapping)))

@@ -1,0 +1,166 @@
+"""Damaged files give a usable result, or an error that names the file."""
+
+import gzip
+import re
+import struct
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import skseq
+from skseq import crfsuite, io
+from tests import zoo
+
+CONLLU = """# newdoc
+# text = Don't go
+1-2\tDon't\t_\t_\t_\t_\t_\t_\t_\t_
+1\tDo\tdo\tAUX\tVB\t_\t3\taux\t_\t_
+2\tn't\tnot\tPART\tRB\tA=b\t3\tadvmod\t_\t_
+3\tgo\tgo\tVERB\tVB\t_\t0\troot\t_\t_
+3.1\tgo\t_\t_\t_\t_\t_\t_\t3:conj\t_
+
+1\tYes\tyes\tINTJ\tUH\t_\t0\troot\t_\t_
+"""
+BIF = """network n { property "a b"; }
+variable a { type discrete [ 2 ] { yes, no }; }
+variable b { type discrete [ 3 ] { x, y, z }; } // note
+variable c { type discrete [ 2 ] { 0, 1 }; }
+probability ( a ) { table 0.25, 0.75; }
+probability ( b | a ) { (yes) 0.5, 0.5, 0; default 0.1, 0.2, 0.7; }
+probability ( c | a, b ) { table 1, 0, 0.5, 0.5, 1, 0, 0, 1, 0.5, 0.5, 0, 1; }
+"""
+XMLBIF = """<?xml version="1.0" encoding="UTF-8"?>
+<BIF VERSION="0.3"><NETWORK><NAME>n</NAME>
+<VARIABLE TYPE="nature"><NAME>a</NAME><OUTCOME>yes</OUTCOME><OUTCOME>no</OUTCOME></VARIABLE>
+<VARIABLE TYPE="nature"><NAME>b</NAME><OUTCOME>x</OUTCOME><OUTCOME>y</OUTCOME></VARIABLE>
+<DEFINITION><FOR>a</FOR><TABLE>0.25 0.75</TABLE></DEFINITION>
+<DEFINITION><FOR>b</FOR><GIVEN>a</GIVEN><TABLE>0.5 0.5 1 0</TABLE></DEFINITION>
+</NETWORK></BIF>
+"""
+UAI = "\n2\n2 3\n2\n1 0\n2 0 1\n\n2\n0.25 0.75\n\n6\n0.5 0.5 0 0.1 0.2 0.7\n"
+WORDS = ["0", "1", "2", "-1", "1e308", "1e-320", "1e999", "nan", "inf", "9" * 9, "9" * 5000]
+WORDS += [*'_²٣\0\r\n\t\ufeff\u2028\\:"', "", "/*", "&a;", "(" * 3000]
+NUMBERS = [0, 1, 2, 8, 255, 2**16, 2**28, 2**31 - 1, 2**31, 2**32 - 1, 0x7FF00000, 0x7FEFFFFF]
+
+
+def damaged(data, random, is_text):
+    """Make a few edits: to words, to stretches, to bytes, or to 32-bit fields."""
+    for _ in range(random.randint(1, 3)):
+        at, other = (random.randint(0, len(data)) for _ in range(2))
+        words, kind = list(re.finditer(rb"[\w.]+", data)), random.randrange(10)
+        if kind < 6 and is_text and words:
+            new = random.choice(WORDS).encode() if kind < 4 else random.choice(words)[0]
+            at, end = random.choice(words).span()
+        elif kind < 6:
+            at -= at % random.choice([1, 4, 4])
+            new, end = struct.pack("<I", random.choice([*NUMBERS, other])), at + 4
+        else:
+            new, end = [
+                (b"", at + other % 20),
+                (b"", len(data)),
+                (data[other : other + 40], at),
+                (bytes([other % 256]), at + 1),
+            ][kind - 6]
+        data = data[:at] + new + data[end:]
+    return data
+
+
+def labelled(X, y, *_):
+    assert list(map(len, X)) == list(map(len, y))
+
+
+def probabilities(found):
+    assert np.allclose(np.vstack(found).sum(axis=1), 1)
+
+
+def network(path):
+    model = io.read_network(path)
+    try:
+        found = model.marginals()
+    except ValueError as error:
+        assert "probability zero" in str(error)  # noqa: PT017
+    else:
+        assert np.allclose([sum(own.values()) for own in found.values()], 1)
+        assert np.isfinite(model.log_partition())
+
+
+def vectors(path):
+    found = skseq.WordVectors(path).fit_transform([["met", "in", "?"]])
+    assert all(np.isfinite(own.rows).all() for own in found.vectors.values())
+
+
+def corpus(path):
+    assert repr(list(skseq.Corpus.load(path))) == repr(list(skseq.Corpus.from_dicts(zoo.DICTS)))
+
+
+@cache
+def tagger():
+    return skseq.CRF().fit(zoo.DICTS, zoo.TAGS)
+
+
+def crfsuite_model(path):
+    model = crfsuite.read_model(path)
+    probabilities(model.predict_proba(zoo.DICTS))
+    model.predict(zoo.DICTS)
+
+
+def saved_model(path):
+    model, expected = skseq.load(path, return_notes=True)
+    np.testing.assert_allclose(zoo.answer(model, zoo.DICTS), expected)
+
+
+PLAIN = [[{"w": w} for w in own] for own in zoo.WORDS]
+# A file's name, its text or what writes it, and what reads it and checks the result.
+FILES = {
+    "a.conll": ("-DOCSTART- O\n\nAda B-P\nmet O\n\nin\tO\n", lambda p: labelled(*io.read_conll(p))),
+    "a.conll.gz": (
+        lambda p: p.write_bytes(gzip.compress(b"Ada B-P\nmet O\n\n" * 9, mtime=0)),
+        lambda p: labelled(*io.read_conll(p, lazy=True)),
+    ),
+    "a.conllu": (CONLLU, lambda p: labelled(*io.read_conllu(p, ("word", "feats"), "tree"))),
+    "crfsuite.txt": (
+        "@weight:2\nB\tw=a\\:b\tn:1.5\nO\tw=c:-2\n\nO\tbias\n",
+        lambda p: labelled(*crfsuite.read_data(p, return_weights=True)),
+    ),
+    "a.crfsuite": (
+        lambda p: crfsuite.write_model(p, crfsuite.CRF().fit(PLAIN, zoo.TAGS).model_),
+        crfsuite_model,
+    ),
+    "a.bif": (BIF, network),
+    "a.xml": (XMLBIF, network),
+    "markov.uai": (f"MARKOV{UAI}", network),
+    "bayes.uai": (f"BAYES{UAI}", network),
+    "a.evid": ("1\n2 0 1 1 2\n", io.read_evidence),
+    "word2vec.txt": ("2 3\nmet 0.5 1 -2\nin 1e-3 0 4\n", vectors),
+    "glove.txt": ("met 0.5 1 -2\nin 1e-3 0 4\n", vectors),
+    "a.corpus": (lambda p: skseq.Corpus.from_dicts(zoo.DICTS).save(p), corpus),
+    "a.skseq": (lambda p: skseq.save(tagger(), p, zoo.answer(tagger(), zoo.DICTS)), saved_model),
+}
+
+
+@cache
+def whole(name):
+    source, use = FILES[name]
+    with TemporaryDirectory() as folder:
+        path = Path(folder, name)
+        source(path) if callable(source) else path.write_text(source)
+        use(path)
+        return path.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", FILES)
+@given(random=st.randoms(use_true_random=True))
+def test_a_damaged_file(name, random, tmp_path):
+    source, use = FILES[name]
+    (path := tmp_path / name).write_bytes(damaged(whole(name), random, isinstance(source, str)))
+    try:
+        use(path)
+    except ValueError as error:
+        if str(path) not in str(error):
+            raise

@@ -1,0 +1,135 @@
+"""Ctrl-C, threads under a search, and several processes that compile at once."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import CancelledError
+from copy import deepcopy
+from functools import partial
+
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+
+import joblib
+from skseq import CRF
+from skseq.learn import Workers, aside
+from tests import zoo
+
+# A Pipeline refits its steps one by one.
+MODELS = {name: rest for name, *rest in zoo.models() if not hasattr(rest[0], "steps")}
+
+
+def interrupted(function, at):
+    """Press Ctrl-C at the package's `at`-th line, and give the number of lines if it has fewer."""
+    count = 0
+
+    def trace(frame, event, _):
+        nonlocal count
+        if not frame.f_globals["__name__"].startswith("skseq"):
+            return None
+        if (count := count + (event == "line")) == at and event == "line":
+            raise KeyboardInterrupt
+        return trace
+
+    sys.settrace(trace)
+    try:
+        function()
+    except KeyboardInterrupt:
+        return None
+    finally:
+        sys.settrace(None)
+    return count
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", MODELS)
+def test_ctrl_c_leaves_a_whole_model(name):
+    model, *data = MODELS[name]
+    old = clone(model).fit(*data)
+    more = [own[: len(data[-1]) // 2 + 1 if name != "ranker" else 1] for own in data]
+    for method in [own for own in ("fit", "partial_fit") if hasattr(old, own)]:
+        new = deepcopy(old)
+        n_lines = interrupted(partial(getattr(new, method), *more), 0)
+        either = [zoo.answer(own, more[0]).tolist() for own in (old, new)]
+        for at in {*range(1, n_lines, n_lines // 3), *(n_lines - k**3 for k in range(7))}:
+            model = deepcopy(old)
+            interrupted(partial(getattr(model, method), *more), at)
+            assert zoo.answer(model, more[0]).tolist() in either, (method, n_lines - at)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a timer's signal")
+def test_ctrl_c_in_a_kernel_is_a_keyboard_interrupt():
+    program = """
+import signal, numpy as np
+from skseq.linear._survey import survey
+ids = np.zeros(10**6, np.int32)
+survey(ids, np.empty(0), 1)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for _ in range(20):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
+        while True:
+            survey(ids, np.empty(0), 1)
+    except KeyboardInterrupt:
+        print("stopped")
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "stopped\n" * 20
+
+
+def test_threads_give_up_when_their_caller_does():
+    started, outcomes = threading.Event(), []
+
+    def work(_):
+        if threading.current_thread() is threading.main_thread():
+            assert started.wait(60)
+            raise KeyboardInterrupt
+        started.set()
+        with pytest.raises(CancelledError) as caught:  # noqa: PT012
+            for _ in range(6000):
+                time.sleep(0.01)
+                workers.heed()
+        outcomes.append(caught.type)
+
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        list(workers.map(work, range(3)))
+    assert outcomes == [CancelledError]
+
+
+def test_a_call_that_cannot_be_cut_runs_aside():
+    assert aside(1, threading.current_thread) is threading.current_thread()
+    assert aside(1e12, threading.current_thread) is not threading.current_thread()
+    with pytest.raises(ZeroDivisionError):
+        aside(1e12, lambda: 1 / 0)
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_a_parallel_search_shares_the_cores_among_its_fits(backend):
+    def count(model, *_):
+        return Workers(model.n_jobs).n_threads
+
+    search = GridSearchCV(CRF(), {"n_jobs": [-1, 64]}, scoring=count, n_jobs=2, cv=2, refit=False)
+    with joblib.parallel_config(backend):
+        counts = search.fit(zoo.DICTS, zoo.TAGS).cv_results_["mean_test_score"]
+    assert counts.max() <= max(joblib.cpu_count() // 2, 1)
+
+
+def test_processes_can_compile_into_one_empty_cache(tmp_path):
+    program = """
+import sys
+import numpy as np
+from skseq import Corpus
+from skseq.corpus._corpus import _copy_runs
+items = np.array([7, 8, 9], sys.argv[1])
+print(_copy_runs(items, np.array([0, 1, 3]), np.array([1, 0]), 3).astype(int))
+print(Corpus.from_dicts([[{"a": "b"}]])[0])
+"""
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "stdout": subprocess.PIPE}
+    for _ in range(2):  # the second round reads what the first left
+        commands = ([sys.executable, "-c", program, dtype] for dtype in ("int32", "float64"))
+        for process in [subprocess.Popen(own, text=True, **options) for own in commands]:
+            assert process.communicate()[0] == "[8 9 7]\n[{'a': 'b'}]\n"
+    assert len(list(tmp_path.rglob("*_copy_runs*.nbc"))) == 2
+    assert not list(tmp_path.rglob("*.nbi")), "processes would race to write an index"
