@@ -1,11 +1,18 @@
 """Small dense products on padded rows, for use inside kernels."""
 
+from typing import Any
+
+import numpy as np
+
 from skseq._jit.arrays import Array
 from skseq._jit.compile import inline
-from skseq._jit.vector import cell, fma, lanes, load, splat, store
+from skseq._jit.vector import cell, fma, has_wide_registers, lanes, load, splat, store
 
 # Sums in float32 are moved to float64 after this many terms.
 TILE = 256
+
+Three = tuple[Any, Any, Any]  # vectors
+Four = tuple[int, int, int, int]
 
 
 @inline
@@ -27,11 +34,66 @@ def multiply_row(left: Array, row: int, right: Array, out: Array, out_row: int) 
                 k = j + 2 * step
                 c, c2 = fma(load(right, i, k), x, c), fma(load(right, i + 1, k), x2, c2)
         x = cell(left, row, last) * left.dtype.type(1 - last % 2)  # the term without a partner
-        store(out, out_row, j, fma(load(right, last, j), x, a2) + a)
+        store(out, out_row, j, fma(load(right, last, j), x, a) + a2)
         if second:
-            store(out, out_row, j + step, fma(load(right, last, j + step), x, b2) + b)
+            store(out, out_row, j + step, fma(load(right, last, j + step), x, b) + b2)
         if third:
-            store(out, out_row, j + 2 * step, fma(load(right, last, j + 2 * step), x, c2) + c)
+            store(out, out_row, j + 2 * step, fma(load(right, last, j + 2 * step), x, c) + c2)
+
+
+@inline
+def _fma3(row: Three, x: float, sums: Three, n: int) -> Three:
+    a, b, c = sums
+    return fma(row[0], x, a), fma(row[1], x, b) if n > 1 else b, fma(row[2], x, c) if n > 2 else c
+
+
+@inline
+def _store3(out: Array, row: int, j: int, sums: Three, n: int, is_added: bool) -> None:
+    k, m = j + lanes(out), j + 2 * lanes(out)
+    store(out, row, j, sums[0] + load(out, row, j) if is_added else sums[0])
+    if n > 1:
+        store(out, row, k, sums[1] + load(out, row, k) if is_added else sums[1])
+    if n > 2:
+        store(out, row, m, sums[2] + load(out, row, m) if is_added else sums[2])
+
+
+@inline
+def _four_products(
+    left: Array, lines: Four, is_transposed: bool, right: Array, out: Array, out_rows: Four
+) -> None:
+    """Multiply four rows, or columns, of `left` by `right`. They share each load from it.
+
+    Rows sum their odd and even terms apart, so that they get the very bits of `multiply_row`.
+    """
+    step, stride = lanes(right), 1 if is_transposed else 2
+    most = 3 if has_wide_registers() else 1  # vectors at a time; more sums would spill
+    for j in range(0, right.shape[1], most * step):
+        n, zero = min((right.shape[1] - j) // step, most), splat(right, 0)
+        for start in range(stride):
+            a = b = c = d = (zero, zero, zero)
+            for i in range(start, len(right), stride):
+                first = load(right, i, j)
+                second = load(right, i, j + step) if n > 1 else first
+                row = first, second, load(right, i, j + 2 * step) if n > 2 else first
+                a = _fma3(row, _factor(left, lines[0], i, is_transposed), a, n)
+                b = _fma3(row, _factor(left, lines[1], i, is_transposed), b, n)
+                c = _fma3(row, _factor(left, lines[2], i, is_transposed), c, n)
+                d = _fma3(row, _factor(left, lines[3], i, is_transposed), d, n)
+            _store3(out, out_rows[0], j, a, n, start > 0)
+            _store3(out, out_rows[1], j, b, n, start > 0)
+            _store3(out, out_rows[2], j, c, n, start > 0)
+            _store3(out, out_rows[3], j, d, n, start > 0)
+
+
+@inline
+def _factor(left: Array, line: int, i: int, is_transposed: bool) -> float:
+    return cell(left, i, line) if is_transposed else cell(left, line, i)
+
+
+@inline
+def multiply_rows(left: Array, rows: Four, right: Array, out: Array, out_rows: Four) -> None:
+    """Do as `multiply_row` for four rows at once, none of which is among the `out_rows`."""
+    _four_products(left, rows, np.bool_(False), right, out, out_rows)
 
 
 @inline
@@ -41,19 +103,10 @@ def add_outer_products(out: Array, left: Array, right: Array, n_rows: int, sums:
     for low in range(0, n_rows, TILE):
         high = min(low + TILE, n_rows)
         for i in range(0, len(out), 4):
-            i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            for j in range(0, right.shape[1], lanes(right)):
-                a = b = c = d = splat(right, 0)
-                for t in range(low, high):
-                    row = load(right, t, j)
-                    a = fma(row, cell(left, t, i), a)
-                    b = fma(row, cell(left, t, i1), b)
-                    c = fma(row, cell(left, t, i2), c)
-                    d = fma(row, cell(left, t, i3), d)
-                store(sums, 0, j, a)
-                store(sums, 1, j, b)
-                store(sums, 2, j, c)
-                store(sums, 3, j, d)
+            columns = i, min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            _four_products(
+                left[low:high], columns, np.bool_(True), right[low:high], sums, (0, 1, 2, 3)
+            )
             for k in range(min(4, len(out) - i)):
                 for j in range(out.shape[1]):
                     out[i + k, j] += sums[k, j]

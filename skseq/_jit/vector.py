@@ -98,6 +98,16 @@ def lanes(typer: Any, matrix: Any) -> Any:
 
 
 @intrinsic
+def has_wide_registers(typer: Any) -> Any:
+    """Say whether the CPU holds 32 vectors, rather than 8 or fewer; a constant to the compiler."""
+
+    def generate(context: Any, *_: Any) -> Any:
+        return context.get_constant(types.bool_, "+avx512f" in context.codegen().magic_tuple()[2])
+
+    return types.bool_(), generate
+
+
+@intrinsic
 def splat(typer: Any, matrix: Any, scalar: Any) -> Any:
     """Fill a vector of the matrix's dtype with one value."""
     vector = _vector_of(matrix)
@@ -131,20 +141,46 @@ def load(typer: Any, matrix: Any, row: Any, column: Any) -> Any:
     return vector(matrix, row, column), generate
 
 
+def _stored(context: Any, builder: Any, signature: Any, values: Any, n_lanes: int) -> Any:
+    """Point to so many cells of the matrix's own dtype."""
+    cells = ir.VectorType(context.get_value_type(signature.args[0].dtype), n_lanes)
+    address = _address(context, builder, signature, values, n_lanes)
+    return builder.bitcast(address, cells.as_pointer())
+
+
+# A uint16 holds the upper half of a float32: all of its range, and two digits.
+_WORDS = ir.VectorType(ir.IntType(32), VECTOR_BYTES // 4)
+
+
 @intrinsic
 def load_like(typer: Any, like: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Read as `load` does, into a vector of the dtype of `like`, which may be wider."""
     vector, _ = _vector_of(like), _vector_of(matrix)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = signature.replace(args=signature.args[1:])
-        address = _address(context, builder, place, values[1:], vector.lanes)
-        stored = ir.VectorType(context.get_value_type(matrix.dtype), vector.lanes)
-        value = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
-        is_same = matrix.dtype == vector.dtype
-        return value if is_same else builder.fpext(value, context.get_value_type(vector))
+        place, wanted = signature.replace(args=signature.args[1:]), context.get_value_type(vector)
+        value = builder.load(_stored(context, builder, place, values[1:], vector.lanes), align=1)
+        if matrix.dtype == types.uint16:
+            words = builder.shl(builder.zext(value, _WORDS), _WORDS([16] * vector.lanes))
+            return builder.bitcast(words, wanted)
+        return value if matrix.dtype == vector.dtype else builder.fpext(value, wanted)
 
     return vector(like, matrix, row, column), generate
+
+
+@intrinsic
+def store_rounded(typer: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """Write a vector into a matrix of its own dtype or, from float32, of uint16."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer, stored = _stored(context, builder, signature, values, value.lanes), values[3]
+        if matrix.dtype == types.uint16:
+            words = builder.add(builder.bitcast(stored, _WORDS), _WORDS([0x8000] * value.lanes))
+            words = builder.lshr(words, _WORDS([16] * value.lanes))
+            stored = builder.trunc(words, ir.VectorType(ir.IntType(16), value.lanes))
+        builder.store(stored, pointer, align=1)
+
+    return types.void(matrix, row, column, value), generate
 
 
 @intrinsic

@@ -19,7 +19,7 @@ import math
 import numpy as np
 
 from skseq._jit import Array, inline, kernel
-from skseq._jit.products import add_outer_products, multiply_row
+from skseq._jit.products import add_outer_products, multiply_row, multiply_rows
 from skseq._jit.vector import (
     exp,
     fma,
@@ -107,6 +107,21 @@ def _take_turns(bounds: Array, turns: Array) -> int:
 
 
 @inline
+def _are_apart(turns: Array, i: int) -> bool:
+    """Say whether there are four turns from i on, of which none waits for another."""
+    if not 0 <= i <= len(turns) - 4:
+        return False
+    a, b, c, d = turns[i, 1], turns[i + 1, 1], turns[i + 2, 1], turns[i + 3, 1]
+    return (a != b) & (a != c) & (a != d) & (b != c) & (b != d) & (c != d)
+
+
+@inline
+def _tokens(turns: Array, i: int, shift: int) -> tuple[int, int, int, int]:
+    a, b, c, d = turns[i, 0], turns[i + 1, 0], turns[i + 2, 0], turns[i + 3, 0]
+    return a + shift, b + shift, c + shift, d + shift
+
+
+@inline
 def _exponentiate(scores: Array, edges: Array, factors: Array, peaks: Array) -> None:
     for t in range(len(scores)):
         top = splat(scores, -np.inf)
@@ -143,20 +158,28 @@ def _forward(
     for s in range(len(bounds) - 1):
         if bounds[s] < bounds[s + 1]:
             _arrive(bounds[s], edges, np.int64(_START), factors, alpha, scale)
-    for i in range(len(turns)):
-        t = np.int64(turns[i, 0])
-        multiply_row(alpha, t, forth, alpha, t + 1)
-        _arrive(t, alpha, t + 1, factors, alpha, scale)
+    i = 0
+    while i < len(turns):
+        if _are_apart(turns, i):
+            n, rows = 4, _tokens(turns, i, 0)
+            multiply_rows(alpha, rows, forth, alpha, _tokens(turns, i, 1))
+        else:
+            n, t = 1, np.int64(turns[i, 0])
+            multiply_row(alpha, t, forth, alpha, t + 1)
+        for k in range(i, i + n):
+            t = np.int64(turns[k, 0])
+            _arrive(t, alpha, t + 1, factors, alpha, scale)
+        i += n
 
 
 @inline
-def _leave(t: int, s: int, state: tuple[Array, ...]) -> None:
-    """Write token t's marginals from ``beta[0]``, and multiply its factors by beta and scale."""
+def _leave(t: int, s: int, row: int, state: tuple[Array, ...]) -> None:
+    """Write token t's marginals from ``beta[row]``, and multiply its factors by that and scale."""
     factors, alpha, scale, beta, highest, ready, weights, limits = state
     floor, negligible, weight, inverse = limits[1], limits[2], weights[s], scale[t]
     top = load(highest, s, 0)
     for j in range(0, factors.shape[1], lanes(factors)):
-        ahead = load(beta, 0, j) + floor
+        ahead = load(beta, row, j) + floor
         store(ready, t, j, zero_below(load(alpha, t + 1, j) * ahead, negligible) * weight)
         top = maximum(top, ahead * inverse)
         store(factors, t, j, load(factors, t, j) * (ahead * inverse))
@@ -179,11 +202,18 @@ def _backward(
             store(highest, s, 0, 1 / ending)
             for j in range(0, alpha.shape[1], lanes(alpha)):
                 store(beta, 0, j, load(edges, _STOP, j) * (1 / ending))
-            _leave(bounds[s + 1] - 1, s, state)
-    for i in range(len(turns) - 1, -1, -1):
-        t = np.int64(turns[i, 0])
-        multiply_row(factors, t, back, beta, np.int64(0))
-        _leave(t - 1, np.int64(turns[i, 1]), state)
+            _leave(bounds[s + 1] - 1, s, np.int64(0), state)
+    i = len(turns)
+    while i > 0:
+        if _are_apart(turns, i - 4):
+            n = 4
+            multiply_rows(factors, _tokens(turns, i - 4, 0), back, beta, (0, 1, 2, 3))
+        else:
+            n = 1
+            multiply_row(factors, np.int64(turns[i - 1, 0]), back, beta, np.int64(0))
+        i -= n
+        for k in range(n):
+            _leave(np.int64(turns[i + k, 0]) - 1, np.int64(turns[i + k, 1]), k, state)
 
 
 @inline

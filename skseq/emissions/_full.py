@@ -106,7 +106,8 @@ def floored(covariance: Array, floor: Array) -> Array:
     """Give the likeliest covariance that in no direction is below the diagonal `floor`."""
     if not floor.all():
         return covariance
-    scales = np.outer(np.sqrt(floor), np.sqrt(floor))
+    roots = np.sqrt(np.maximum(floor, 1e-100 * np.diag(covariance)))  # or ratios may overflow
+    scales = np.outer(roots, roots)
     values, vectors = np.linalg.eigh(covariance / scales)
     low = vectors[:, values < 1]
     return covariance + (low * (1 - values[values < 1])) @ low.T * scales

@@ -21,7 +21,7 @@ from skseq.emissions import given_array
 from skseq.flat._lloyd import Clusters, Lloyd
 from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.flat._offsets import centre_of, shifted
-from skseq.learn import warn_unconverged
+from skseq.learn import MAX_STARTS, warn_unconverged
 
 _FLOATS = [np.float64, np.float32]
 
@@ -106,7 +106,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         -------
         self
         """
-        for name in ("n_clusters", "n_init", "max_iter"):
+        check_number("n_init", self.n_init, 1, integer=True, at_most=MAX_STARTS)
+        for name in ("n_clusters", "max_iter"):
             check_number(name, getattr(self, name), 1, integer=True)
         check_number("tol", self.tol, 0)
         check_option("metric", self.metric, ("euclidean", "cosine"))

@@ -33,7 +33,7 @@ from skseq.emissions import (
     posterior,
     start_from_clusters,
 )
-from skseq.learn import Climb, Workers, best_climb, progress_bar, warn_unconverged
+from skseq.learn import MAX_STARTS, Climb, Workers, best_climb, progress_bar, warn_unconverged
 
 
 class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
@@ -132,7 +132,8 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
         -------
         self
         """
-        for name in ("n_components", "n_init", "max_iter"):
+        check_number("n_init", self.n_init, 1, integer=True, at_most=MAX_STARTS)
+        for name in ("n_components", "max_iter"):
             check_number(name, getattr(self, name), 1, integer=True)
         check_number("tol", self.tol, 0)
         check_option("warm_start", self.warm_start, (True, False))

@@ -298,7 +298,7 @@ def read_edges(edges: Any, states: States) -> list[tuple[Any, Any]]:
 
 
 def _check_acyclic(edges: list[tuple[Any, Any]]) -> None:
-    if not nx.is_directed_acyclic_graph(graph := nx.DiGraph(edges)):
+    if not nx.is_directed_acyclic_graph(graph := nx.from_edgelist(edges, nx.DiGraph)):
         raise ValueError(f"the edges form a cycle: {reprlib.repr(nx.find_cycle(graph))}")
 
 

@@ -26,6 +26,7 @@ from skseq.hmm._queries import BaseHMM
 from skseq.hmm._starts import PLANS, Shape, start_emission
 from skseq.hmm._tokens import Part, Tokens
 from skseq.learn import (
+    MAX_STARTS,
     Climb,
     Shards,
     Workers,
@@ -338,8 +339,8 @@ class HMM(BaseHMM):
         check_option("emit_on", self.emit_on, ("states", "transitions"))
         most = MAX_STATES if self.emit_on == "states" else MAX_STATES_ON_STEPS
         check_number("n_components", self.n_components, 1, integer=True, at_most=most)
-        for name in ("n_init", "max_iter"):
-            check_number(name, getattr(self, name), 1, integer=True)
+        check_number("n_init", self.n_init, 1, integer=True, at_most=MAX_STARTS)
+        check_number("max_iter", self.max_iter, 1, integer=True)
         for name in ("alpha", "transition_alpha", "tol"):
             check_number(name, getattr(self, name), 0)
         check_option("em", self.em, ("soft", "hard"))

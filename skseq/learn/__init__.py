@@ -2,7 +2,7 @@
 
 from skseq.learn._classical import conjugate_gradient, iterative_scaling
 from skseq.learn._early_stopping import EarlyStopping
-from skseq.learn._em import Climb, best_climb
+from skseq.learn._em import MAX_STARTS, Climb, best_climb
 from skseq.learn._lbfgs import PERIOD, Evaluation, Objective, Penalty, Result, minimize
 from skseq.learn._progress import is_verbose, progress_bar, warn_unconverged
 from skseq.learn._sgd import Descent
@@ -12,6 +12,7 @@ from skseq.learn._temperature import cooled, fit_temperature
 from skseq.learn._workers import Workers, aside, cut_blocks, stretches
 
 __all__ = [
+    "MAX_STARTS",
     "PERIOD",
     "Climb",
     "Descent",

@@ -12,6 +12,8 @@ from skseq.learn._workers import Workers
 # which take it past the plateau that a start often lies on. Only the best then goes on.
 TRIAL_TOL, TRIAL_ITERATIONS = 1e-4, 20
 
+MAX_STARTS = 10_000
+
 
 class LatentModel(Protocol):
     """A model that EM can improve in place."""

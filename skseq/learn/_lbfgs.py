@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from skseq._jit import Array, kernel
-from skseq.learn._history import CHUNK, History, sweep
+from skseq.learn._history import CHUNK, LEAST_CHUNKS, History
 from skseq.learn._workers import Workers
 
 # `tol` bounds the relative fall of the loss over this many iterations.
@@ -26,7 +26,7 @@ class Penalty(NamedTuple):
     def at(self, x: Array) -> float:
         """Give its value."""
         weights = x * self.units
-        return float(self.c1 * np.abs(weights).sum() + self.c2 * np.square(weights).sum())
+        return self.c1 * float(np.abs(weights).sum()) + self.c2 * float(np.square(weights).sum())
 
 
 class Evaluation(NamedTuple):
@@ -192,8 +192,10 @@ class _Search:
             self.slope = self.here.gradient
 
     def _sweep(self, function: Callable[..., None], *arguments: object) -> None:
-        penalty = (self._c1, self._c2, self._units)
-        sweep(self._workers, function, len(self._units), *penalty, *arguments)
+        def run(low: int, high: int) -> None:
+            function(low, high, self._c1, self._c2, self._units, *arguments)
+
+        self._workers.share(run, len(self._units), LEAST_CHUNKS)
 
     def _chunked(self, values: Array | float) -> Array:
         vector = np.zeros((-(-self._size // CHUNK), CHUNK))

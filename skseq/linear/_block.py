@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skseq._jit import Array, aligned_empty, kernel, padded_width
+from skseq._jit import Array, aligned_empty, inline, kernel, padded_width
+from skseq._jit.memory import prefetch
 from skseq._jit.vector import fma, lanes, load, short_loop, splat, store
 from skseq.corpus import Corpus
 from skseq.linear._dense import DenseBlock
@@ -168,6 +169,12 @@ def _arrange(
     )
 
 
+@inline
+def _soon(firsts: Array, i: int) -> np.int64:
+    """Give the first weight of an item that is as far ahead as a miss of the cache is long."""
+    return np.int64(firsts[min(i + np.uint64(24), np.uint64(len(firsts) - 1))])
+
+
 @kernel
 def _spread(
     runs: Array,
@@ -190,6 +197,8 @@ def _spread(
     for n in range(1, len(runs) - 1):
         for i in range(np.uint64(runs[n]), np.uint64(runs[n + 1])):
             value = values[i] if len(values) else one
+            prefetch(weights, _soon(firsts, i))
+            prefetch(labels, _soon(firsts, i))
             row, first = rows[i], np.uint64(firsts[i])
             for w in range(first, first + np.uint64(n)):
                 short_loop()
@@ -267,6 +276,7 @@ def _add(runs: Array, firsts: Array, sums: Array, vector: Array) -> None:
     at = np.uint64(0)
     for n in range(1, len(runs) - 1):
         for i in range(np.uint64(runs[n]), np.uint64(runs[n + 1])):
+            prefetch(vector, _soon(firsts, i))
             first = np.uint64(firsts[i])
             for w in range(first, first + np.uint64(n)):
                 short_loop()

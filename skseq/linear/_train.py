@@ -72,10 +72,11 @@ class Problem:
             nonlocal x, converged
             left, converged = max_iter - len(losses), False
             if left > 0:
+                loss = self._kind(task, self._c1, self._c2, dtype, reach)
                 x, more, converged = minimize(
-                    self._kind(task, self._c1, self._c2, dtype, reach),
+                    loss,
                     x,
-                    memory=memory,
+                    memory=min(memory * 2, 64) if loss.dtype == np.float32 else memory,
                     max_iter=left,
                     tol=tol,
                     workers=task.workers,
