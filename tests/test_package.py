@@ -72,8 +72,9 @@ def test_the_example_on_text(data):
 def test_the_examples_in_the_docs_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     assert blocks
-    for package, need in {"neural": "transformers", "plot": "matplotlib"}.items():
-        if f"skseq.{package}" in blocks[0]:
+    extras = {"skseq.neural": "transformers", "skseq.plot": "matplotlib", "dask": "distributed"}
+    for package, need in extras.items():
+        if package in "".join(blocks):
             pytest.importorskip(need)
     for name in re.findall(r'EncoderFeatures\("(.*?)"', "".join(blocks)):
         try:
