@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import math
 import os
 import secrets
 import shutil
@@ -14,6 +15,9 @@ from typing import Any, BinaryIO
 FilePath = str | os.PathLike[str]
 
 MAX_LINE = 1_000_000
+
+# Real text shrinks under 30-fold. Past the first characters, a gzipped file may not shrink more.
+MAX_SHRINKING, _FIRST = 200, 1 << 24
 
 
 def read_lines(
@@ -30,6 +34,8 @@ def read_lines(
         f"{path} is not {encoding} text. Pass its encoding, such as encoding='latin-1' or "
         "encoding='utf-16'; a gzipped file's name must end in .gz"
     )
+    is_packed = descriptor is None and _is_gzip(path) and os.path.isfile(path)
+    room = max(MAX_SHRINKING * os.path.getsize(path), _FIRST) if is_packed else math.inf
     try:
         with opener(path, "rt", encoding=encoding) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
@@ -37,6 +43,11 @@ def read_lines(
                     raise ValueError(advice)
                 if len(line) > MAX_LINE:
                     raise ValueError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
+                if (room := room - len(line)) < 0:
+                    raise ValueError(
+                        f"{path} unpacks to over {MAX_SHRINKING} times its size. If that is right, "
+                        "unpack it first"
+                    )
                 yield number, line.rstrip("\n").removeprefix("\ufeff")
     except UnicodeError as error:
         raise ValueError(advice) from error

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,7 +18,9 @@ from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import Pipeline
 
 import skseq
+from skseq._calls import warn
 from skseq._files import read_lines
+from skseq.corpus import check_number
 from skseq.io._stream import FileForm, Lines, batches, fields_of
 from skseq.metrics import span_report, token_accuracy_score
 from skseq.spans import parse_label
@@ -26,11 +29,16 @@ from skseq.tagging import BaseTagger
 _LINEAR = {"crf": skseq.CRF, "memm": skseq.MEMM, "perceptron": skseq.StructuredPerceptron}
 
 _BATCH_LINES = 5_000
+_HEADINGS = ("label", "labels", "tag", "tags", "ner", "pos", "chunk", "class")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit status."""
-    options = _parser().parse_args(arguments)
+    options, rest = (parser := _parser()).parse_known_args(arguments)
+    if options.run is _tag and options.file == "-" and rest and not rest[0].startswith("--"):
+        options.file = rest.pop(0)  # argparse misses an optional name that follows an option
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -118,10 +126,13 @@ def _train(options: argparse.Namespace) -> None:
     model, output = _new_model(options), Path(options.output)
     if output.is_dir() or not output.resolve().parent.is_dir():
         raise ValueError(f"cannot write {output}: it must be a file in a folder that exists")
-    if output.exists() and options.file != "-" and output.samefile(options.file):
-        raise ValueError(f"the model would replace the data in {output}")
+    if output.is_file() and output.stat().st_size:
+        with output.open("rb") as file:
+            if b"model.json" not in file.read(40):
+                raise ValueError(f"the model would replace the data in {output}; remove it first")
     form, X, y, groups = _labelled(options, None)
     if options.cv is not None:
+        check_number("--cv", options.cv, 2, integer=True, at_most=len(X))
         by_document = len(set(groups)) >= max(options.cv, 2)
         folds = GroupKFold(options.cv) if by_document else KFold(options.cv)
         _report(y, cross_val_predict(model, X, y, cv=folds, groups=groups if by_document else None))
@@ -173,6 +184,10 @@ def _tag(options: argparse.Namespace) -> None:
 def _eval(options: argparse.Namespace) -> None:
     model, trained = _load(options.model)
     _, X, y, _ = _labelled(options, trained)
+    if set().union(*y).isdisjoint(map(str, model.classes_)):
+        raise ValueError(
+            f"the model knows none of the file's labels, such as {y[0][0]!r}; check the columns"
+        )
     _report(y, [list(map(str, own)) for own in model.predict(X)])
 
 
@@ -188,6 +203,7 @@ def _report(y: Any, found: Any) -> None:
 def _load(path: str) -> tuple[Any, FileForm | None]:
     """Give a tagger, and if `train` made it the form of its training file."""
     model, notes = skseq.load(path, return_notes=True)
+    model = getattr(model, "model_", None) or model
     if not isinstance(last := model[-1] if isinstance(model, Pipeline) else model, BaseTagger):
         raise ValueError(f"{path} holds a {type(last).__name__}, which is no tagger")
     has_form = isinstance(notes, dict) and "file form" in notes
@@ -201,7 +217,19 @@ def _labelled(options: argparse.Namespace, trained: FileForm | None) -> tuple[An
         raise ValueError(f"{name} has no sentences")
     if form.kind == "conllu" and set().union(*y) == {"_"}:
         raise ValueError(f"{name} has nothing in its {form.label} column; choose one with --label")
+    _check_labels(name, y)
     return form, X, y, documents
+
+
+def _check_labels(name: str, y: list[list[str]]) -> None:
+    """Catch a header, and slips in the labels of spans, which would pass for further classes."""
+    counts = Counter(chain.from_iterable(y))
+    if y[0][0].lower() in _HEADINGS and counts[y[0][0]] == 1:
+        raise ValueError(f"{name} starts with a header, whose label is {y[0][0]!r}; remove it")
+    odd = [label for label in counts if not parse_label(label)]
+    if odd and "O" in counts and sum(map(counts.__getitem__, odd)) < 0.02 * counts.total():
+        s = next(s for s, own in enumerate(y, 1) if odd[0] in own)
+        warn(f"{name}, sentence {s}: {odd[0]!r} is not like O or B-PER, so spans are not scored")
 
 
 def _open(
@@ -223,6 +251,10 @@ def _open(
         names = names or (trained.keys if trained and kind == "conllu" else ["word"])
     elif not names:
         names = _usual_columns(head, name, trained, options.run is _train, needs_labels)
+    if options.label and kind != "conllu":
+        raise ValueError("--label is for CoNLL-U; in other files, place label with --columns")
+    if kind == "conllu" and trained and trained.kind != kind and not options.label:
+        raise ValueError("the model was not trained on CoNLL-U, so name its column with --label")
     form = FileForm(kind, names, options.label or (trained.label if trained else "upos"))
     if "word" not in names or len(set(form.keys)) < len(form.keys) or names.count("label") > 1:
         raise ValueError(f"--columns must include word, and repeat no name, got {options.columns}")
@@ -245,10 +277,14 @@ def _usual_columns(
     """Name a CoNLL file's columns by its first row: as in training, with or without the label."""
     number, line = head[-1] if head else (0, "")
     width = len(fields := fields_of(line))
-    if re.match(r"# *(newdoc|newpar|sent_id|text|global)\b", line) or (
+    if re.match(r"# *(newdoc|newpar|(sent_id|text|global\.\w+) *=)", line) or (
         width == 10 and fields[0] == "1"
     ):
         raise ValueError(f"{name} looks like CoNLL-U; pass --format conllu, or else --columns")
+    if is_training and width > 2:
+        if fields[0] in ("0", "1"):
+            raise ValueError(f"{name} may start with a column of numbers; name them with --columns")
+        _say(f"reading only the first and last of {width} columns; --columns can name them all")
     if is_training:
         return ["word", *[None] * (width - 2), "label"]
     keys = trained.keys if trained else ["word"]

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from sklearn.pipeline import make_pipeline
@@ -82,7 +83,12 @@ def test_conllu_and_a_model_saved_from_python(run):
         ("train two -o two", "would replace the data"),
         ("train two -o new -p c3=1", "The names are"),
         ("train two -o new -p c2=abc", "c2 must be"),
-        ("train two -o new --cv 1", "n_splits=2 or more"),
+        ("train two -o new --cv 1", "--cv must be an integer from 2 to 120"),
+        ("train two -o text", "would replace the data"),
+        ("train two -o new --label pos", "--label is for CoNLL-U"),
+        ("train headed -o new", "starts with a header"),
+        ("train numbered -o new", "column of numbers"),
+        ("tag model tree.conllu", "name its column with --label"),
         ("train two -o new -c word,pos", "where the label is"),
         ("train two -o new -c form,label", "must include word"),
         ("train two -o new --encoding utf-16", "--encoding latin-1"),
@@ -98,12 +104,30 @@ def test_conllu_and_a_model_saved_from_python(run):
 )
 def test_a_mistake_gives_one_line(run, command, message):
     skseq.save(skseq.CRF(), "model", {"file form": ["conll", ["word", "pos", "label"], "upos"]})
+    Path("headed").write_text("word label\nOslo B-LOC\n")
+    Path("numbered").write_text("1 Oslo B-LOC\n")
     error = run(command, status=1)
     assert message in error
     assert error.count("\n") == 1
 
 
-@pytest.mark.parametrize("command", ["", "train two", "tag", "train two -o new -t forest"])
+def test_options_may_come_before_the_file_and_a_model_may_be_replaced(run):
+    run("train two -o model")
+    run("train two -o model")
+    assert run("tag model -f text text") == run("tag model text -f text") != ""
+    Path("tags").write_text("Oslo NNP\n")
+    assert "knows none of the file's labels" in run("eval model tags", 1)
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_slip_in_a_label_is_named(run):
+    write_conll("slip", [*X, ["a"]], [*Y, ["0"]])
+    assert "sentence 121: '0' is not like O" in run("train slip -o model --progress")
+
+
+@pytest.mark.parametrize(
+    "command", ["", "tag a b c", "train two", "tag", "train two -o new -t forest"]
+)
 def test_wrong_usage_gives_one_line(run, command):
     assert run(command, status=2).count("\n") == 1
 

@@ -1,15 +1,16 @@
 import os
 import signal
 
-import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
-from skseq import CRF, HMM, MEMM, Corpus, HMMTagger, TokenFeatures
+import joblib
+from skseq import CRF, HMM, MEMM, Corpus, HashedFeatures, HMMTagger, TokenFeatures
 from skseq.datasets import load_sample
 from skseq.linear._loss import Loss
 
@@ -89,12 +90,25 @@ def test_a_fit_on_bags_is_the_local_one(client, name, monkeypatch):
 
 def test_features_are_made_on_the_workers_and_a_fit_can_be_resumed(client):
     words, y = bags(WORDS, SPANS)
-    X = words.map_partitions(TokenFeatures().transform)
+    X = TokenFeatures().fit_transform(words)
     local = CRF(tol=1e-6).fit(TokenFeatures().transform(WORDS), SPANS)
     resumed = local.set_params(warm_start=True)
     loss, n_iter = local.loss_curve_[-1], local.n_iter_
     assert resumed.fit(X, y).loss_curve_[-1] == pytest.approx(loss, rel=1e-5)
     assert resumed.n_iter_ < n_iter / 2
+
+
+def test_no_call_gathers_a_bag(client, monkeypatch):
+    words, y = bags(WORDS, SPANS)
+    monkeypatch.delattr(bag.Bag, "__iter__")
+    model = make_pipeline(HashedFeatures(TokenFeatures()), CRF(c2=30, tol=0.5)).fit(words, y)
+    assert model.predict(words).compute() == model.predict(WORDS).tolist()
+    best = model[-1].predict_nbest(model[0].transform(words), 2).compute()
+    assert best == model[-1].predict_nbest(model[0].transform(WORDS), 2).tolist()
+    with pytest.raises(TypeError, match="map_partitions"):
+        model.score(words, y)
+    with pytest.raises(TypeError, match="partition 5: X, sequence"):
+        model.predict(bags([*WORDS[:-1], [7]])[0]).compute()
 
 
 def test_killing_a_worker_changes_nothing(client, monkeypatch):

@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import joblib
+import skseq
 from skseq import CRF
 from skseq.learn import Workers, aside
 from tests import zoo
@@ -58,6 +59,35 @@ def test_ctrl_c_leaves_a_whole_model(name):
             model = deepcopy(old)
             interrupted(partial(getattr(model, method), *more), at)
             assert zoo.answer(model, more[0]).tolist() in either, (method, n_lines - at)
+
+
+HIDDEN = [[label if t % 2 else None for t, label in enumerate(own)] for own in zoo.TAGS]
+HOLES = [
+    row | {"odd": None} if k % 3 == 0 or k % 4 == 0 else row for k, row in enumerate(zoo.RECORDS)
+]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (CRF(), (zoo.DICTS, zoo.TAGS)),
+        (skseq.HMM(2, n_init=1), (zoo.SERIES,)),
+        (skseq.HMMTagger(constraints=None), (zoo.WORDS, HIDDEN)),
+        (skseq.HMMTagger(2, constraints=None), (zoo.DICTS, HIDDEN)),
+        (skseq.KMeans(3, init=zoo.ROWS[:9:3]), (zoo.ROWS,)),
+        (skseq.BayesianNetwork([("kind", "odd")]), (HOLES,)),
+        (skseq.MarkovNetwork(), (zoo.RECORDS,)),
+        (skseq.DependencyParser(), (zoo.WORDS, zoo.TREES)),
+    ],
+    ids=lambda own: type(own).__name__,
+)
+def test_a_fit_goes_on_from_a_saved_one(model, data, tmp_path):
+    model = clone(model).set_params(max_iter=3, tol=0, warm_start=True, random_state=0).fit(*data)
+    skseq.save(model, tmp_path / "model")
+    first, second = model.loss_curve_, skseq.load(tmp_path / "model").fit(*data).loss_curve_
+    assert second[0] < first[0]
+    assert second[0] <= first[-1] + 0.02 * abs(first[0] - first[-1])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a timer's signal")

@@ -15,6 +15,8 @@ from skseq._jit import Array, offsets_of
 # Weights and parameters stay below this, so that their sums and products are finite.
 LARGEST = 1e100
 
+MAX_RESULT = 100_000_000
+
 
 def describe(value: object) -> str:
     """Name a value in an error message, briefly."""
@@ -43,6 +45,11 @@ def iter_sequences(
     data: Any, name: str = "X", items: str = "tokens", keep: Callable[[Any], bool] = _is_matrix
 ) -> Iterator[Any]:
     """Yield each sequence of `data` as a list, or as it is if `keep` says so."""
+    if hasattr(data, "__dask_graph__"):
+        raise TypeError(
+            f"{name} is a Dask collection, which this call would gather here. Apply it by "
+            f"map_partitions, or pass {name}.compute()"
+        )
     outer = iter(data) if type(data) is list else _iterate(data)
     if outer is None:
         raise TypeError(
@@ -131,6 +138,11 @@ def check_number(
         raise ValueError(f"{expected}, got {value!r}")
     if abs(number) > (limit := 2**63 - 1 if isinstance(number, int) else LARGEST):
         raise ValueError(f"{name} is {describe(number)}; the limit is {limit}")
+
+
+def check_result(name: str, value: Any, n_each: int) -> None:
+    """Require a count of things to make, each of so many values, to fit in memory."""
+    check_number(name, value, 1, integer=True, at_most=max(MAX_RESULT // max(int(n_each), 1), 1))
 
 
 def check_key(name: str, value: Any) -> None:

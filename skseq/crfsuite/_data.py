@@ -66,8 +66,10 @@ def read_data(
                 )
             if weights[-1] != 1 and not return_weights:
                 raise ValueError(f"{place}: the file has weights, so pass return_weights=True")
-        elif not fields and " " in first.strip():
+        elif not fields and re.search("[ ,;]", first.strip()) and len(first.strip()) > 1:
             raise ValueError(f"{place}: the label and the features must be parted by tabs")
+        elif not first or first != first.strip(" "):
+            raise ValueError(f"{place}: the label {first[:80]!r} is empty or padded with spaces")
         else:
             token: dict[str, float] = {}
             X[-1].append(token)
@@ -126,7 +128,7 @@ def _lines(corpus: Corpus, labels: Labels, weights: Array) -> Iterator[str]:
     names, matrix = list(map(_escaped, vectoriser.feature_names())), vectoriser.matrix(corpus)
     classes = [_escaped(str(label)) for label in labels.classes]
     for label in classes:
-        if not label.strip() or label.startswith("@"):
+        if not label.strip() or label != label.strip(" ") or label.startswith("@"):
             raise ValueError(f"the format cannot hold the label {label!r}")
     for weight, (low, high) in zip(
         weights.tolist(), pairwise(corpus.offsets.tolist()), strict=True

@@ -186,7 +186,13 @@ class CRF(BaseEstimator):
         recorder = Recorder(dev, is_verbose(self.verbose))
         trained = Trainer(algorithm, settings, recorder).fit(corpus, labels.to_lists())
         model = tagging.CRF(
-            settings.get("c1", 0.0), settings.get("c2", 1.0), fit_boundaries=False, constraints=None
+            settings.get("c1", 0.0),
+            settings.get("c2", 1.0),
+            solver="sgd" if algorithm == "l2sgd" else "lbfgs",
+            pairs=trained.pairs,
+            transitions="all" if settings["all_possible_transitions"] else "seen",
+            fit_boundaries=False,
+            constraints=None,
         )
         model.__dict__ |= {k: v for k, v in vars(trained).items() if k[0] == "_" or k[-1] == "_"}
         model._ledger = None

@@ -36,6 +36,11 @@ class TrainingLog(NamedTuple):
         ]
 
     @property
+    def training_seconds(self) -> float:
+        """Their time in all."""
+        return sum(own["time"] for own in self.records)
+
+    @property
     def last_iteration(self) -> dict[str, Any] | None:
         """The last of those."""
         return self.iterations[-1] if self.records else None
@@ -91,6 +96,8 @@ def _scores(task: Task, weights: Array, corpus: Corpus, labels: Labels) -> dict[
     return {
         "scores": dict(zip(classes.tolist(), rows, strict=True)),
         **{f"avg_{k}": float(v.mean()) for k, v in zip(LabelScore._fields[3:], rates, strict=True)},
+        "item_accuracy": (int((found == true).sum()), len(true)),
+        "instance_accuracy": (int((n_wrong == 0).sum()), len(n_wrong)),
         "item_accuracy_float": float(np.mean(found == true)),
         "instance_accuracy_float": float(np.mean(n_wrong == 0)),
     }

@@ -2,9 +2,11 @@
 
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
+from sklearn.utils.validation import check_is_fitted
 
 from skseq._files import FilePath, replacing
 from skseq._jit import Array, offsets_of
@@ -28,8 +30,8 @@ def read_model(path: FilePath, encoding: str = "utf-8") -> CRF:
     Returns
     -------
     skseq.CRF
-        It gives the same labels and marginals. The file holds no penalties, so it has CRFsuite's
-        defaults.
+        It gives the same marginals, and the same labels unless two paths tie exactly. The file
+        holds no penalties, so it has CRFsuite's defaults.
 
     Raises
     ------
@@ -109,16 +111,19 @@ def _references(tag: bytes, features: Array, kind: int, n: int, n_entries: int, 
     return _CHUNK.pack(tag, _CHUNK.size + len(body), n_entries) + body
 
 
-def write_model(path: FilePath, model: CRF) -> None:
+def write_model(path: FilePath, model: Any) -> None:
     """Write a model that CRFsuite can open. A failure leaves what was there.
 
     Parameters
     ----------
     path : str or path-like
-    model : skseq.CRF
+    model : skseq.CRF or skseq.crfsuite.CRF
         Fitted with ``fit_boundaries=False, constraints=None``, at order 1, without edge features or
         vectors. The format holds no more.
     """
+    check_is_fitted(model)
+    if not isinstance(model := getattr(model, "model_", model), CRF):
+        raise TypeError(f"CRFsuite's format holds one CRF, got a {type(model).__name__}")
     data = model_bytes(model, model.classes_.tolist())
     with replacing(path) as file:
         file.write(data)

@@ -49,6 +49,9 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "arow": {**_ONLINE, "variance": 1, "gamma": 1},
 }
 _ALIASES = {None: "lbfgs", "averaged-perceptron": "ap", "passive-aggressive": "pa"}
+_LEAST = {"min_freq": -LARGEST, "period": 1} | dict.fromkeys(
+    ("c", "variance", "gamma"), 1 / LARGEST
+)
 _OPTIONS = {
     "pa_type": (0, 1, 2),
     "linesearch": ("MoreThuente", "Backtracking", "StrongBacktracking"),
@@ -57,7 +60,9 @@ _OPTIONS = {
 
 def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Check the estimator's parameters, and give the algorithm and its settings."""
-    check_option("algorithm", name := parameters["algorithm"], [*DEFAULTS, *_ALIASES])
+    name = parameters["algorithm"]
+    name = name.lower() if isinstance(name, str) else name
+    check_option("algorithm", name, [*DEFAULTS, *_ALIASES])
     name = _ALIASES.get(name, name)
     settings = dict(DEFAULTS[name])
     for key in {key for own in DEFAULTS.values() for key in own}:
@@ -68,8 +73,7 @@ def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         if key in _OPTIONS or isinstance(settings[key], bool):
             check_option(key, value, _OPTIONS.get(key, (True, False)))
         else:
-            is_positive = key in ("period", "c", "variance", "gamma")
-            check_number(key, value, -LARGEST if key == "min_freq" else 1e-300 * is_positive)
+            check_number(key, value, _LEAST.get(key, 0))
         settings[key] = value
     return name, settings
 

@@ -15,6 +15,8 @@ from skseq.emissions._full import Full, floored, full_moments, tied_moments
 
 COVARIANCE_TYPES = ("spherical", "diag", "tied", "full")
 
+MAX_FULL = 5_000
+
 
 class Gaussian(Emission):
     """Rows of numbers, normally distributed. A missing value is summed out exactly.
@@ -89,6 +91,11 @@ class Gaussian(Emission):
         self._floor = None
 
     def statistics(self, X: Any, weights: Array) -> Moments:
+        if not self.is_diagonal and X.shape[1] > MAX_FULL:
+            raise ValueError(
+                f"X has {X.shape[1]:,} columns, and a full or tied covariance takes up to "
+                f"{MAX_FULL:,}. Use covariance_type='diag'"
+            )
         check_cells(X.shape[1] ** (1 if self.is_diagonal else 2), weights.shape[1])
         if self.is_diagonal:
             return diagonal_moments(X, weights)

@@ -13,6 +13,7 @@ from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq.corpus import (
     FALSE,
+    MEMBER,
     NUMBER,
     Corpus,
     Names,
@@ -25,6 +26,7 @@ from skseq.corpus import (
     refuse_nan,
 )
 from skseq.features._base import SequenceTransformer
+from skseq.learn import over_bags
 
 _BATCH_TOKENS = 100_000
 
@@ -44,7 +46,7 @@ class HashedFeatures(SequenceTransformer):
     Examples
     --------
     >>> HashedFeatures(n_features=100).transform([[{"word": "fox", "size": 3, "cap": False}]])[0]
-    [{'#80': 1.0, '#34': 3.0}]
+    [{'#': ['80'], '#:34': 3.0}]
     """
 
     def __init__(self, transformer: Any = None, n_features: int = 2**20) -> None:
@@ -84,6 +86,7 @@ class HashedFeatures(SequenceTransformer):
         self.transformer_ = transformer
         return self._named(self._hashed(Corpus.from_dicts(made)))
 
+    @over_bags
     def transform(self, X: Any) -> Corpus:
         """Make and hash the features.
 
@@ -115,7 +118,7 @@ class HashedFeatures(SequenceTransformer):
             raise TypeError(f"transformer has no transform method: {describe(self.transformer)}")
 
     def _hashed(self, corpus: Corpus) -> Corpus:
-        """Give a corpus without names, whose ids are the hashes."""
+        """Give a corpus without names, whose ids are twice the hashes, plus 1 for a number."""
         refuse_nan(corpus)
         names, marks = corpus.names.plain()
         codes = np.fromiter(map(zlib.crc32, names), np.uint64, len(names))
@@ -126,18 +129,22 @@ class HashedFeatures(SequenceTransformer):
         kept = (marks != FALSE)[corpus.ids]
         values = corpus.values[kept] if len(corpus.values) else corpus.values
         entries = (
-            numbers.astype(np.int32)[corpus.ids[kept]],
+            (2 * numbers.astype(np.int32) + (marks == NUMBER))[corpus.ids[kept]],
             values,
             offsets_of(kept)[corpus.token_offsets],
         )
         return assemble(Names.pack([]), *entries, corpus.offsets, corpus.vectors)
 
     def _named(self, corpus: Corpus) -> Corpus:
-        if len(corpus.ids) < self.n_features:
+        """Make a number a key of its own, and all else a bag, as a generative model needs."""
+        if len(corpus.ids) < 2 * self.n_features:
             used, ids = np.unique(corpus.ids, return_inverse=True)
         else:
-            used, ids = np.arange(self.n_features), corpus.ids
-        names = Names.pack(mark(f"#{number}", NUMBER) for number in used.tolist())
+            used, ids = np.arange(2 * self.n_features), corpus.ids
+        names = Names.pack(
+            mark(f"#:{k // 2}", NUMBER) if k % 2 else mark("#", MEMBER, str(k // 2))
+            for k in used.tolist()
+        )
         return assemble(
             names, ids, corpus.values, corpus.token_offsets, corpus.offsets, corpus.vectors
         )

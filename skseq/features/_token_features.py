@@ -12,6 +12,7 @@ from skseq.features._columns import read_columns, to_column
 from skseq.features._conjunctions import MAX_REACH, check_conjunctions, expand_conjunctions
 from skseq.features._spelling import is_spelling, spell
 from skseq.features._templates import Column, Template, apply_templates
+from skseq.learn import is_bag, over_bags
 
 
 class TokenFeatures(SequenceTransformer):
@@ -97,7 +98,7 @@ class TokenFeatures(SequenceTransformer):
         -------
         self
         """
-        self.columns_ = _complete(self._read(X)[1])
+        self.columns_ = [] if is_bag(X) else _complete(self._read(X)[1])
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Corpus:
@@ -113,11 +114,14 @@ class TokenFeatures(SequenceTransformer):
         -------
         Corpus
         """
+        if is_bag(X):
+            return self.fit(X).transform(X)
         words, fields, offsets = self._read(X)
         corpus = self._featurise(words, fields, offsets)
         self.columns_ = _complete(fields)
         return corpus
 
+    @over_bags
     def transform(self, X: Any) -> Corpus:
         """Make the features. This needs no fit.
 

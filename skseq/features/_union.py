@@ -99,7 +99,7 @@ class TokenUnion(SequenceTransformer):
         -------
         self
         """
-        X, y = _rereadable(X), _rereadable(y, "y")
+        X, y = _rereadable(X), self._labels(y)
         self.transformers_ = [(name, clone(part).fit(X, y)) for name, part in self._active()]
         return self
 
@@ -115,7 +115,7 @@ class TokenUnion(SequenceTransformer):
         -------
         Corpus
         """
-        X, y = _rereadable(X), _rereadable(y, "y")
+        X, y = _rereadable(X), self._labels(y)
         parts = [(name, clone(part)) for name, part in self._active()]
         merged = _merge(X, {name: part.fit_transform(X, y) for name, part in parts})
         self.transformers_ = parts
@@ -136,6 +136,12 @@ class TokenUnion(SequenceTransformer):
         X = _rereadable(X)
         parts = getattr(self, "transformers_", None) or self._active()
         return _merge(X, {name: part.transform(X) for name, part in parts})
+
+    def _labels(self, y: Any) -> Any:
+        """Leave a generator unread for the next step, unless a foreign part may want it."""
+        parts = (part for _, part in self._active())
+        is_unused = all(type(part).__module__.startswith("skseq.") for part in parts)
+        return y if is_unused else _rereadable(y, "y")
 
     def _pairs(self) -> list[tuple[str, Any]]:
         """Give the list, or nothing if it is malformed: only using the union may raise."""

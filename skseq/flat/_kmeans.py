@@ -45,6 +45,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
     max_iter : int, default=300
     tol : float, default=1e-4
         Stop when the centres' squared moves sum to less than this share of a column's variance.
+    warm_start : bool, default=False
+        Whether to go on from the last centres.
     random_state : int or RandomState, optional
 
     Attributes
@@ -68,6 +70,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
     True
     """
 
+    cluster_centers_: Array
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -77,6 +81,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         n_init: int = 1,
         max_iter: int = 300,
         tol: float = 1e-4,
+        warm_start: bool = False,
         random_state: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
@@ -85,6 +90,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.warm_start = warm_start
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -118,7 +124,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
                 f"X has n_samples={rows.shape[0]}, fewer than n_clusters={self.n_clusters}"
             )
         init, random = None, check_seed(self.random_state)
-        if self.init is not None and str(self.init) != "k-means++":
+        check_option("warm_start", self.warm_start, (True, False))
+        if self.warm_start and hasattr(self, "cluster_centers_"):
+            init = self.cluster_centers_.astype(np.float64)
+            if (
+                init.shape[0] != self.n_clusters
+                or facts.names().tolist() != self.feature_names_.tolist()
+            ):
+                raise ValueError("warm_start needs the same n_clusters and the same features")
+        elif self.init is not None and str(self.init) != "k-means++":
             init = given_array("init", self.init, (self.n_clusters, rows.shape[1]))
         with np.errstate(over="ignore", invalid="ignore"):  # which is then refused
             best = self._cluster(rows, weights, init, random)

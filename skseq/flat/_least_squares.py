@@ -86,7 +86,9 @@ def solve_sparse(
     is_varied = varied > 1e-14 * squares
     lengths = np.sqrt(np.where(is_varied, varied, 1) + alpha)
     usual = np.median(lengths[is_varied]) if is_varied.any() else 1.0
-    is_odd = (lengths > usual * _SPREAD) | (lengths < usual / _SPREAD)
+    # Of many exact fits the shortest is wanted, in which a tiny column has little say.
+    is_tiny = (lengths < usual / _SPREAD) & (is_varied.sum() < n_rows or alpha > 0)
+    is_odd = (lengths > usual * _SPREAD) | is_tiny
     scales = np.where(is_odd, usual / lengths, 1) * is_varied
     # LSQR's own damping would penalise the rescaled weights, so then the ridge is further rows.
     ridge = np.sqrt(alpha) * scales[: width if alpha and is_odd[is_varied].any() else 0]

@@ -16,6 +16,7 @@ from skseq.corpus import (
     RowFormat,
     check_number,
     check_option,
+    check_result,
     check_seed,
     read_later_rows,
     remember_rows,
@@ -198,7 +199,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1) -> tuple[Array, Array]:
         """Draw rows of shape (n_samples, n_columns) by `random_state`, with their components."""
         check_is_fitted(self)
-        check_number("n_samples", n_samples, 1, integer=True)
+        check_result("n_samples", n_samples, self.means_.shape[1])
         random = check_seed(self.random_state)
         components = random.choice(len(self.weights_), n_samples, p=self.weights_)
         return self.distribution_.sample(components, random), components

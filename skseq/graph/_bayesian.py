@@ -48,6 +48,8 @@ class BayesianNetwork(Network):
         Megabytes that exact inference may use. Past that it refuses, before allocating.
     n_jobs : int, optional
         Threads for EM. Results do not depend on it.
+    warm_start : bool, default=False
+        Whether EM goes on from the last tables, where parents and states are the same.
     random_state : int or RandomState, optional
         Starts the tables of hidden variables.
     verbose : bool, default=False
@@ -84,6 +86,7 @@ class BayesianNetwork(Network):
         tol: float = 1e-5,
         max_memory: float = MAX_MEMORY,
         n_jobs: int | None = None,
+        warm_start: bool = False,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -96,6 +99,7 @@ class BayesianNetwork(Network):
         self.tol = tol
         self.max_memory = max_memory
         self.n_jobs = n_jobs
+        self.warm_start = warm_start
         self.random_state = random_state
         self.verbose = verbose
 
@@ -205,6 +209,7 @@ class BayesianNetwork(Network):
         model = Conditionals(
             sample, scopes, self.alpha, self.max_memory, check_seed(self.random_state)
         )
+        model.resume(self._earlier_tables(states, scopes))
         with Workers(self.n_jobs) as workers, progress_bar("BayesianNetwork", self.verbose) as show:
             climb = Climb(model, model.blocks, sample.weights.sum(), workers)
             if model.is_latent:

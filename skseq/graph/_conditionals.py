@@ -68,6 +68,17 @@ class Conditionals:
         for part, shape in zip(parts, self._shapes, strict=True):
             table = part.reshape(shape) + ~part.reshape(shape).any(axis=-1, keepdims=True)
             self.tables.append(table / table.sum(axis=-1, keepdims=True))
+        self._prepare()
+
+    def resume(self, earlier: list[Array | None]) -> None:
+        """Let EM start from such of these tables as there are, with nothing impossible."""
+        if self.is_latent:
+            for k, table in enumerate(earlier):
+                if table is not None:
+                    self.tables[k] = (1 - 1e-9) * table + 1e-9 * self.tables[k]
+            self._prepare()
+
+    def _prepare(self) -> None:
         if self._tree:
             self._logs: Array = log(np.concatenate([table.ravel() for table in self.tables]))
             self._potentials = self._tree.potentials(self._logs)

@@ -40,6 +40,8 @@ class MarkovNetwork(Network):
         Stop when ten iterations together lower the loss by less than this share of it.
     max_memory : float, default=4096
         Megabytes that exact inference, which training needs, may use.
+    warm_start : bool, default=False
+        Whether to go on from the last tables, where a clique and its states are the same.
     random_state : int or RandomState, optional
         Starts the tables of hidden variables.
     verbose : bool, default=False
@@ -69,6 +71,7 @@ class MarkovNetwork(Network):
         max_iter: int = 1000,
         tol: float = 1e-8,
         max_memory: float = MAX_MEMORY,
+        warm_start: bool = False,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -79,6 +82,7 @@ class MarkovNetwork(Network):
         self.max_iter = max_iter
         self.tol = tol
         self.max_memory = max_memory
+        self.warm_start = warm_start
         self.random_state = random_state
         self.verbose = verbose
 
@@ -141,6 +145,10 @@ class MarkovNetwork(Network):
         loss = _Loss(sample, scopes, self.c1, self.c2, self.max_memory)
         is_hidden = (sample.rows.max(axis=0) < 0).any()
         start = check_seed(self.random_state).normal(size=len(loss.sensitivity)) * is_hidden
+        parts = np.split(start, offsets_of(list(map(np.prod, shapes)))[1:-1])
+        for part, table in zip(parts, self._earlier_tables(states, scopes), strict=True):
+            if table is not None:
+                part[:] = np.log(np.maximum(table, 1e-300)).ravel()
         with progress_bar("MarkovNetwork", self.verbose) as show:
             x, losses, converged = minimize(
                 loss,

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
-from skseq.corpus import check_number, check_sample_weight, check_seed
+from skseq.corpus import check_number, check_option, check_sample_weight, check_seed
 from skseq.emissions import log
 from skseq.graph._cells import UNKNOWN, Cells
 from skseq.graph._counts import Sample
@@ -27,6 +27,7 @@ class Network(BaseEstimator, ABC):
 
     states: Any
     max_memory: float
+    warm_start: bool
     random_state: Any
     _product: FactorGraph
     _n_rows = 0.0  # that it was fitted on
@@ -222,6 +223,17 @@ class Network(BaseEstimator, ABC):
 
     def _draw(self, row: Array, n: int, random: np.random.RandomState) -> Array:
         return self._product.sample_rows(row, n, random)
+
+    def _earlier_tables(self, states: Any, scopes: list[list[int]]) -> list[Array | None]:
+        """Give for each scope the table that `warm_start` goes on from, if it has one."""
+        check_option("warm_start", self.warm_start, (True, False))
+        if not (self.warm_start and "_product" in vars(self)):
+            return [None] * len(scopes)
+        names, known = list(states), {}
+        for factor in self._product.factors:
+            if all(self.states_[v] == states.get(v) for v in factor.variables):
+                known[tuple(factor.variables)] = factor.values
+        return [known.get(tuple(names[v] for v in scope)) for scope in scopes]
 
     def _read(self, X: Any, sample_weight: Any) -> tuple[dict[Any, tuple[Any, ...]], Sample]:
         """Give the states and the rows to train on."""

@@ -39,7 +39,9 @@ class Labelled:
             raise ValueError(f"order=2 takes up to 169 labels, but y has {self._n_labels:,}")
         self._arcs = Arcs.build(allowed, order) if order == 2 else None
 
-    def count(self, encoded: Shards, tokens: Tokens, random: RandomState) -> None:
+    def count(
+        self, encoded: Shards, tokens: Tokens, random: RandomState, earlier: Array | None
+    ) -> None:
         """Set the parameters from the labels that are known."""
         counts = encoded.total(_count_steps, self._order)
         pairs = counts.reshape(-1, *self._allowed.shape).sum(axis=0)
@@ -50,14 +52,17 @@ class Labelled:
         self._pseudo_counts = self._pseudo(counts)
 
         family = self._family
-        if family.is_iterative:
+        if family.is_iterative and earlier is None:
             rows = start_rows(int(tokens.offsets[-1]), self._n_labels, random)
             shares = np.vstack(tokens.fetch(_shares, rows))
             family.start(tokens.rows(family, encoded)[rows], shares, random)
         statistics = encoded.total(_summarise, family)
         if isinstance(family, Words):
             family.learn_spelling(statistics)
-        self.maximise((counts, statistics))
+        if earlier is None:
+            self.maximise((counts, statistics))
+        else:  # the counts only set the priors, and the family is as the earlier fit left it
+            self._set_steps(normalised(earlier * self._allowed, self._lower))
 
     def expect(self, block: tuple[Part, int, int]) -> tuple[float, tuple[Array, Any]]:
         """Give the log-likelihood of some sequences with their known labels, and the counts."""
@@ -82,8 +87,10 @@ class Labelled:
     def maximise(self, statistics: tuple[Array, Any]) -> None:
         """Set the parameters from counts."""
         self._family.update(statistics[1])
-        self.steps: Array = normalised(statistics[0] + self._pseudo_counts, self._lower)
-        table = log(self.steps)
+        self._set_steps(normalised(statistics[0] + self._pseudo_counts, self._lower))
+
+    def _set_steps(self, steps: Array) -> None:
+        self.steps, table = steps, log(steps)
         if self._arcs:
             self.chain: Chain | Lattice = Lattice(self._arcs, table[tuple(self._arcs.history.T)])
         else:

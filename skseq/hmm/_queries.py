@@ -13,8 +13,8 @@ from skseq.chain import Segmented
 from skseq.corpus import (
     Candidates,
     Observations,
-    check_number,
     check_option,
+    check_result,
     check_same_lengths,
     check_sample_weight,
     check_seed,
@@ -23,9 +23,6 @@ from skseq.corpus import (
 from skseq.emissions import HasEmission, wants_symbols
 from skseq.hmm._markov import Markov, Run, cut_runs
 from skseq.learn import Workers, over_bags
-
-# The most tokens that one call may draw or forecast.
-MAX_TOKENS = 100_000_000
 
 
 class BaseHMM(HasEmission, BaseEstimator):
@@ -80,6 +77,7 @@ class BaseHMM(HasEmission, BaseEstimator):
         """
         return split(*self._each_run(X, self._marginals))
 
+    @over_bags
     def filter(self, X: Any) -> Array:
         """Give each state's probability at every token, given only the tokens up to it.
 
@@ -95,6 +93,7 @@ class BaseHMM(HasEmission, BaseEstimator):
         """
         return split(*self._each_run(X, lambda found, _: self._model.by_state(found.filter())))
 
+    @over_bags
     def forecast(self, X: Any, n_steps: int = 1, states: bool = False) -> Array:
         """Give what to expect after each sequence, if it goes on that long.
 
@@ -111,7 +110,6 @@ class BaseHMM(HasEmission, BaseEstimator):
             An array of `n_steps` rows for each sequence. For symbols a row holds the probabilities
             of `symbols_`, and for numbers their expected values.
         """
-        check_number("n_steps", n_steps, 1, integer=True, at_most=MAX_TOKENS)
 
         def next_step(found: Segmented, run: Run) -> Array:
             table, filled = self._model.table, np.diff(run.offsets) > 0
@@ -121,6 +119,7 @@ class BaseHMM(HasEmission, BaseEstimator):
 
         ahead, model = self._each_run(X, next_step)[0], self._model
         shown = model.by_state(np.eye(model.n_components)) if states else model.emission.mean()
+        check_result("n_steps", n_steps, len(ahead) * shown.shape[1])
         rows = np.empty((len(ahead), n_steps, shown.shape[1]))
         for step in range(n_steps):
             if not (totals := ahead.sum(axis=1, keepdims=True)).all():
@@ -149,8 +148,8 @@ class BaseHMM(HasEmission, BaseEstimator):
         states : list of lists of int
         """
         check_is_fitted(self)
-        check_number("n_tokens", n_tokens, 1, integer=True, at_most=MAX_TOKENS)
-        check_number("n_sequences", n_sequences, 1, integer=True, at_most=MAX_TOKENS // n_tokens)
+        check_result("n_tokens", n_tokens, 1)
+        check_result("n_sequences", n_sequences, n_tokens)
         random, model = (
             check_seed(self.random_state if random_state is None else random_state),
             self._model,
@@ -160,6 +159,7 @@ class BaseHMM(HasEmission, BaseEstimator):
         X, states = model.emission.sample(path, random), (path % model.n_states).tolist()
         return list(split(X, offsets)), list(split(states, offsets))
 
+    @over_bags
     def score_samples(self, X: Any) -> Array:
         """Give each sequence's log-likelihood.
 

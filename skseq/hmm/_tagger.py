@@ -64,6 +64,8 @@ class HMMTagger(HasEmission, BaseTagger):
         EM stops when an iteration gains less log-likelihood than this for each token.
     n_jobs : int, optional
         Threads. Results do not depend on it.
+    warm_start : bool, default=False
+        Whether EM goes on from the last fit, which needs the same classes, order and family.
     random_state : int or RandomState, optional
         Only mixtures need it.
     verbose : bool, default=False
@@ -103,6 +105,7 @@ class HMMTagger(HasEmission, BaseTagger):
         max_iter: int = 1000,
         tol: float = 1e-3,
         n_jobs: int | None = None,
+        warm_start: bool = False,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -116,6 +119,7 @@ class HMMTagger(HasEmission, BaseTagger):
         self.max_iter = max_iter
         self.tol = tol
         self.n_jobs = n_jobs
+        self.warm_start = warm_start
         self.random_state = random_state
         self.verbose = verbose
 
@@ -163,24 +167,29 @@ class HMMTagger(HasEmission, BaseTagger):
         shards, classes, (allowed, scheme, _) = agree(shards, self.constraints)
         shards = shards.map(_weighed, self._unlabelled_factor(shards))
         tokens = Tokens(shards)
-        name, family = self._choose(tokens.kinds(), len(classes))
+        is_complete = all(shards.gather(lambda part: part.y.is_complete))
+        earlier = self._earlier_steps(classes, is_complete)
+        if earlier is None:
+            name, family = self._choose(tokens.kinds(), len(classes))
+        else:
+            name, family = self.emission_, self.distribution_.copy()
+            family.learn(tokens.kinds())
         if family.is_given and not family.is_iterative:
             raise ValueError("HMMTagger starts from counts, so its emission can hold no values")
         encoded, model = (
             shards.map(Part.encoded, family),
             Labelled(allowed, self.order, self.alpha, family),
         )
-        model.count(encoded, tokens, check_seed(self.random_state))
+        model.count(encoded, tokens, check_seed(self.random_state), earlier)
         with Workers(self.n_jobs) as workers, progress_bar("HMMTagger", self.verbose) as show:
             climb = Climb(model, encoded.map(blocks_of, self.order), tokens.size, workers)
-            if is_latent := family.is_iterative or not all(
-                shards.gather(lambda part: part.y.is_complete)
-            ):
+            if is_latent := family.is_iterative or not is_complete:
                 climb.run(self.max_iter, self.tol, show)
         if is_latent and not climb.converged:
             warn_unconverged(self, len(climb.losses), self.max_iter)
         self._steps, self._chain = model.steps, model.chain
         self.emission_, self.distribution_ = name, family
+        self._settings = self._family_settings()
         self.classes_, self.scheme_, self.loss_curve_ = (
             classes,
             scheme,
@@ -199,6 +208,18 @@ class HMMTagger(HasEmission, BaseTagger):
         ):
             check_number(name, getattr(self, name), 0)
         check_option("decoder", self.decoder, DECODERS)
+        check_option("warm_start", self.warm_start, (True, False))
+
+    def _earlier_steps(self, classes: Array, is_complete: bool) -> Array | None:
+        """Give the transitions for EM to go on from, if there are any and it will run."""
+        if not (self.warm_start and hasattr(self, "_steps")):
+            return None
+        if is_complete and not self.distribution_.is_iterative:
+            return None
+        self._check_same_family("warm_start")
+        if classes.tolist() != self.classes_.tolist() or self._steps.ndim != self.order + 1:
+            raise ValueError("warm_start needs the same classes and order")
+        return self._steps
 
     def _unlabelled_factor(self, shards: Shards) -> float:
         if not isinstance(self.unlabelled_weight, str):

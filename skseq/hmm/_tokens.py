@@ -53,7 +53,11 @@ class Tokens:
         """Give tokens that show every symbol or feature that there is."""
         if self._shards.is_here:
             return self._shards.gather(lambda part: part.X)[0]
-        return Observations.join(self._shards.gather(lambda part: part.X.specimens()))
+        try:
+            return Observations.join(self._shards.gather(lambda part: part.X.specimens()))
+        except (TypeError, ValueError) as error:  # whose place is among the specimens
+            cause = str(error).partition(": ")[2] or error
+            raise ValueError(f"X: the partitions hold different kinds of token: {cause}") from None
 
     def fetch(self, function: Callable[[Part, Array], Any], tokens: Array) -> list[Any]:
         """Ask each shard about those of some rising tokens that it has, by its own numbers."""

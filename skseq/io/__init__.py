@@ -3,8 +3,9 @@
 from skseq.io._bif import write_bif
 from skseq.io._conll import read_conll, write_conll
 from skseq.io._conllu import read_conllu, write_conllu
-from skseq.io._networks import read_evidence, read_network
+from skseq.io._networks import read_network
 from skseq.io._saving.archive import load, save
+from skseq.io._uai import read_evidence
 
 __all__ = [
     "load",

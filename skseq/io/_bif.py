@@ -1,16 +1,16 @@
-"""The Bayesian Interchange Format, as text and as XML."""
+"""The Bayesian Interchange Format as text."""
 
 import itertools
 import math
 import re
-from typing import Any, NamedTuple
-from xml.parsers import expat
+from typing import Any
 
 import numpy as np
 
 from skseq._files import FilePath, write_lines
 from skseq._jit import Array
-from skseq.graph import BayesianNetwork, Factor, check_table, conditional
+from skseq.graph import BayesianNetwork
+from skseq.io._tables import MAX_VALUES, Tables
 from skseq.io._tokens import Tokens
 
 _PLAIN = r'[^\s{}()\[\];|,"]+'
@@ -19,57 +19,15 @@ _WORDS = rf'"[^"]*"|[{{}}()\[\];|"]|{_PLAIN}'
 _KEPT = r'"[^"\n]*"|(?:^|(?<=[{;]))[ \t]*property\s(?:"[^"\n]*"|[^;"\n])*+'
 _COMMENTS = re.compile(rf"({_KEPT})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL | re.MULTILINE)
 
-# All tables of a file together. Rows of "default" could make a small file stand for any number.
-MAX_VALUES = 1 << 27
-
-
-class _Network:
-    """The variables and tables of a file, checked as they come."""
-
-    def __init__(self, tokens: Tokens) -> None:
-        self._tokens, self._n_values = tokens, 0
-        self.states: dict[str, list[str]] = {}
-        self._lines: dict[str, int] = {}
-        self._tables: dict[str, Factor] = {}
-
-    def declare(self, name: str, states: list[str], line: int) -> None:
-        if name in self.states or not states or len(set(states)) < len(states):
-            raise self._tokens.error(
-                f"{name!r} must be declared once, with states that all differ", line
-            )
-        self.states[name], self._lines[name] = states, line
-
-    def shape(self, variables: list[str], line: int) -> list[int]:
-        """Give the shape of the table of the last variable."""
-        for name in variables:
-            if name not in self.states:
-                raise self._tokens.error(f"there is no variable {name!r}", line)
-        if variables[-1] in self._tables:
-            raise self._tokens.error(f"{variables[-1]!r} has two tables", line)
-        with self._tokens.blaming(line):
-            check_table(repr(variables[-1]), shape := [len(self.states[v]) for v in variables])
-        self._n_values += math.prod(shape)
-        if self._n_values > MAX_VALUES:
-            raise self._tokens.error(f"the tables have more than {MAX_VALUES:,} values", line)
-        return shape
-
-    def define(self, variables: list[str], values: Array, line: int) -> None:
-        with self._tokens.blaming(line):
-            self._tables[variables[-1]] = conditional(Factor(variables, values, self.states))
-
-    def build(self, last_line: int) -> BayesianNetwork:
-        for name, line in self._lines.items():
-            if name not in self._tables:
-                raise self._tokens.error(f"{name!r} has no table", line)
-        with self._tokens.blaming(last_line):
-            return BayesianNetwork.from_tables([self._tables[name] for name in self.states])
+# Rows of "default" could make a small file stand for any number of values.
+MAX_IMPLIED = 1 << 22
 
 
 def parse_bif(path: FilePath, text: str) -> BayesianNetwork:
     """Read the text form."""
     text = _COMMENTS.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
     tokens = Tokens(path, enumerate(text.split("\n"), 1), _WORDS)
-    network = _Network(tokens)
+    network = Tables(tokens)
     while len(tokens):
         keyword, line = tokens.take("a block").lower(), tokens.line
         if keyword == "network":
@@ -124,7 +82,7 @@ def _states(tokens: Tokens) -> list[str]:
     return states
 
 
-def _read_table(tokens: Tokens, network: _Network, line: int) -> None:
+def _read_table(tokens: Tokens, network: Tables, line: int) -> None:
     tokens.require("(")
     child = _name(tokens)
     if tokens.peek() == "|":
@@ -158,6 +116,9 @@ def _read_table(tokens: Tokens, network: _Network, line: int) -> None:
         raise tokens.error(
             f"the table of {child!r} has {len(rows)} of its {math.prod(sizes):,} rows", line
         )
+    network.n_implied += (math.prod(sizes) - len(rows)) * n_states * (whole is None)
+    if network.n_implied > MAX_IMPLIED:
+        raise tokens.error(f"'default' stands for more than {MAX_IMPLIED:,} values", line)
     values = np.zeros([*sizes, n_states])
     if whole is not None:  # in which the child changes slowest
         values[:] = np.moveaxis(whole.reshape(n_states, *sizes), 0, -1)
@@ -166,70 +127,6 @@ def _read_table(tokens: Tokens, network: _Network, line: int) -> None:
     for key, row in rows.items():
         values[key] = row
     network.define([*parents, child], values, worst[1])
-
-
-class _Element(NamedTuple):
-    tag: str
-    line: int
-    text: list[str]
-    children: list["_Element"]
-
-    def texts(self, tag: str) -> list[str]:
-        return ["".join(c.text).strip() for c in self.children if c.tag == tag]
-
-
-def parse_xmlbif(path: FilePath, text: str) -> BayesianNetwork:
-    """Read the XML form."""
-    tokens, elements = Tokens(path, []), _elements(path, text)
-    network = _Network(tokens)
-
-    def only(element: _Element, tag: str) -> str:
-        if len(texts := element.texts(tag)) != 1:
-            raise tokens.error(f"a {element.tag} needs one {tag}", element.line)
-        return texts[0]
-
-    for element in (e for e in elements if e.tag == "VARIABLE"):
-        network.declare(
-            only(element, "NAME"), element.texts("OUTCOME") + element.texts("VALUE"), element.line
-        )
-    for element in (e for e in elements if e.tag in ("DEFINITION", "PROBABILITY")):
-        variables = [*element.texts("GIVEN"), only(element, "FOR")]
-        shape, _ = network.shape(variables, element.line), only(element, "TABLE")
-        table = next(child for child in element.children if child.tag == "TABLE")
-        first = table.line
-        numbers = Tokens(path, enumerate("".join(table.text).split("\n"), first))
-        if len(numbers) != math.prod(shape):
-            raise tokens.error(
-                f"the table of {variables[-1]!r} needs {math.prod(shape):,} values, "
-                f"got {len(numbers)}",
-                first,
-            )
-        values = numbers.numbers(len(numbers)).reshape(shape)
-        network.define(variables, values, numbers.worst_line(values))
-    return network.build(text.count("\n") + 1)
-
-
-def _elements(path: FilePath, text: str) -> list[_Element]:
-    """List all elements. ElementTree would not say which line each is on."""
-    parser, elements, open_ones = expat.ParserCreate(), [], [_Element("", 1, [], [])]
-
-    def start(tag: str, _: Any) -> None:
-        elements.append(element := _Element(tag.upper(), parser.CurrentLineNumber, [], []))
-        open_ones[-1].children.append(element)
-        open_ones.append(element)
-
-    def refuse_entity(*_: Any) -> None:
-        raise ValueError(f"{path}, line {parser.CurrentLineNumber}: entities are not read")
-
-    parser.StartElementHandler, parser.EntityDeclHandler = start, refuse_entity
-    parser.EndElementHandler = lambda _: open_ones.pop()
-    parser.CharacterDataHandler = lambda data: open_ones[-1].text.append(data)
-    n_blank = text[: len(text) - len(text.lstrip())].count("\n")  # none may precede a declaration
-    try:
-        parser.Parse(text.lstrip().replace(">", ">" + "\n" * n_blank, 1), True)
-    except expat.ExpatError as error:
-        raise ValueError(f"{path}, line {error.lineno}: {expat.ErrorString(error.code)}") from None
-    return elements
 
 
 def write_bif(path: FilePath, network: BayesianNetwork, encoding: str = "utf-8") -> None:

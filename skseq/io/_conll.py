@@ -105,7 +105,7 @@ def _rows(
     lines: Iterable[tuple[int, str]], path: FilePath, names: list[str | None] | None
 ) -> Iterator[Any]:
     """Yield each line's token and label, or for a break None or `DOCSTART`."""
-    width, source = (len(names), "columns names") if names else (0, "")
+    width, source = (len(names), "expected") if names else (0, "")
     for number, line in lines:
         fields = FIELD.findall(line)
         if not fields or (len(fields) == 1 and fields[0].isspace() and width != 1):

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
-from skseq._calls import Method
 from skseq.learn._sums import add
 from skseq.learn._workers import Workers
 
@@ -80,25 +79,7 @@ def is_bag(value: Any) -> bool:
     return "dask.bag" in sys.modules and isinstance(value, sys.modules["dask.bag"].Bag)
 
 
-def over_bags(method: Method) -> Method:
-    """Let a method that answers for each sequence of `X` give a lazy bag for a bag."""
-
-    @functools.wraps(method)
-    def wrapper(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if not is_bag(X):
-            return method(self, X, *arguments, **options)
-        import dask
-
-        if any(own is not None for own in (*arguments, *options.values())):
-            raise TypeError(f"{method.__name__} takes nothing beside a Dask bag")
-        method(self, [])  # so that a model that is not fitted says so now
-        model = dask.delayed(_Held(deepcopy(self)), traverse=False)
-        return X.map_partitions(_answer, model, method.__name__)
-
-    return wrapper  # type: ignore[return-value]
-
-
-class _Held:
+class Held:
     """A value that Dask must not look into. Its true size keeps Dask from moving it lightly."""
 
     def __init__(self, value: Any, size: int = 0) -> None:
@@ -108,39 +89,36 @@ class _Held:
         return self._size
 
 
-def _measured(value: Any) -> _Held:
+def _measured(value: Any) -> Held:
     from cloudpickle import dumps
 
     buffers: list[pickle.PickleBuffer] = []
     size = len(dumps(value, protocol=5, buffer_callback=buffers.append))
-    return _Held(value, size + sum(memoryview(own).nbytes for own in buffers))
+    return Held(value, size + sum(memoryview(own).nbytes for own in buffers))
 
 
-def _answer(part: Any, model: _Held, name: str) -> list[Any]:
-    return list(getattr(model.value, name)(part))
+def _read(k: int, read: Callable[..., Any], *parts: Any) -> Held:
+    return _measured(call_on(k, Held(parts), Held((lambda own: read(*own), ()))).value)
 
 
-def _read(k: int, read: Callable[..., Any], *parts: Any) -> _Held:
-    return _measured(_call(k, _Held(parts), _Held((lambda own: read(*own), ()))).value)
-
-
-def _call(k: int, part: _Held, request: _Held, is_kept: bool = False) -> _Held:
+def call_on(k: int, part: Held, request: Held, is_kept: bool = False) -> Held:
+    """Apply a function and its arguments to partition k, which any error names."""
     function, arguments = request.value
     try:
         result = function(part.value, *arguments)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"partition {k}: {error}") from error
-    return _measured(result) if is_kept else _Held(result)
+    return _measured(result) if is_kept else Held(result)
 
 
-def _same(value: _Held) -> _Held:
+def _same(value: Held) -> Held:
     return value
 
 
-def _added(first: _Held, *rest: _Held) -> _Held:
+def _added(first: Held, *rest: Held) -> Held:
     # Adding may change the first, which Dask keeps in case this task must run again.
-    return _Held(functools.reduce(add, (own.value for own in rest), deepcopy(first.value)))
+    return Held(functools.reduce(add, (own.value for own in rest), deepcopy(first.value)))
 
 
 def _sum_blocks(blocks: Any, function: Callable[[Any], Any]) -> Any:
@@ -164,7 +142,7 @@ class _Cluster(Shards):
     def ask(self, function: Callable[..., Any], questions: Sequence[Any]) -> list[Any]:
         pairs = enumerate(zip(self._futures, questions, strict=True))
         answers = [
-            self._submit(_call, k, part, _Held((function, [own]))) for k, (part, own) in pairs
+            self._submit(call_on, k, part, Held((function, [own]))) for k, (part, own) in pairs
         ]
         return [own.value for own in self._client.gather(answers)]
 
@@ -183,9 +161,9 @@ class _Cluster(Shards):
         self, function: Callable[..., Any], arguments: Any, is_kept: bool = False
     ) -> list[Any]:
         # Scattered data would be lost with its worker, but the scheduler keeps a task's arguments.
-        request = self._submit(_same, _Held((function, arguments)))
+        request = self._submit(_same, Held((function, arguments)))
         return [
-            self._submit(_call, k, part, request, is_kept) for k, part in enumerate(self._futures)
+            self._submit(call_on, k, part, request, is_kept) for k, part in enumerate(self._futures)
         ]
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -18,6 +18,9 @@ from skseq.corpus import Corpus
 from skseq.linear._dense import DenseBlock
 from skseq.linear._layout import Layout
 
+# So that the rows that tokens read, which are most of the memory, take 16 bits each.
+_MOST_ROWS = 1 << 16
+
 
 class Sums(NamedTuple):
     """One block's share of a vector like the weights: item by item, and for each vector key."""
@@ -132,7 +135,8 @@ def _arrange(
     n_table = n_reads = 0
     for f in present[:n_present]:
         count, n = state[f], np.int64(indptr[f + 1]) - np.int64(indptr[f])
-        if count * (n + 2) > count * n_vectors + n + 2 + 4 * n_vectors:  # rough cycles
+        is_worth = count * (n + 2) > count * n_vectors + n + 2 + 4 * n_vectors  # rough cycles
+        if is_worth and n_table < _MOST_ROWS:
             state[f], present[n_table] = ~n_table, f
             n_table, n_reads, count = n_table + 1, n_reads + count, 1
         runs[n + 2] += count
@@ -141,7 +145,7 @@ def _arrange(
 
     rows, firsts = np.empty(runs[-1], np.uint32), np.empty(runs[-1], np.uint32)
     item_values, table_values = np.empty(runs[-1]), np.empty(n_reads)
-    ends, table_rows = np.empty(n_tokens + 1, np.uint32), np.empty(n_reads, np.uint32)
+    ends, table_rows = np.empty(n_tokens + 1, np.uint32), np.empty(n_reads, np.uint16)
     for row in range(n_table):
         f = present[row]
         n = np.int64(indptr[f + 1]) - np.int64(indptr[f])

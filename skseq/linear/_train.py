@@ -21,6 +21,8 @@ FLOAT32_TOL = 1e-6
 # stages trust it down to these shares of that value, and can only lower the loss further.
 REACHES = (1e-2, 1e-4, 1e-6, 1e-9, 1e-12)
 
+_HISTORY_CELLS = 1 << 26  # half a gigabyte
+
 
 class Schedule(NamedTuple):
     """How long to train. `watch` sees each iteration's loss and weights, and stops with True."""
@@ -60,7 +62,8 @@ class Problem:
         task, (max_iter, tol) = self._task, schedule[:2]
         x, converged, stopped = task.resume(ledger, 1)[0] / self._units, False, False
         # More history saves passes. This much costs about a tenth of one, in time and in memory.
-        memory = int(np.clip(1.3 * task.layout.n_values / max(len(x), 1), 6, 40))
+        room = min(1.3 * task.layout.n_values, _HISTORY_CELLS)
+        memory = int(np.clip(room / max(len(x), 1), 6, 40))
         losses: list[float] = []
 
         def watch(loss: float, point: Array) -> bool:

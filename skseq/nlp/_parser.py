@@ -75,6 +75,8 @@ class DependencyParser(BaseEstimator):
         Stop when an epoch lowers the loss by less than this share of the first epoch's loss.
     n_jobs : int, optional
         Threads. Results do not depend on it.
+    warm_start : bool, default=False
+        Whether to go on from the last fit, which needs the same words, columns and order.
     random_state : int or RandomState, optional
         Orders the training sentences.
     verbose : bool, default=False
@@ -109,6 +111,7 @@ class DependencyParser(BaseEstimator):
         max_iter: int = 100,
         tol: float = 0.01,
         n_jobs: int | None = None,
+        warm_start: bool = False,
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -123,6 +126,7 @@ class DependencyParser(BaseEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.n_jobs = n_jobs
+        self.warm_start = warm_start
         self.random_state = random_state
         self.verbose = verbose
 
@@ -158,18 +162,23 @@ class DependencyParser(BaseEstimator):
         labeller = Labeller.fit(families, trees, weights, tagger)
 
         heads = projectivised(trees.heads, offsets) if self.projective else trees.heads
+        earlier = self._earlier_weights(lexicon)
         steps = training_steps(lexicon.number(columns, offsets), heads, weights, random)
-        templates, models = compile_parts(lexicon.names, lexicon.further, lexicon.traits), []
+        templates = compile_parts(lexicon.names, lexicon.further, lexicon.traits)
+        models: list[HeadModel] = []
         with Workers(self.n_jobs) as workers:
             for order in range(1, self.order + 1):
                 is_last = order == self.order
-                model = HeadModel(templates[: 2 * order], np.empty(0), *self._inference())
+                if models:
+                    steps = [list(workers.map(models[0].prune, step)) for step in steps]
+                model = HeadModel(templates[: 2 * order], earlier[order - 1], *self._inference())
+                if len(model.weights) and not is_last:  # more epochs would spoil the pruner
+                    models.append(model)
+                    continue
                 with progress_bar(f"DependencyParser, order {order}", self.verbose) as show:
                     schedule = (self.max_iter if is_last else _PRUNER_EPOCHS, self.tol, show)
                     result = train(model, steps, float(self.c2), schedule, random, workers)
                 models.append(model._replace(weights=result.x.astype(np.float32)))
-                if not is_last:
-                    steps = [list(workers.map(models[0].prune, step)) for step in steps]
         if not result.converged:
             warn_unconverged(self, len(result.losses), self.max_iter)
         self._lexicon, self._models, self._labeller = lexicon, models, labeller
@@ -274,12 +283,21 @@ class DependencyParser(BaseEstimator):
             runs = cut_pieces(np.diff(sentences.starts))
             return list(chain.from_iterable(workers.map(of_piece, runs)))
 
+    def _earlier_weights(self, lexicon: Lexicon) -> list[Array]:
+        """Give each order's weights to go on from, which are empty for a fresh start."""
+        if not (self.warm_start and hasattr(self, "_models")):
+            return [np.empty(0)] * self.order
+        if len(self._models) != self.order or not lexicon.is_like(self._lexicon):
+            raise ValueError("warm_start needs the same order, columns and words as the last fit")
+        return [model.weights for model in self._models]
+
     def _inference(self) -> tuple[bool, int, int]:
         return bool(self.projective), int(self.max_sweeps), int(self.max_heads)
 
     def _check_parameters(self) -> RandomState:
         check_number("order", self.order, 1, integer=True, at_most=2)
-        check_option("projective", self.projective, (True, False))
+        for name in ("projective", "warm_start"):
+            check_option(name, getattr(self, name), (True, False))
         for name in ("c2", "tol"):
             check_number(name, getattr(self, name), 0)
         check_number("max_iter", self.max_iter, 1, integer=True)

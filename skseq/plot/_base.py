@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 # For users' text, which matplotlib would otherwise read as TeX between dollar signs.
@@ -64,12 +66,12 @@ def last_step(estimator: Any, *needs: str) -> Any:
 
 def through(estimator: Any, X: Any, *needs: str) -> tuple[Any, Any]:
     """Give that model, and `X` as it would see it."""
-    while isinstance(estimator := getattr(estimator, "best_estimator_", estimator), Pipeline):
+    while isinstance(estimator := _unwrapped(estimator), Pipeline):
         X = estimator[:-1].transform(X) if X is not None and len(estimator) > 1 else X
         estimator = estimator[-1]
-    estimator = getattr(estimator, "model_", estimator)
+    estimator = getattr(estimator, "model_", None) or estimator
     for name in needs:
-        if not hasattr(estimator, name):
+        if getattr(estimator, name, None) is None:
             raise ValueError(
                 f"this picture needs a fitted model with {name}, "
                 f"which {type(estimator).__name__} lacks"
@@ -77,14 +79,25 @@ def through(estimator: Any, X: Any, *needs: str) -> tuple[Any, Any]:
     return estimator, X
 
 
+def _unwrapped(estimator: Any) -> Any:
+    estimator = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    return getattr(estimator, "best_estimator_", estimator)
+
+
+def shortened(names: list[str], most: int) -> list[str]:
+    """Cut long texts, which would squeeze the picture."""
+    return [own if len(own) <= most else f"{own[: most - 1]}…" for own in names]
+
+
 def names_of(items: Any) -> list[str]:
     """Give the text for some labels or tokens. A dict shows its word, or else its position."""
     if isinstance(items, str):
         raise TypeError("expected a list of tokens, got one string; split it first")
-    names = [
-        str(own.get("word", t) if isinstance(own, Mapping) else t if _is_features(own) else own)
+    shown = (
+        own.get("word", t) if isinstance(own, Mapping) else t if _is_features(own) else own
         for t, own in enumerate(items)
-    ]
+    )
+    names = [f"{own:.4g}" if isinstance(own, float | np.floating) else str(own) for own in shown]
     if not 0 < len(names) <= MAX_SHOWN:
         raise ValueError(f"a picture takes from 1 to {MAX_SHOWN:,} items, got {len(names):,}")
     return names

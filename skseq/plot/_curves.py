@@ -55,6 +55,11 @@ class StatesDisplay(Display):
     def __init__(self, series: Any, states: Any, times: Any = None) -> None:
         self.series, self.states = np.asarray(series), np.asarray(states)
         self.times = np.arange(len(self.states)) if times is None else np.asarray(times)
+        if any(isinstance(own, str) for own in self.times.tolist()):
+            try:
+                self.times = self.times.astype(str).astype("datetime64")
+            except ValueError as error:
+                raise ValueError(f"times must be numbers or ISO dates: {error}") from None
         if not 0 < len(self.series) == len(self.states) == len(self.times):
             raise ValueError("the series, its states and its times must have one length, above 0")
 

@@ -32,7 +32,7 @@ class NetworkDisplay(Display):
 
     def _size(self) -> tuple[float, float]:
         width, height = np.ptp(list(self._places.values()), axis=0) + 1
-        return width * (0.45 + 0.075 * np.percentile(list(map(len, self._names)), 90)), 0.8 * height
+        return width * (0.45 + 0.075 * min(max(map(len, self._names)), 20)), 0.8 * height
 
     def _bend(self, u: Any, v: Any) -> float:
         """Give the slightest bend that takes an edge clear of the other nodes."""

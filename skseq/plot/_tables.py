@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from skseq.corpus import check_number
-from skseq.plot._base import COLOURS, PLAIN, Display, last_step, names_of, through
+from skseq.plot._base import COLOURS, PLAIN, Display, last_step, names_of, shortened, through
 
 # A table with more rows or columns shows only colours.
 _MOST_NUMBERED = 14
@@ -21,9 +21,14 @@ def _heat_map(
     image = ax.imshow(np.ma.masked_invalid(values), aspect="auto", **style)
     ax.set_facecolor("0.75")
     ax.set_xticks(
-        range(len(columns)), columns, rotation=45, ha="right", rotation_mode="anchor", **PLAIN
+        range(len(columns)),
+        shortened(columns, 18),
+        rotation=45,
+        ha="right",
+        rotation_mode="anchor",
+        **PLAIN,
     )
-    ax.set_yticks(range(len(rows)), rows, **PLAIN)
+    ax.set_yticks(range(len(rows)), shortened(rows, 18), **PLAIN)
     ax.figure.colorbar(image, ax=ax, label=title)
     for i, j in np.argwhere(np.isfinite(values)) if max(np.shape(values)) <= _MOST_NUMBERED else ():
         if abs(values[i, j]) >= 0.005:
@@ -60,6 +65,7 @@ class TransitionDisplay(Display):
     def _draw(self, ax: Any) -> None:
         values = self.transitions
         if values.min() >= 0 and 0.5 < values.sum(axis=1).max() <= 1 + 1e-9:
+            values = np.where(values > 0, values, np.nan)
             _heat_map(
                 ax, values, self.labels, self.labels, "probability", cmap="Blues", vmin=0, vmax=1
             )
@@ -92,7 +98,8 @@ class MarginalsDisplay(Display):
         return cls(table, sequence, getattr(model, "classes_", range(table.shape[1]))).plot(ax)
 
     def _size(self) -> tuple[float, float]:
-        return 2.2 + 0.48 * len(self.tokens), 1.2 + 0.3 * len(self.labels)
+        longest = max(map(len, shortened(self.tokens, 18)))
+        return 2.2 + 0.48 * len(self.tokens), 1.0 + longest / 20 + 0.3 * len(self.labels)
 
     def _draw(self, ax: Any) -> None:
         names = self.labels, self.tokens
@@ -136,9 +143,7 @@ class TopWeightsDisplay(Display):
     def _draw(self, ax: Any) -> None:
         places = range(len(self.names))
         ax.barh(places, self.weights, color=np.where(self.weights > 0, COLOURS[0], COLOURS[5]))
-        ax.set_yticks(
-            places, [own if len(own) <= 50 else f"{own[:49]}…" for own in self.names], **PLAIN
-        )
+        ax.set_yticks(places, shortened(self.names, 50), **PLAIN)
         ax.set_ylim(len(places) - 0.4, -0.6)
         ax.axvline(0, color="k", linewidth=0.8)
         ax.set_xlabel("weight" if self.label is None else f"weight for {self.label}", **PLAIN)

@@ -15,6 +15,7 @@ from skseq.corpus import (
     Observations,
     check_number,
     check_option,
+    check_result,
     check_sample_weight,
     check_seed,
     split,
@@ -94,6 +95,7 @@ class BaseTagger(BaseEstimator, ABC):
         batch = self._batch(X, known)
         return split(batch.by_block(self._marginals), batch.corpus.offsets)
 
+    @over_bags
     def predict_pair_proba(self, X: Any, known: Any = None) -> Array:
         """Give the probability of each pair of labels at every two neighbouring tokens.
 
@@ -112,6 +114,7 @@ class BaseTagger(BaseEstimator, ABC):
             lambda scores, _: self._chain.pair_marginals(scores)
         )
 
+    @over_bags
     def predict_nbest(self, X: Any, n: int, known: Any = None) -> Array:
         """Give the most probable labellings.
 
@@ -135,6 +138,7 @@ class BaseTagger(BaseEstimator, ABC):
 
         return self._batch(X, known).by_sequence(of_sequence)
 
+    @over_bags
     def predict_spans(self, X: Any, threshold: float | None = None, known: Any = None) -> Array:
         """Give spans, each with the exact probability that it has this start, end and type.
 
@@ -182,8 +186,8 @@ class BaseTagger(BaseEstimator, ABC):
         ndarray of shape (n_sequences,), dtype object
             A list of `n_samples` label lists for each sequence.
         """
-        check_number("n_samples", n_samples, 1, integer=True)
         batch = self._batch(X, known)
+        check_result("n_samples", n_samples, batch.corpus.n_tokens + 8 * len(batch.corpus))
         uniforms = check_seed(random_state).random_sample((n_samples, batch.corpus.n_tokens))
 
         def of_sequence(scores: Array, low: int) -> list[list[Any]]:
@@ -192,6 +196,7 @@ class BaseTagger(BaseEstimator, ABC):
 
         return batch.by_sequence(of_sequence)
 
+    @over_bags
     def entropy(self, X: Any, known: Any = None) -> Array:
         """Measure the doubt about each sequence's labelling, to choose what to label next.
 

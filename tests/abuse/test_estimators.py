@@ -106,3 +106,18 @@ def test_spoilt_arguments(name, random):
     elif not hasattr(model, "steps"):  # a Pipeline refits its steps one by one
         model.set_params(**parameters)
         np.testing.assert_array_equal(zoo.answer(model, X), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("memm", lambda model, X: model.sample_labels(X, 10**8)),
+        ("memm", lambda model, _: model.sample_labels([[]], 2**40)),
+        ("gaussian_mixture", lambda model, _: model.sample(10**8)),
+        ("gaussian_mixture", lambda model, _: clone(model).fit(np.eye(3, 15_000))),
+        ("hmm_gaussian", lambda model, X: model.forecast(X * 50, 10**7)),
+    ],
+)
+def test_a_huge_result_is_refused(name, call):
+    with pytest.raises(ValueError, match=r"from 1 to|takes up to"):
+        call(fitted(name)[0], MODELS[name][1])

@@ -164,3 +164,15 @@ def test_a_damaged_file(name, random, tmp_path):
     except ValueError as error:
         if str(path) not in str(error):
             raise
+
+
+def test_a_small_file_cannot_stand_for_a_huge_one(tmp_path):
+    (packed := tmp_path / "a.conll.gz").write_bytes(gzip.compress(b"a" * 999_990 + b" O\n") * 2000)
+    with pytest.raises(ValueError, match="unpacks to over"):
+        io.read_conll(packed)
+    names = [f"v{k}" for k in range(26)]
+    lines = [f"variable {name} {{ type discrete [ 2 ] {{ a, b }}; }}" for name in names]
+    lines += [f"probability ( v0 | {', '.join(names[1:])} ) {{ default 0.5, 0.5; }}"]
+    (path := tmp_path / "a.bif").write_text("\n".join(lines))
+    with pytest.raises(ValueError, match="line 27: 'default' stands for"):
+        io.read_network(path)

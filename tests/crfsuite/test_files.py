@@ -87,7 +87,7 @@ TOKENS = st.dictionaries(NAMES, st.floats(-9, 9).filter(bool) | st.just(1), max_
 
 @given(st.lists(st.lists(TOKENS, min_size=1, max_size=3), min_size=1, max_size=3), NAMES)
 def test_data_is_read_back(tmp_path, X, name):
-    y, weights = [[f"L{name}"] * len(own) for own in X], np.arange(len(X)) + 1
+    y, weights = [[f"L{name}."] * len(own) for own in X], np.arange(len(X)) + 1
     write_data(tmp_path / "data.gz", X, y, weights)
     *found, again = read_data(tmp_path / "data.gz", return_weights=True)
     assert (found, again.tolist()) == ([X, y], weights.tolist())
@@ -96,3 +96,19 @@ def test_data_is_read_back(tmp_path, X, name):
 def test_the_public_sample(data):
     X, y = read_data(data / "formats/crfsuite/test_sm_1.input")
     assert (X[0][0], y[0][0]) == ({"lemma[0]=M.": 1}, "AUTHOR")
+
+
+@pytest.mark.parametrize("line", ["A,w,x", "\tw", "A \tw"])
+def test_a_doubtful_label_is_refused(tmp_path, line):
+    (tmp_path / "data").write_text(f",\n{line}\n")
+    with pytest.raises(ValueError, match="line 2"):
+        read_data(tmp_path / "data")
+
+
+def test_what_write_model_takes(tmp_path):
+    write_model(tmp_path / "model", CRF("LBFGS").fit(TOY_X, TOY_Y))
+    assert read_model(tmp_path / "model").predict(TOY_X).tolist() == TOY_Y
+    with pytest.raises(ValueError, match="not fitted"):
+        write_model(tmp_path / "model", skseq.CRF())
+    with pytest.raises(TypeError, match="holds one CRF"):
+        write_model(tmp_path / "model", skseq.MEMM().fit(TOY_X, TOY_Y))

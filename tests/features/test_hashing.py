@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
 
-from skseq import CRF, CaseFeatures, HashedFeatures, TokenFeatures
+from skseq import CRF, CaseFeatures, HashedFeatures, HMMTagger, TokenFeatures
 from skseq.datasets import load_sample
 from skseq.io import read_conll, write_conll
 from tests.zoo import DICTS
@@ -18,15 +18,16 @@ def test_batches_change_nothing_and_values_add_up(monkeypatch):
     assert repr(list(HashedFeatures(n_features=3).transform(iter(DICTS)))) == repr(list(whole))
     for found, token in zip(whole[0], DICTS[0], strict=True):
         assert found.pop("v").tolist() == token["v"]
-        assert set(found) <= {"#0", "#1", "#2"}
-        assert sum(found.values()) == 1 + token["n"] + token["cap"]
+        bag, ((name, number),) = found.pop("#"), found.items()
+        assert {*bag, name.removeprefix("#:")} <= {"0", "1", "2"}
+        assert (len(bag), number) == (1 + token["cap"], token["n"])
     with pytest.raises(ValueError, match=r"from sequence 3: X, sequence 0, token 0, key 'n'"):
         HashedFeatures().transform([*DICTS[:3], [{"n": np.nan}]])
 
 
 def test_names_are_spread_evenly():
     tokens = HashedFeatures(n_features=16).transform([[{"w": str(k)} for k in range(16_000)]])[0]
-    counts = Counter(name for token in tokens for name in token)
+    counts = Counter(name for token in tokens for name in token["#"])
     assert len(counts) == 16
     assert 880 < min(counts.values()) <= max(counts.values()) < 1120
 
@@ -40,6 +41,12 @@ def test_with_room_the_model_is_the_same_and_without_it_is_bounded(tmp_path):
     tight = make_pipeline(HashedFeatures(TokenFeatures(), 500), CRF()).fit(iter(WORDS), Y)
     assert len(tight[-1].feature_names_) <= 500
     assert tight.score(WORDS, Y) > 0.95
+
+
+def test_a_generative_model_reads_the_hashes_as_a_bag():
+    X = HashedFeatures(TokenFeatures(window=0, conjunctions=[]), 4096).transform(WORDS)
+    tagger = HMMTagger().fit(X[:150], Y[:150])
+    assert tagger.score(X[150:], Y[150:]) == tagger.score(list(X)[150:], Y[150:]) > 0.88
 
 
 def test_a_transformer_that_learns_is_fitted():

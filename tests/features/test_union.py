@@ -96,3 +96,8 @@ def test_scikit_learns_checks_that_need_no_data(transformer):
         estimator_checks.check_valid_tag_types,
     ):
         check(type(transformer).__name__, clone(transformer))
+
+
+def test_a_generator_of_labels_reaches_the_tagger():
+    model = make_pipeline(TokenUnion([("a", TokenFeatures())]), CRF())
+    assert model.fit(iter([["a", "b"]]), iter([["A", "B"]])).classes_.tolist() == ["A", "B"]

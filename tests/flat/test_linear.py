@@ -327,3 +327,12 @@ def test_a_stream_of_tables_may_bring_new_categories():
     model = Perceptron().fit(pd.DataFrame({"n": [1.0, 2], "s": ["a", "b"]}), [0, 1])
     model.partial_fit(pd.DataFrame({"n": [1.0], "s": ["c"]}), [0])
     assert model.feature_names_.tolist() == ["s:a", "s:b", "n", "s:c"]
+
+
+def test_a_tiny_column_of_a_wide_sparse_matrix_has_little_say():
+    random = np.random.default_rng(0)
+    X = random.random((150, 2000)) * (random.random((150, 2000)) < 0.03)
+    X[:, 0] *= 1e-4
+    y = random.normal(size=150)
+    found = LinearRegression(tol=1e-12, fit_intercept=False).fit(sparse.csr_array(X), y)
+    assert_allclose(found.coef_, np.linalg.pinv(X) @ y, atol=1e-6)

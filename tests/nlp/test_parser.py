@@ -83,7 +83,7 @@ def test_the_gradient_by_finite_differences(order, monkeypatch):
     lexicon, columns, offsets = Lexicon.learn(X[:3], "word", None, None)
     heads = np.array([head for tree in Y[:3] for head, _ in tree])
     steps = training.training_steps(lexicon.number(columns, offsets), heads, np.arange(3.0), random)
-    model = HeadModel(compile_parts(lexicon.names, [], [])[: 2 * order], None, False, 200, 9)
+    model = HeadModel(compile_parts(lexicon.names, [], [])[: 2 * order], np.empty(0), False, 200, 9)
     loss = training._TreeLoss(model, steps, 0.0, Workers())
     x, step = random.normal(size=(2, len(loss.usual))).astype(np.float32) * [[0.03], [3e-4]]
     gradient, spare = np.zeros((2, len(x)), np.float32)

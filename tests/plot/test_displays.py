@@ -118,3 +118,14 @@ def test_spans_are_escaped(model):
 def test_mistakes(model, call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(model)
+
+
+def test_long_tokens_are_cut_and_times_as_text_are_dates():
+    ticks = plot.MarginalsDisplay([[1], [1]], ["x" * 90, 1 / 3], ["A"]).plot().ax_.get_xticklabels()
+    assert [own.get_text() for own in ticks] == ["x" * 17 + "…", "0.3333"]
+    assert (
+        plot.StatesDisplay([1, 2], [0, 1], ["2020-01-01", "2020-02-01"]).plot().times.dtype.kind
+        == "M"
+    )
+    with pytest.raises(ValueError, match="ISO dates"):
+        plot.StatesDisplay([1, 2], [0, 1], ["$a^$", "$b$"])

@@ -4,7 +4,6 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
-import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
+import joblib
 import skseq
 from skseq import CRF, MEMM, Corpus, HMMTagger, StructuredPerceptron, TokenFeatures
 from skseq.metrics import neg_token_log_loss_scorer, token_accuracy_score, token_f1_scorer
@@ -325,9 +325,9 @@ def test_batches_threads_and_refits_change_nothing(tagger):
         alone = list(pool.map(lambda s: (tagger.predict([s])[0], tagger.predict_proba([s])[0]), X))
     assert [labels for labels, _ in alone] == tagger.predict(X).tolist()
     for model in (tagger, clone(tagger).fit(X, y)):
-        assert_array_equal(
-            np.vstack([table for _, table in alone]), np.vstack(model.predict_proba(X))
-        )
+        tables = np.vstack([table for _, table in alone]), np.vstack(model.predict_proba(X))
+        is_foreign = getattr(tagger, "estimator", None) is not None  # which may call BLAS
+        assert_allclose(*tables, rtol=1e-12 * is_foreign)
 
 
 def test_the_marginal_decoder_is_the_arg_max(tagger):

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 
 from skseq import CRF, MEMM
 from skseq.spans import convert
@@ -104,7 +105,7 @@ def test_prediction_is_one_call(order, n_rows, monkeypatch):
     monkeypatch.setattr(Counting, "calls", [])
     X, y = naive.tagged([20] * 100)
     assert MEMM(Counting(), order).fit(X, y).score(X, y) > 0.9
-    assert Counting.calls == [(n_rows, True)]
+    assert Counting.calls == [(n_rows, get_tags(Counting()).input_tags.sparse)]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ class _TreeLoss:
         n_features = n_words * sum(table.shape[1] for table in model.templates)
         wanted = max(_LEAST_PLACES, min(n_features, _ROOMY), n_features // _CROWDING)
         size = min(1 << (wanted - 1).bit_length(), _MOST_PLACES) + N_VARIANTS
-        self.usual = np.ones(size, self.dtype)
+        self.usual = np.ones(len(model.weights) or size, self.dtype)
         self.penalty = Penalty(0.0, c2, self.usual)
 
     def evaluate_part(self, index: int, x: Array, gradient: Array) -> float:
@@ -108,5 +108,7 @@ def train(
         show(value)
         return len(losses) > 1 and losses[-2] - value <= tol * abs(losses[0])
 
-    descent = Descent(loss, np.zeros((3, len(loss.usual)), loss.dtype), _CROWD)
+    state = np.zeros((3, len(loss.usual)), loss.dtype)
+    state[0, : len(model.weights)] = model.weights
+    descent = Descent(loss, state, _CROWD)
     return descent.minimize(random, max_iter, 0, has_settled)

@@ -100,6 +100,19 @@ class Lexicon:
         self.traits = [f"t{k}" for k in range(len(self._traits))]
         self._vocabularies: dict[str, Vocabulary] = {}
 
+    def is_like(self, other: "Lexicon") -> bool:
+        """Say whether the two give the same columns and strings the same numbers."""
+        ours, theirs = (
+            (
+                own._keys,
+                own._traits,
+                own._tag_key,
+                [list(v.names) for v in own._vocabularies.values()],
+            )
+            for own in (self, other)
+        )
+        return ours == theirs
+
     def read(self, X: Any) -> tuple[dict[str, Column], Array]:
         """Give the columns of other sentences, and their offsets."""
         words, fields, offsets = _read(X, self._word_key, None, self._keys.__contains__)
