@@ -19,15 +19,9 @@ from skseq.corpus._checks import (
     iter_sequences,
     locate,
 )
-from skseq.corpus._corpus import (
-    Corpus,
-    assemble,
-    concatenate,
-    merge_tokens,
-    refuse_nan,
-    take_tokens,
-)
+from skseq.corpus._corpus import Corpus, assemble, refuse_nan, take_tokens
 from skseq.corpus._encode import Vectors
+from skseq.corpus._joining import concatenate, merge_tokens
 from skseq.corpus._labels import Labels, keep_runs, split, take_runs
 from skseq.corpus._matrix import (
     IS_FALSE,

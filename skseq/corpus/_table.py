@@ -9,8 +9,9 @@ from sklearn.utils import check_array
 
 from skseq._jit import Array, offsets_of
 from skseq.corpus._categories import category_text
-from skseq.corpus._corpus import Corpus, assemble, merge_tokens
+from skseq.corpus._corpus import Corpus, assemble
 from skseq.corpus._encode import Vectors
+from skseq.corpus._joining import merge_tokens
 from skseq.corpus._names import STRING, Names
 from skseq.corpus._tokens import ROW_KEY, mark
 

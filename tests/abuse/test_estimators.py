@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from tests import zoo
 
 MODELS = {name: rest for name, *rest in zoo.models()}
+LEFT_ALONE = ("steps", "memory", "model_filename")  # the last two would write files
 NUMBERS = [0, -1, 0.5, 1e-320, 1e30, -1e160, 1e308, np.nan, np.inf, -np.inf]
 VALUES = [*NUMBERS, 2**31, 2**63, 10**400, True, None, "", "x", "\0", "\ud800", b"x", 1j, [], [[]]]
 VALUES += [(), {}, set(), {1: 2}, {"w": {"v": [1]}}, [None], ["a", 1], (1, "s"), {"O", 1}, object()]
@@ -92,7 +93,7 @@ def test_spoilt_arguments(name, random):
     if kind == "weights" and has_fit_parameter(model, "sample_weight"):
         options["sample_weight"] = spoilt(np.ones(X.shape[0] if issparse(X) else len(X)), random)
     elif kind == "parameter":
-        key = random.choice([key for key in parameters if key not in ("steps", "model_filename")])
+        key = random.choice([key for key in parameters if key not in LEFT_ALONE])
         if attempt(model.set_params, **{key: spoilt(parameters[key], random)}) is None:
             return
     else:
