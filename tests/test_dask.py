@@ -1,6 +1,7 @@
 import os
 import signal
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,7 +10,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-import joblib
 from skseq import CRF, HMM, MEMM, Corpus, HashedFeatures, HMMTagger, TokenFeatures
 from skseq.datasets import load_sample
 from skseq.linear._loss import Loss

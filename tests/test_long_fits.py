@@ -9,11 +9,11 @@ from concurrent.futures import CancelledError
 from copy import deepcopy
 from functools import partial
 
+import joblib
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-import joblib
 import skseq
 from skseq import CRF
 from skseq.learn import Workers, aside

@@ -14,9 +14,9 @@ from threading import Thread
 from typing import Self, TypeVar
 
 import numpy as np
+from joblib import cpu_count
 from joblib.parallel import get_active_backend
 
-from joblib import cpu_count
 from skseq._jit import Array
 
 Item = TypeVar("Item")

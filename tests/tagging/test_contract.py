@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -18,7 +19,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
-import joblib
 import skseq
 from skseq import CRF, MEMM, Corpus, HMMTagger, StructuredPerceptron, TokenFeatures
 from skseq.metrics import neg_token_log_loss_scorer, token_accuracy_score, token_f1_scorer
