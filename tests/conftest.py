@@ -12,9 +12,7 @@ settings.register_profile(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile(
-    "long", settings.get_profile("seeded"), derandomize=False, max_examples=4000
-)
+settings.register_profile("long", settings.get_profile("seeded"), max_examples=4000)
 settings.load_profile("seeded")
 
 # Tests already run in a process for each core, and torch's threads would wait for each other.

@@ -98,6 +98,8 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         check_number("n_bins", self.n_bins, 2, integer=True)
         check_number("max_memory", self.max_memory, 0)
         check_key("target", self.target)
+        if self.target is None:
+            raise TypeError("target must name the class's variable, got None")
         check_column_names(X)
         cells = _cells_of(X)
         classes, codes = read_classes(y, cells.n_rows)

@@ -181,6 +181,7 @@ class NeuralTagger(BaseTagger):
         -------
         self
         """
+        check_option("warm_start", self.warm_start, (True, False))
         earlier = getattr(self, "_model", None) if self.warm_start else None
         trainer, lessons, random, labels = self._prepare(X, y, sample_weight, earlier, None)
         pieces, held = self._hold_out(lessons, random)
@@ -298,7 +299,6 @@ class NeuralTagger(BaseTagger):
         check_option("cell", self.cell, CELLS)
         check_option("decoder", self.decoder, DECODERS)
         check_option("early_stopping", self.early_stopping, ("auto", True, False))
-        check_option("warm_start", self.warm_start, (True, False))
         for name in (
             "embedding_size",
             "hidden_size",

@@ -9,6 +9,7 @@ import json
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -68,9 +69,9 @@ def edit(source, target, random):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=settings().max_examples // 4)
-@given(random=st.randoms(use_true_random=True))
-def test_an_edited_model(name, random, tmp_path):
+@given(seed=st.integers(0, settings().max_examples // 4 - 1))
+def test_an_edited_model(name, seed, tmp_path):
+    random = Random(f"{name}{seed}")
     edit(STORED / f"{name}.skseq", tmp_path / "model", random)
     try:
         model = skseq.load(tmp_path / "model")

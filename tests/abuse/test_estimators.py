@@ -4,6 +4,7 @@ import re
 import traceback
 from copy import deepcopy
 from functools import cache
+from random import Random
 
 import numpy as np
 import pandas as pd
@@ -81,9 +82,9 @@ def assert_sound(model, X):
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning:sklearn")
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=settings().max_examples // 4)
-@given(random=st.randoms(use_true_random=True))
-def test_spoilt_arguments(name, random):
+@given(seed=st.integers(0, settings().max_examples // 4 - 1))
+def test_spoilt_arguments(name, seed):
+    random = Random(f"{name}{seed}")
     (model, expected), (X, *y) = deepcopy(fitted(name)), MODELS[name][1:]
     data, options, parameters = [X, *y], {}, model.get_params()
     kind = random.choice(["predict", "score", "data", "data", "weights", "parameter"])

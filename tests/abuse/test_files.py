@@ -5,11 +5,12 @@ import re
 import struct
 from functools import cache
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import skseq
@@ -155,8 +156,9 @@ def whole(name):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", FILES)
-@given(random=st.randoms(use_true_random=True))
-def test_a_damaged_file(name, random, tmp_path):
+@given(seed=st.integers(0, settings().max_examples - 1))
+def test_a_damaged_file(name, seed, tmp_path):
+    random = Random(f"{name}{seed}")
     source, use = FILES[name]
     (path := tmp_path / name).write_bytes(damaged(whole(name), random, isinstance(source, str)))
     try:

@@ -171,9 +171,10 @@ def test_searches_choose_the_good_value(entry, shape, request):
     routing = request.node.name.endswith("ragged]")
     tagger, name, values = entry
     grid, options = {name: values}, {"cv": 3, "error_score": "raise"}
+    n_jobs = 1 if routing and "Neural" in request.node.name else 2  # each process imports torch
     with sklearn.config_context(enable_metadata_routing=routing):
         for search in (
-            selection.GridSearchCV(tagger, grid, n_jobs=2, **options),
+            selection.GridSearchCV(tagger, grid, n_jobs=n_jobs, **options),
             selection.RandomizedSearchCV(
                 tagger, grid, n_iter=2, scoring=token_f1_scorer, **options
             ),
