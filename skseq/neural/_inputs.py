@@ -27,6 +27,8 @@ from skseq.neural._scales import column_scales, feature_scales, kept, squashed
 # A longer word is spelt by so many of its first and last characters together.
 SPELT = 20
 
+_ENTRIES = 1 << 20  # scaled at a time
+
 # The rows of the characters' table before the characters' own.
 PADDING, _UNKNOWN, _FIRST, _LAST = range(4)
 
@@ -152,7 +154,10 @@ class Features(NamedTuple):
         """Look the tokens up."""
         assert self.vectoriser is not None
         bags, features = _bags(corpus, self.vectoriser)
-        bags.data = squashed(bags.data, *self.scales[:, bags.indices])
+        values = np.empty(bags.nnz, np.float32)
+        for own in (slice(low, low + _ENTRIES) for low in range(0, bags.nnz, _ENTRIES)):
+            values[own] = squashed(bags.data[own], *self.scales[:, bags.indices[own]])
+        bags.data = values
         is_known = [
             features[corpus.ids] != -1,
             [key in self.vector_scales for key in corpus.vectors],

@@ -14,25 +14,33 @@ from skseq.chain import Chain
 _VERY_LOW = -1e4
 
 
-class _LogPartition(torch.autograd.Function):
-    """The weighted sum of log Z, whose gradients are the expected labels and steps."""
+class _PathSums(torch.autograd.Function):
+    """The weighted log Z of all paths, if asked for, less that of the paths that fit the labels."""
 
     @staticmethod
     def forward(
-        ctx: Any, scores: Tensor, transitions: Tensor, offsets: Array, weights: Array
+        ctx: Any, scores: Tensor, table: Tensor, targets: "Targets", with_all: bool
     ) -> Tensor:
-        chain = Chain(transitions.numpy(force=True))
-        found = chain.forward_backward(scores.numpy(force=True), offsets, weights, count_pairs=True)
-        ctx.expected = [
-            torch.from_numpy(np.asarray(own)).to(like)
-            for own, like in ((found.marginals, scores), (found.pair_counts, transitions))
-        ]
-        return scores.new_tensor(found.log_z[weights != 0] @ weights[weights != 0])
+        given, margins, offsets, weights, firsts, lasts = targets
+        # In float64, since the loss is a small difference of large sums.
+        steps, rows = (np.array(own.cpu().double().numpy(force=True)) for own in (table, scores))
+        rows[firsts] += steps[-1, :-1]
+        rows[lasts] += steps[:-1, -1]
+        chain, used = Chain(steps[:-1, :-1]), weights != 0
+        loss, marginals, counts = 0.0, np.zeros(rows.shape), np.zeros(steps.shape)
+        for sign, shift in [(-1, given), (1, 0 if margins is None else margins)][: 1 + with_all]:
+            found = chain.forward_backward(rows + shift, offsets, weights, count_pairs=True)
+            loss += sign * (found.log_z[used] @ weights[used])
+            marginals += sign * found.marginals
+            counts[:-1, :-1] += sign * np.asarray(found.pair_counts)
+        counts[-1, :-1], counts[:-1, -1] = (marginals[own].sum(axis=0) for own in (firsts, lasts))
+        ctx.slopes = torch.from_numpy(marginals).to(scores), torch.from_numpy(counts).to(table)
+        return scores.new_tensor(loss)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
-        return slope * ctx.expected[0], slope * ctx.expected[1], None, None
+        return slope * ctx.slopes[0], slope * ctx.slopes[1], None, None
 
 
 def chain_loss(scores: Tensor, labels: Any, lengths: Any, table: Tensor) -> Tensor:
@@ -80,10 +88,8 @@ def chain_loss(scores: Tensor, labels: Any, lengths: Any, table: Tensor) -> Tens
     targets = Targets(
         given, None, offsets, np.ones(len(offsets) - 1), offsets[:-1], offsets[1:] - 1
     )
-    # The loss is a small difference of large sums.
-    rows = scores.flatten(0, 1).index_select(0, on(scores, tokens)).cpu().double()
-    loss = path_loss(rows, table.cpu().double(), targets)
-    return loss.to(scores.device, torch.promote_types(scores.dtype, torch.float32))
+    rows = scores.flatten(0, 1).index_select(0, on(scores, tokens))
+    return path_loss(rows.to(torch.promote_types(rows.dtype, torch.float32)), table, targets)
 
 
 class Targets(NamedTuple):
@@ -114,17 +120,15 @@ def _at(scores: Tensor, tokens: Array, row: Tensor) -> Tensor:
 
 def path_loss(scores: Tensor, table: Tensor, targets: Targets, is_local: bool = False) -> Tensor:
     """Give the weighted -log P(labels), normalised over paths or else at each token."""
-    given, margins, offsets, weights, firsts, lasts = targets
-    steps = table[:-1, :-1]
-    scores = _at(_at(scores, firsts, table[-1, :-1]), lasts, table[:-1, -1])
-    free = scores if margins is None else scores + on(scores, margins)
-    fitting = scores + on(scores, given)
     if not is_local:
-        log_z = _LogPartition.apply(free, steps, offsets, weights)
-        return log_z - _LogPartition.apply(fitting, steps, offsets, weights)
+        return _PathSums.apply(scores, table, targets, True)
+
+    _, margins, offsets, weights, firsts, lasts = targets
+    steps, free = table[:-1, :-1], _at(_at(scores, firsts, table[-1, :-1]), lasts, table[:-1, -1])
+    free = free if margins is None else free + on(free, margins)
     # As in `Choices.normalised`, a choice's log Z is charged for entering the state before it.
     free, inner = free.clamp(min=_VERY_LOW), np.delete(np.arange(len(scores)), offsets[:-1])
     charges = (free[on(free, inner), None] + steps.clamp(min=_VERY_LOW)).logsumexp(dim=2)
-    fitting = fitting.index_add(0, on(free, inner - 1), -charges)
+    charged = scores.index_add(0, on(free, inner - 1), -charges)
     opening = free[on(free, offsets[:-1])].logsumexp(dim=1) @ on(free, weights)
-    return opening - _LogPartition.apply(fitting, steps, offsets, weights)
+    return opening + _PathSums.apply(charged, table, targets, False)

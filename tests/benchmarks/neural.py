@@ -35,7 +35,8 @@ def losses(name, lengths):
     def theirs():
         inputs = list(peer.parameters())
         return [
-            torch.autograd.grad(-peer(x, y, mask), [x, *inputs])[0] for x, y, _, mask in batches
+            torch.autograd.grad(-peer(x, y, mask), [x, *inputs], allow_unused=True)[0]
+            for x, y, _, mask in batches
         ]
 
     def ours():
