@@ -1,6 +1,7 @@
 """Words, features and vectors as the numbers that a network reads."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from skseq.corpus import (
     take_tokens,
 )
 from skseq.features import WordVectors, read_columns, to_column
+from skseq.learn import aside
 from skseq.neural._scales import column_scales, feature_scales, kept, squashed
 
 # A longer word is spelt by so many of its first and last characters together.
@@ -153,7 +155,7 @@ class Features(NamedTuple):
     def encode(self, corpus: Corpus) -> Encoded:
         """Look the tokens up."""
         assert self.vectoriser is not None
-        bags, features = _bags(corpus, self.vectoriser)
+        bags, features = aside(16 * len(corpus.ids), partial(_bags, corpus, self.vectoriser))
         values = np.empty(bags.nnz, np.float32)
         for own in (slice(low, low + _ENTRIES) for low in range(0, bags.nnz, _ENTRIES)):
             values[own] = squashed(bags.data[own], *self.scales[:, bags.indices[own]])
