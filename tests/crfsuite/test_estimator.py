@@ -85,8 +85,14 @@ def test_and_on_real_data(peer, data):
 
 @pytest.mark.parametrize("algorithm", ["l2sgd", "ap", "pa", "arow"])
 def test_the_other_algorithms_do_as_well_as_the_peers(peer, algorithm):
-    ours, theirs = (own(algorithm).fit(X[:200], Y[:200]) for own in (CRF, peer.CRF))
-    assert ours.score(X[200:], Y[200:]) > theirs.score(X[200:], Y[200:]) - 0.025
+    def score(kind, seed):
+        order = np.random.default_rng(seed).permutation(200)
+        model = kind(algorithm).fit([X[k] for k in order], [Y[k] for k in order])
+        return model.score(X[200:], Y[200:])
+
+    # The peer shuffles without a seed, and one of its fits can be two points off its mean.
+    ours, theirs = (np.mean([score(own, seed) for seed in range(7)]) for own in (CRF, peer.CRF))
+    assert ours > theirs - 0.025
 
 
 @pytest.mark.parametrize(
