@@ -1,22 +1,25 @@
-"""What a user can count on from any call: whole models, and warnings that name their own line."""
+"""Guarantees for public calls: a failed fit changes nothing, and warnings point at the caller."""
 
 import functools
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 def atomic(method: Method) -> Method:
-    """Put the attributes back if the method fails or is interrupted. It may only rebind them."""
+    """Restore an object's attributes if the method fails or is interrupted.
+
+    The copy is shallow, so the method must rebind attributes and never mutate them in place.
+    """
 
     @functools.wraps(method)
-    def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
+    def wrapper(self: object, *args: object, **kwargs: object) -> object:
         before = dict(vars(self))
         try:
-            return method(self, *arguments, **options)
+            return method(self, *args, **kwargs)
         except BaseException:
             self.__dict__ = before
             raise

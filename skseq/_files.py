@@ -1,4 +1,4 @@
-"""Reading text files, plain or gzipped, and writing files in one step."""
+"""Reading text files, plain or gzipped, and writing files atomically."""
 
 import codecs
 import gzip
@@ -10,14 +10,16 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO, TextIO
 
 FilePath = str | os.PathLike[str]
 
 MAX_LINE = 1_000_000
 
-# Real text shrinks under 30-fold. Past the first characters, a gzipped file may not shrink more.
-MAX_SHRINKING, _FIRST = 200, 1 << 24
+# A guard against decompression bombs; real text compresses less than 30-fold. The ratio is not
+# enforced until a file has expanded to `_ALWAYS_ALLOWED_CHARS`.
+MAX_COMPRESSION_RATIO = 200
+_ALWAYS_ALLOWED_CHARS = 1 << 24
 
 
 def read_lines(
@@ -27,36 +29,35 @@ def read_lines(
 
     With a file `descriptor`, that is read, and `path` only names it in errors.
     """
-    opener: Any = gzip.open if _is_gzip(path) else open
-    if descriptor is not None:
-        opener = lambda _, mode, encoding: open(descriptor, mode, encoding=encoding, closefd=False)  # noqa: E731, SIM115
-    advice = (
+    wrong_encoding = (
         f"{path} is not {encoding} text. Pass its encoding, such as encoding='latin-1' or "
         "encoding='utf-16'; a gzipped file's name must end in .gz"
     )
-    is_packed = descriptor is None and _is_gzip(path) and os.path.isfile(path)
-    room = max(MAX_SHRINKING * os.path.getsize(path), _FIRST) if is_packed else math.inf
+    n_chars, max_chars = 0, math.inf
+    if descriptor is None and _is_gzip(path) and os.path.isfile(path):
+        max_chars = max(MAX_COMPRESSION_RATIO * os.path.getsize(path), _ALWAYS_ALLOWED_CHARS)
     try:
-        with opener(path, "rt", encoding=encoding) as file:
+        with _open_text(path, encoding, descriptor) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
-                if "\0" in line:  # UTF-16 without a mark is valid UTF-8
-                    raise ValueError(advice)
+                if "\0" in line:  # UTF-16 without a byte order mark is valid UTF-8
+                    raise ValueError(wrong_encoding)
                 if len(line) > MAX_LINE:
                     raise ValueError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
-                if (room := room - len(line)) < 0:
+                n_chars += len(line)
+                if n_chars > max_chars:
                     raise ValueError(
-                        f"{path} unpacks to over {MAX_SHRINKING} times its size. If that is right, "
-                        "unpack it first"
+                        f"{path} unpacks to over {MAX_COMPRESSION_RATIO} times its size. "
+                        "If that is right, unpack it first"
                     )
                 yield number, line.rstrip("\n").removeprefix("\ufeff")
     except UnicodeError as error:
-        raise ValueError(advice) from error
+        raise ValueError(wrong_encoding) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
 
 
 def write_lines(path: FilePath, lines: Iterable[str], encoding: str) -> None:
-    """Write a file in one step, so that a failure leaves what was there."""
+    """Write a text file atomically, so that a failure leaves the old file in place."""
     data = codecs.encode("".join(f"{line}\n" for line in lines), encoding)
     data = gzip.compress(data, mtime=0) if _is_gzip(path) else data
     with replacing(path) as file:
@@ -65,26 +66,34 @@ def write_lines(path: FilePath, lines: Iterable[str], encoding: str) -> None:
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """Give a file that takes the place of `path` once it is whole."""
+    """Open a temporary file that replaces `path` if the block ends without an error."""
     target = Path(path)
     if target.exists() and not target.is_file():  # such as /dev/stdout
         with target.open("wb") as file:
             yield file
         return
     target = target.resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("xb") as file:
+        with temporary.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        temporary.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
+
+
+def _open_text(path: FilePath, encoding: str, descriptor: int | None) -> TextIO:
+    if descriptor is not None:
+        return open(descriptor, encoding=encoding, closefd=False)
+    if _is_gzip(path):
+        return gzip.open(path, "rt", encoding=encoding)
+    return open(path, encoding=encoding)
 
 
 def _is_gzip(path: FilePath) -> bool:

@@ -1,7 +1,7 @@
 """Reading sequences of tokens, once and a batch at a time, into flat arrays."""
 
-from collections.abc import Iterator, Sized
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sized
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from skseq.corpus._names import Names, Vocabulary
 from skseq.corpus._tokens import ROW_KEY, check_vectors, entries_of
 from skseq.corpus._walk import walk
 
-# So that a batch's names stay in the cache.
+# Small enough that a batch's names stay in the CPU cache.
 BATCH_TOKENS = 1024
+
+# The entries' names, the entries' values, and the tokens' offsets into the entries.
+_Batch = tuple[Names, Array, Array]
 
 
 class Vectors(NamedTuple):
@@ -21,17 +24,17 @@ class Vectors(NamedTuple):
     Attributes
     ----------
     tokens : ndarray of shape (n_rows,)
-        The rising indices of the tokens that have a vector.
+        The indices of the tokens that have a vector, in increasing order.
     rows : ndarray of shape (n_rows, width)
-        Their vectors, in float32 if all were given so and otherwise in float64.
+        Their vectors, in float32 if all were float32 and otherwise in float64.
     """
 
     tokens: Array
     rows: Array
 
 
-def encode(X: Any) -> tuple[Names, Array, Array, Array, Array, dict[str, Vectors]]:
-    """Give the arguments of `assemble`."""
+def encode(X: Iterable[object]) -> tuple[Names, Array, Array, Array, Array, dict[str, Vectors]]:
+    """Read `X` into names, name ids, values, token offsets, sequence offsets and dense vectors."""
     reader = _Reader()
     batches = reader.read(X)
     first = next(batches)
@@ -42,11 +45,11 @@ def encode(X: Any) -> tuple[Names, Array, Array, Array, Array, dict[str, Vectors
 
     vocabulary = Vocabulary()
     all_columns, all_values, sizes = [], [], []
-    batch: tuple[Names, Array, Array] | None = first
+    batch: _Batch | None = first
     while batch is not None:
         names, values, token_offsets = batch
         all_columns.append(vocabulary.add(names))
-        all_values.append(values.copy() if (values != 1).any() else values[:0].copy())
+        all_values.append(values.copy() if (values != 1).any() else np.empty(0))
         sizes.append(np.diff(token_offsets))
         batch = next(batches, None)
     values = concatenate_values(all_values, [len(columns) for columns in all_columns])
@@ -71,78 +74,78 @@ class _Reader:
         self._n_read = 0
         self._vectors: dict[str, tuple[list[int], list[Array]]] = {}
 
-    def read(self, X: Any) -> Iterator[tuple[Names, Array, Array]]:
-        # A generator may fill the same array or dicts again, so nothing of it is kept waiting.
+    def read(self, X: Iterable[object]) -> Iterator[_Batch]:
+        # A generator may reuse its arrays or dicts, so read each sequence at once.
         is_lazy = not isinstance(X, Sized)
-        waiting: list[Any] = []
+        pending: list[object] = []
         for sequence in iter_sequences(X):
             self.lengths.append(len(sequence))
             if isinstance(sequence, np.ndarray):
                 rows = sequence.copy() if is_lazy else sequence
-                self._keep_array(rows, self._n_read + len(waiting))
+                self._add_array(rows, self._n_read + len(pending))
                 sequence = [{}] * len(sequence)
-            waiting += sequence
-            if len(waiting) >= (1 if is_lazy else BATCH_TOKENS):
-                n_batches = max(len(waiting) // BATCH_TOKENS, 1)
-                size = -(-len(waiting) // n_batches)
-                for low in range(0, len(waiting), size):
-                    yield self._read_batch(waiting[low : low + size])
-                waiting = []
+            pending += sequence
+            if len(pending) >= (1 if is_lazy else BATCH_TOKENS):
+                n_batches = max(len(pending) // BATCH_TOKENS, 1)
+                size = -(-len(pending) // n_batches)
+                for start in range(0, len(pending), size):
+                    yield self._read_batch(pending[start : start + size])
+                pending = []
         self.finished = True
-        yield self._read_batch(waiting)
+        yield self._read_batch(pending)
 
     def vectors(self) -> dict[str, Vectors]:
-        found = {}
-        for key, (firsts, blocks) in self._vectors.items():
-            order = sorted(range(len(firsts)), key=firsts.__getitem__)
-            tokens = np.concatenate([np.arange(len(blocks[i])) + firsts[i] for i in order])
+        vectors = {}
+        for key, (starts, blocks) in self._vectors.items():
+            order = sorted(range(len(starts)), key=starts.__getitem__)
+            tokens = np.concatenate([np.arange(len(blocks[i])) + starts[i] for i in order])
             if not np.diff(tokens).all():
                 token = tokens[np.argmin(np.diff(tokens))]
-                raise ValueError(f"{self._place(token)}, key {key!r}: given two vectors")
-            found[key] = Vectors(tokens, np.concatenate([blocks[i] for i in order]))
-        return found
+                raise ValueError(f"{self._location(token)}, key {key!r}: given two vectors")
+            vectors[key] = Vectors(tokens, np.concatenate([blocks[i] for i in order]))
+        return vectors
 
-    def _read_batch(self, tokens: list[Any]) -> tuple[Names, Array, Array]:
+    def _read_batch(self, tokens: list[object]) -> _Batch:
         batch = walk(tokens) or self._read_in_python(tokens)
         self._n_read += len(tokens)
         return batch
 
-    def _read_in_python(self, tokens: list[Any]) -> tuple[Names, Array, Array]:
+    def _read_in_python(self, tokens: list[object]) -> _Batch:
         names, values, token_offsets = [], [], [0]
         for t, token in enumerate(tokens, self._n_read):
             try:
                 for name, value in entries_of(token):
                     if isinstance(name, str):
-                        self._keep(name, t, np.array(value, ndmin=2))
+                        self._add_vectors(name, t, np.array(value, ndmin=2))
                     else:
                         names.append(name)
                         values.append(value)
             except (TypeError, ValueError) as error:
-                raise self._placed(error, t) from None
+                raise self._with_location(error, t) from None
             token_offsets.append(len(names))
         return Names.pack(names), np.array(values, np.float64), np.array(token_offsets)
 
-    def _keep_array(self, rows: Array, first: int) -> None:
+    def _add_array(self, rows: Array, first: int) -> None:
         if rows.size:
             try:
-                self._keep(ROW_KEY, first, check_vectors(rows, ROW_KEY))
+                self._add_vectors(ROW_KEY, first, check_vectors(rows, ROW_KEY))
             except ValueError as error:
                 token = first + int(np.isinf(rows).any(axis=1).argmax())
-                raise self._placed(error, token) from None
+                raise self._with_location(error, token) from None
 
-    def _keep(self, key: str, first: int, rows: Array) -> None:
-        firsts, blocks = self._vectors.setdefault(key, ([], []))
+    def _add_vectors(self, key: str, first: int, rows: Array) -> None:
+        starts, blocks = self._vectors.setdefault(key, ([], []))
         if blocks and rows.shape[1] != blocks[0].shape[1]:
             raise ValueError(
                 f", key {key!r}: expected a vector of {blocks[0].shape[1]} values, as at "
-                f"{locate(offsets_of(self.lengths), firsts[0])}, got {rows.shape[1]}"
+                f"{locate(offsets_of(self.lengths), starts[0])}, got {rows.shape[1]}"
             )
-        firsts.append(first)
+        starts.append(first)
         blocks.append(rows)
 
-    def _place(self, token: int) -> str:
+    def _location(self, token: int) -> str:
         return f"X, {locate(offsets_of(self.lengths), token)}"
 
-    def _placed(self, error: Exception, token: int) -> Exception:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        return kind(f"{self._place(token)}{error}")
+    def _with_location(self, error: Exception, token: int) -> Exception:
+        error_type = TypeError if isinstance(error, TypeError) else ValueError
+        return error_type(f"{self._location(token)}{error}")
