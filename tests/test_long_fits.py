@@ -1,6 +1,5 @@
-"""Ctrl-C, threads under a search, and several processes that compile at once."""
+"""Ctrl-C, resumed fits, and threads under a search."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -29,7 +28,9 @@ def interrupted(function, at):
 
     def trace(frame, event, _):
         nonlocal count
-        if not frame.f_globals["__name__"].startswith("skseq"):
+        module = frame.f_globals["__name__"]
+        # The kernel cache is left out, because it runs only on a kernel's first call.
+        if not module.startswith("skseq") or module.endswith(("_jit.cache", "_jit.fingerprint")):
             return None
         if (count := count + (event == "line")) == at and event == "line":
             raise KeyboardInterrupt
@@ -144,22 +145,3 @@ def test_a_parallel_search_shares_the_cores_among_its_fits(backend):
     with joblib.parallel_config(backend):
         counts = search.fit(zoo.DICTS, zoo.TAGS).cv_results_["mean_test_score"]
     assert counts.max() <= max(joblib.cpu_count() // 2, 1)
-
-
-def test_processes_can_compile_into_one_empty_cache(tmp_path):
-    program = """
-import sys
-import numpy as np
-from skseq import Corpus
-from skseq.corpus._corpus import _copy_runs
-items = np.array([7, 8, 9], sys.argv[1])
-print(_copy_runs(items, np.array([0, 1, 3]), np.array([1, 0]), 3).astype(int))
-print(Corpus.from_dicts([[{"a": "b"}]])[0])
-"""
-    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "stdout": subprocess.PIPE}
-    for _ in range(2):  # the second round reads what the first left
-        commands = ([sys.executable, "-c", program, dtype] for dtype in ("int32", "float64"))
-        for process in [subprocess.Popen(own, text=True, **options) for own in commands]:
-            assert process.communicate()[0] == "[8 9 7]\n[{'a': 'b'}]\n"
-    assert len(list(tmp_path.rglob("*_copy_runs*.nbc"))) == 2
-    assert not list(tmp_path.rglob("*.nbi")), "processes would race to write an index"

@@ -12,14 +12,14 @@ VECTOR_BYTES = 64
 
 
 def as_input(array: ArrayLike, dtype: DTypeLike) -> Array:
-    """Give a contiguous read-only view, so that a memory map needs no second compilation."""
+    """Return a contiguous read-only view, so that a memory map needs no second compilation."""
     view = np.ascontiguousarray(array, dtype=dtype).view()
     view.setflags(write=False)
     return view
 
 
 def offsets_of(lengths: ArrayLike) -> Array:
-    """Give the ``n + 1`` boundaries of `n` runs of these lengths, laid end to end."""
+    """Return the ``n + 1`` offsets of `n` consecutive segments with these lengths."""
     lengths = np.asarray(lengths, dtype=np.int64)
     offsets = np.zeros(len(lengths) + 1, dtype=np.int64)
     np.add.accumulate(lengths, out=offsets[1:])
@@ -27,7 +27,7 @@ def offsets_of(lengths: ArrayLike) -> Array:
 
 
 def filled_bounds(offsets: Array) -> Array:
-    """Give the boundaries of the runs that are not empty."""
+    """Return the offsets of the segments that are not empty."""
     return offsets[np.append(True, offsets[1:] > offsets[:-1])]
 
 
@@ -45,7 +45,7 @@ def aligned_empty(n_rows: int, width: int, dtype: DTypeLike) -> Array:
 
 
 def padded(matrix: ArrayLike, dtype: DTypeLike, fill: ArrayLike) -> Array:
-    """Copy a matrix into aligned rows of whole vectors, which end in `fill`."""
+    """Copy a matrix into aligned rows of whole vectors, padded with `fill`."""
     matrix = np.asarray(matrix)
     n_rows, n_columns = matrix.shape
     rows = aligned_empty(n_rows, padded_width(n_columns, dtype), dtype)

@@ -1,70 +1,47 @@
-"""The decorators that every kernel is compiled with."""
+"""The decorators that every kernel is compiled with.
 
-import hashlib
-import inspect
-import sys
-import zlib
+The private parts of numba that this file uses are all optional. Without them, kernels may be
+slower, but they give the same results.
+"""
+
+import functools
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from importlib.resources import files
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
-from numba.core.caching import IndexDataCacheFile
-from numba.core.registry import CPUDispatcher
 from numba.extending import is_jitted
+
+from skseq._jit.cache import enable_cache
+
+try:
+    from numba.core.cpu import CPUTargetOptions
+except ImportError:
+    CPUTargetOptions = object
+try:
+    from numba.core.registry import CPUDispatcher
+except ImportError:
+    CPUDispatcher = object
 
 Kernel = Callable[..., Any]
 
-_OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 
-_PRIMITIVES = sorted((p for p in files("skseq._jit").iterdir() if p.name.endswith(".py")), key=str)
-
-
-@cache
-def _checksum(module: str | None) -> int:
-    """Sum up the code that a module's kernels embed: this package, and kernels that it imports.
-
-    numba's cache watches only a kernel's own file. With this in its name, a kernel is compiled
-    again when any of the rest changes.
-    """
-    if module is None:
-        return zlib.crc32(b"".join(source.read_bytes() for source in _PRIMITIVES))
-    imported = filter(is_jitted, vars(sys.modules[module]).values())
-    checksum = _checksum(None)
-    for other in sorted({kernel.py_func.__module__ for kernel in imported} - {module}):
-        source = f"{_checksum(other)}{inspect.getsource(sys.modules[other])}"
-        checksum = zlib.crc32(source.encode(), checksum)
-    return checksum
+def _if_supported(**options: bool) -> dict[str, bool]:
+    """Keep those of these undocumented compiler options that the installed numba has."""
+    return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
 
 
-class _Files(IndexDataCacheFile):
-    """A kernel's compiled forms, each in a file named after all that it depends on.
+_OPTIONS = {"error_model": "numpy", "fastmath": False, **_if_supported(no_cfunc_wrapper=True)}
+_INLINE_OPTIONS = _if_supported(forceinline=True, no_cpython_wrapper=True, _nrt=False)
 
-    numba numbers them in an index. Two processes can then take one number for different types, and
-    a later one runs the wrong code.
+
+class _InterruptibleDispatcher(CPUDispatcher):
+    """A kernel that raises KeyboardInterrupt on Ctrl-C.
+
+    If a kernel returns several arrays, numba wraps that exception in a SystemError.
     """
 
-    def save(self, key: object, data: object) -> None:
-        with suppress(OSError):  # a full disk only costs another compilation
-            self._save_data(self._name_of(key), data)
-
-    def load(self, key: object) -> object:
-        try:
-            return self._load_data(self._name_of(key))
-        except OSError:
-            return None
-
-    def _name_of(self, key: object) -> str:
-        digest = hashlib.sha256(repr((self._version, self._source_stamp, key)).encode()).digest()
-        return str(self._data_name(int.from_bytes(digest[:8])))
-
-
-class _Dispatcher(CPUDispatcher):
-    """A kernel that lets Ctrl-C through. One that returns several arrays gives a SystemError."""
-
-    def __call__(self, *arguments: object) -> Any:
+    def __call__(self, *arguments: object) -> object:
         try:
             return super().__call__(*arguments)
         except SystemError as error:
@@ -74,14 +51,22 @@ class _Dispatcher(CPUDispatcher):
             raise cause from None
 
 
+def _raise_jit_disabled(*arguments: object) -> NoReturn:
+    raise RuntimeError(
+        "skseq cannot run while NUMBA_DISABLE_JIT is set, because its kernels use vector "
+        "instructions that exist only in compiled code. Unset NUMBA_DISABLE_JIT, or set it to 0, "
+        "and restart Python."
+    )
+
+
 def _compile(function: Kernel, nogil: bool) -> Kernel:
-    function.__qualname__ += f"_{_checksum(function.__module__):08x}"
     compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
-    if is_jitted(compiled):
-        compiled.__class__ = _Dispatcher
-        with suppress(RuntimeError):  # nowhere to write the cache
-            compiled.enable_caching()
-            compiled._cache._cache_file.__class__ = _Files
+    if not is_jitted(compiled):
+        return functools.wraps(function)(functools.partial(_raise_jit_disabled))
+    if type(compiled) is CPUDispatcher:
+        with suppress(TypeError):
+            compiled.__class__ = _InterruptibleDispatcher
+    enable_cache(compiled)
     return compiled
 
 
@@ -96,6 +81,5 @@ def kernel_with_gil(function: Kernel) -> Kernel:
 
 
 def inline(function: Kernel) -> Kernel:
-    """Mark a helper that only kernels call. It may not allocate, so it counts no references."""
-    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return numba.njit(**options, **_OPTIONS)(function)
+    """Mark a helper that only kernels call. It has no reference counting, so cannot allocate."""
+    return numba.njit(**_INLINE_OPTIONS, **_OPTIONS)(function)

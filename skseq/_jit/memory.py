@@ -1,106 +1,104 @@
-"""Raw bytes and Python objects, as kernels see them: through integer addresses.
-
-The functions on objects belong to CPython's stable ABI. They need the GIL, and borrow their
-references from a container that the caller keeps alive.
-"""
-
-from typing import Any
+"""Raw memory for kernels: unaligned reads, copies from integer addresses, and prefetching."""
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
-_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
+from skseq._jit.codegen import (
+    INT8,
+    INT32,
+    INT64,
+    Context,
+    Definition,
+    Signature,
+    Values,
+    array_fields,
+    call_function,
+    check_index,
+)
 
-# The type pointer is the last field of the object header in every build of CPython.
-TYPE_OFFSET = object.__basicsize__ - 8
 
-
-def _span(context: Any, builder: Any, array_type: Any, array: Any, start: Any, size: Any) -> Any:
-    """Point to ``array[start]``, checking `size` bytes from there if numba checks bounds."""
-    array = context.make_array(array_type)(context, builder, array)
-    if context.enable_boundscheck:
-        for index in (start, builder.add(start, size)):
-            cgutils.do_boundscheck(context, builder, index, builder.add(array.nitems, _WORD(1)))
+def _slice_pointer(
+    context: Context, builder: ir.IRBuilder, signature: Signature, values: Values, size: ir.Value
+) -> ir.Value:
+    """Point to ``array[start:start + size]``, where the first two values are array and start."""
+    array, start = array_fields(context, builder, signature.args[0], values[0]), values[1]
+    for bound in (start, builder.add(start, size)):
+        check_index(context, builder, bound, builder.add(array.size, INT64(1)))
     return builder.gep(array.data, [start])
 
 
 @intrinsic
-def load_word(typer: Any, data: Any, start: Any) -> Any:
+def load_word(typer: object, data: types.Array, start: types.Integer) -> Definition:
     """Read the bytes ``data[start:start + 8]`` as one unsigned integer."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = _span(context, builder, data, values[0], values[1], _WORD(8))
-        return builder.load(builder.bitcast(pointer, _WORD.as_pointer()), align=1)
+    def generate(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        pointer = _slice_pointer(context, builder, signature, values, INT64(8))
+        return builder.load(builder.bitcast(pointer, INT64.as_pointer()), align=1)
 
     return types.uint64(data, types.int64), generate
 
 
 @intrinsic
-def copy_bytes(typer: Any, data: Any, start: Any, source: Any, size: Any) -> Any:
+def copy_bytes(
+    typer: object,
+    data: types.Array,
+    start: types.Integer,
+    source: types.Integer,
+    size: types.Integer,
+) -> Definition:
     """Copy `size` bytes from the address `source` to ``data[start:]``."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        target = _span(context, builder, data, values[0], values[1], values[3])
-        origin = builder.inttoptr(values[2], _BYTE.as_pointer())
-        cgutils.raw_memcpy(builder, target, origin, values[3], 1)
+    def generate(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> None:
+        pointer_type, n_bytes, is_volatile = INT8.as_pointer(), values[3], ir.IntType(1)(0)
+        target = _slice_pointer(context, builder, signature, values, n_bytes)
+        target = builder.bitcast(target, pointer_type)
+        origin = builder.inttoptr(values[2], pointer_type)
+        memcpy = builder.module.declare_intrinsic(
+            "llvm.memcpy", [pointer_type, pointer_type, INT64]
+        )
+        builder.call(memcpy, [target, origin, n_bytes, is_volatile])
 
     return types.void(data, types.int64, types.int64, types.int64), generate
 
 
 @intrinsic
-def address_of(typer: Any, array: Any, index: Any) -> Any:
-    """Give the address of ``array[index]``."""
+def address_of(typer: object, array: types.Array, index: types.Integer) -> Definition:
+    """Return the address of ``array[index]``."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(
-            _span(context, builder, array, values[0], values[1], _WORD(0)), _WORD
-        )
+    def generate(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
+        pointer = _slice_pointer(context, builder, signature, values, INT64(0))
+        return builder.ptrtoint(pointer, INT64)
 
     return types.int64(array, types.int64), generate
 
 
-def _prefetching(array: Any, locality: int) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0]).data
-        pointer = builder.bitcast(builder.gep(data, [values[1]]), _BYTE.as_pointer())
-        flag = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, flag(0), flag(locality), flag(1)])  # a read of data
+def _define_prefetch(array: types.Array, locality: int) -> Definition:
+    def generate(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> None:
+        data = array_fields(context, builder, array, values[0]).data
+        pointer = builder.bitcast(builder.gep(data, [values[1]]), INT8.as_pointer())
+        is_write, is_data = INT32(0), INT32(1)
+        arguments = [pointer, is_write, INT32(locality), is_data]
+        call_function(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     return types.void(array, types.int64), generate
 
 
 @intrinsic
-def prefetch(typer: Any, array: Any, index: Any) -> Any:
-    """Start loading ``array.flat[index]`` into the cache, without waiting. Any index is safe."""
-    return _prefetching(array, 3)
+def prefetch(typer: object, array: types.Array, index: types.Integer) -> Definition:
+    """Start loading ``array.flat[index]`` into the L1 cache, without waiting. Any index is safe."""
+    return _define_prefetch(array, locality=3)
 
 
 @intrinsic
-def prefetch_stream(typer: Any, array: Any, index: Any) -> Any:
-    """Prefetch only as far as the second cache, which can wait for many more lines at once."""
-    return _prefetching(array, 2)
-
-
-@intrinsic
-def type_of(typer: Any, obj: Any) -> Any:
-    """Give ``id(type(obj))``."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        field = builder.add(values[0], _WORD(TYPE_OFFSET))
-        return builder.load(builder.inttoptr(field, _WORD.as_pointer()))
-
-    return types.int64(types.int64), generate
-
-
-list_size = types.ExternalFunction("PyList_Size", types.int64(types.int64))
-list_item = types.ExternalFunction("PyList_GetItem", types.int64(types.int64, types.int64))
-dict_next = types.ExternalFunction("PyDict_Next", types.int32(*[types.int64] * 4))
-as_utf8 = types.ExternalFunction("PyUnicode_AsUTF8AndSize", types.int64(types.int64, types.int64))
-as_double = types.ExternalFunction("PyFloat_AsDouble", types.float64(types.int64))
-is_true = types.ExternalFunction("PyObject_IsTrue", types.int32(types.int64))
-error_occurred = types.ExternalFunction("PyErr_Occurred", types.int64())
-clear_error = types.ExternalFunction("PyErr_Clear", types.void())
+def prefetch_stream(typer: object, array: types.Array, index: types.Integer) -> Definition:
+    """Prefetch only into the L2 cache, which can have many more loads in flight."""
+    return _define_prefetch(array, locality=2)

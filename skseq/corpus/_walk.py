@@ -1,18 +1,18 @@
-"""The fast way from ordinary tokens to marked names: a kernel that reads the Python objects.
+"""The fast path from tokens to marked feature names: a kernel that reads the Python objects.
 
-It knows only exact built-in types, so no Python code runs and nothing changes under it. For
-anything else, errors included, it gives up and `_tokens.py` does the same job in Python.
+It holds the GIL and accepts only exact built-in and numpy types, so no Python code can run and
+change the objects as it reads. For any other input, invalid input included, and on interpreters
+where this is not known to be safe, `_tokens.py` does the same job in Python.
 """
 
 import numpy as np
 
 from skseq._jit import Array, inline, kernel_with_gil
-from skseq._jit.memory import (
-    address_of,
+from skseq._jit.cpython import (
     as_double,
     as_utf8,
+    can_read_objects,
     clear_error,
-    copy_bytes,
     dict_next,
     error_occurred,
     is_true,
@@ -20,11 +20,12 @@ from skseq._jit.memory import (
     list_size,
     type_of,
 )
+from skseq._jit.memory import address_of, copy_bytes
 from skseq.corpus._names import FALSE, MEMBER, NUMBER, SLACK, STRING, TRUE, Names
 
 _OTHER, _STR, _BOOL, _NUMBER, _NONE, _LIST, _DICT = range(7)
 
-_ROLES: dict[type, int] = {
+_KINDS: dict[type, int] = {
     str: _STR,
     bool: _BOOL,
     float: _NUMBER,
@@ -36,15 +37,24 @@ _ROLES: dict[type, int] = {
     np.bool_: _BOOL,
     **dict.fromkeys((np.float64, np.float32, np.int64, np.int32), _NUMBER),
 }
-_TYPES = np.array([(id(kind), role) for kind, role in _ROLES.items()], dtype=np.int64)
+_TYPES = np.array([(id(cls), kind) for cls, kind in _KINDS.items()], dtype=np.int64)
 
-# Fields of the kernel's state: output so far, then places for CPython to write to.
+# Fields of the kernel's state: the size of the output so far, then CPython's output parameters.
 _N_ENTRIES, _N_BYTES, _POSITION, _KEY, _VALUE, _SIZE = range(6)
+
+# The names' bytes, the names' offsets, the entries' values, and the state.
+_Output = tuple[Array, Array, Array, Array]
 
 
 def walk(tokens: list[object]) -> tuple[Names, Array, Array] | None:
-    """Give each entry's marked name and value, and the tokens' offsets; None if one is unusual."""
+    """Return each entry's marked name and value, and the tokens' offsets into the entries.
+
+    Returns None if the tokens must be read in Python instead.
+    """
+    if not can_read_objects():
+        return None
     token_offsets = np.zeros(len(tokens) + 1, np.int64)
+    # If this guess is too small, the kernel returns the sizes that a second pass needs.
     n_entries, n_bytes = 64 * len(tokens), 2048 * len(tokens)
     while True:
         data = np.empty(n_bytes + SLACK, np.uint8)
@@ -57,7 +67,7 @@ def walk(tokens: list[object]) -> tuple[Names, Array, Array] | None:
 
 
 @inline
-def _role(obj: int, types: Array) -> int:
+def _kind_of(obj: int, types: Array) -> int:
     for i in range(len(types)):
         if type_of(obj) == types[i, 0]:
             return types[i, 1]
@@ -65,10 +75,8 @@ def _role(obj: int, types: Array) -> int:
 
 
 @inline
-def _write(
-    key: int, mark: int, text: int, number: float, out: tuple[Array, Array, Array, Array]
-) -> bool:
-    """Append one entry, or only count it when out of room. `text` is a string or 0."""
+def _write(key: int, mark: int, text: int, number: float, out: _Output) -> bool:
+    """Append one entry, or only count it if the output is full. `text` is a string or 0."""
     data, offsets, values, state = out
     key_bytes = as_utf8(key, address_of(state, _SIZE))
     key_size = state[_SIZE]
@@ -79,12 +87,12 @@ def _write(
     if not text_bytes:  # a lone surrogate
         clear_error()
         return False
-    entry, at = state[_N_ENTRIES], state[_N_BYTES]
-    end = at + key_size + 1 + text_size
+    entry, start = state[_N_ENTRIES], state[_N_BYTES]
+    end = start + key_size + 1 + text_size
     if entry < len(values) and end <= len(data):
-        copy_bytes(data, at, key_bytes, key_size)
-        data[at + key_size] = mark
-        copy_bytes(data, at + key_size + 1, text_bytes, text_size)
+        copy_bytes(data, start, key_bytes, key_size)
+        data[start + key_size] = mark
+        copy_bytes(data, start + key_size + 1, text_bytes, text_size)
         offsets[entry + 1] = end
         values[entry] = number
     state[_N_ENTRIES], state[_N_BYTES] = entry + 1, end
@@ -92,39 +100,40 @@ def _write(
 
 
 @inline
-def _write_list(
-    key: int, strings: int, types: Array, out: tuple[Array, Array, Array, Array]
-) -> bool:
+def _write_list(key: int, strings: int, types: Array, out: _Output) -> bool:
     """Append the members of a list under `key`, or with key 0 a list of feature names."""
     for i in range(list_size(strings)):
         text = list_item(strings, i)
-        if _role(text, types) != _STR:
+        if _kind_of(text, types) != _STR:
             return False
-        if not _write(key or text, MEMBER if key else TRUE, text if key else 0, 1.0, out):
+        # Selecting the arguments, rather than making two calls, inlines `_write` only once.
+        name, mark, member = (key, MEMBER, text) if key else (text, TRUE, 0)
+        if not _write(name, mark, member, 1.0, out):
             return False
     return True
 
 
 @inline
-def _write_dict(token: int, types: Array, out: tuple[Array, Array, Array, Array]) -> bool:
-    state = out[3]
+def _write_dict(token: int, types: Array, out: _Output) -> bool:
+    """Append the entries of a dict. Like the other writers, return False if it is unsupported."""
+    _, _, _, state = out
     state[_POSITION] = 0
     while dict_next(
         token, address_of(state, _POSITION), address_of(state, _KEY), address_of(state, _VALUE)
     ):
         key, value = state[_KEY], state[_VALUE]
-        role = _role(value, types) if _role(key, types) == _STR else _OTHER
+        kind = _kind_of(value, types) if _kind_of(key, types) == _STR else _OTHER
         mark, text, number = STRING, 0, 1.0
-        if role == _STR:
+        if kind == _STR:
             text = value
-        elif role == _BOOL:
+        elif kind == _BOOL:
             mark = TRUE if is_true(value) else FALSE
-        elif role == _NUMBER:
+        elif kind == _NUMBER:
             mark, number = NUMBER, as_double(value)
             if abs(number) == np.inf or (number == -1.0 and error_occurred()):
                 clear_error()
                 return False
-        elif role == _NONE or (role == _LIST and _write_list(key, value, types, out)):
+        elif kind == _NONE or (kind == _LIST and _write_list(key, value, types, out)):
             continue
         else:
             return False
@@ -137,17 +146,17 @@ def _write_dict(token: int, types: Array, out: tuple[Array, Array, Array, Array]
 def _walk(
     tokens: int, types: Array, data: Array, offsets: Array, values: Array, token_offsets: Array
 ) -> tuple[int, int]:
-    """Give the entries and bytes that the list at address `tokens` needs, or -1 to give up."""
+    """Read the list at address `tokens`. Return the counts of entries and bytes, or -1 twice."""
     state = np.zeros(6, np.int64)
     out = (data, offsets, values, state)
     offsets[0] = 0
     for t in range(len(token_offsets) - 1):
         token = list_item(tokens, t)
-        role = _role(token, types)
-        if role == _DICT:
+        kind = _kind_of(token, types)
+        if kind == _DICT:
             written = _write_dict(token, types, out)
         else:
-            written = role == _LIST and _write_list(0, token, types, out)
+            written = kind == _LIST and _write_list(0, token, types, out)
         if not written:
             return -1, -1
         token_offsets[t + 1] = state[_N_ENTRIES]
