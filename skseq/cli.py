@@ -20,7 +20,7 @@ from sklearn.pipeline import Pipeline
 import skseq
 from skseq._calls import warn
 from skseq._files import read_lines
-from skseq.corpus import check_number
+from skseq._validation import check_number
 from skseq.io._stream import FileForm, Lines, batches, fields_of
 from skseq.metrics import span_report, token_accuracy_score
 from skseq.spans import parse_label

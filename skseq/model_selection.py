@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.model_selection import check_cv, cross_validate
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, Labels, iter_sequences
+from skseq._validation import iter_sequences
+from skseq.corpus import Corpus, Labels
 
 __all__ = ["cross_val_predict_proba"]
 

@@ -24,7 +24,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Labels, check_number, check_option, locate
+from skseq._validation import check_number, check_option, locate
+from skseq.corpus import Labels
 
 __all__ = ["SCHEMES", "Span", "convert", "detect_scheme", "labels_to_spans", "spans_to_labels"]
 

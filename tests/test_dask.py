@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from skseq import CRF, HMM, MEMM, Corpus, HashedFeatures, HMMTagger, TokenFeatures
 from skseq.datasets import load_sample
-from skseq.linear._loss import Loss
+from skseq.linear._distributed import DistributedLoss
 
 distributed = pytest.importorskip("distributed")
 bag = pytest.importorskip("dask.bag")
@@ -112,7 +112,7 @@ def test_no_call_gathers_a_bag(client, monkeypatch):
 
 
 def test_killing_a_worker_changes_nothing(client, monkeypatch):
-    model, calls, evaluate = CRF(c2=100, tol=0.5), [], Loss.evaluate
+    model, calls, evaluate = CRF(c2=100, tol=0.5), [], DistributedLoss.loss_gradient
     expected = clone(model).fit(*bags(DICTS, SPANS)).loss_curve_
 
     def fail_once(*arguments):
@@ -123,7 +123,7 @@ def test_killing_a_worker_changes_nothing(client, monkeypatch):
         return evaluate(*arguments)
 
     before = set(client.run(os.getpid).values())
-    monkeypatch.setattr(Loss, "evaluate", fail_once)
+    monkeypatch.setattr(DistributedLoss, "loss_gradient", fail_once)
     assert model.fit(*bags(DICTS, SPANS)).loss_curve_.tolist() == expected.tolist()
     client.wait_for_workers(2, 60)
     assert set(client.run(os.getpid).values()) != before

@@ -15,7 +15,7 @@ from sklearn.model_selection import GridSearchCV
 
 import skseq
 from skseq import CRF
-from skseq.learn import Workers, aside
+from skseq.learn import Workers, run_interruptibly
 from tests import zoo
 
 # A Pipeline refits its steps one by one.
@@ -95,15 +95,15 @@ def test_a_fit_goes_on_from_a_saved_one(model, data, tmp_path):
 def test_ctrl_c_in_a_kernel_is_a_keyboard_interrupt():
     program = """
 import signal, numpy as np
-from skseq.linear._survey import survey
+from skseq.linear._index import _scan_names
 ids = np.zeros(10**6, np.int32)
-survey(ids, np.empty(0), 1)
+_scan_names(ids, np.empty(0), 1)
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 for _ in range(20):
     try:
         signal.setitimer(signal.ITIMER_REAL, 0.001)
         while True:
-            survey(ids, np.empty(0), 1)
+            _scan_names(ids, np.empty(0), 1)
     except KeyboardInterrupt:
         print("stopped")
 """
@@ -121,7 +121,7 @@ def test_threads_give_up_when_their_caller_does():
         with pytest.raises(CancelledError) as caught:  # noqa: PT012
             for _ in range(6000):
                 time.sleep(0.01)
-                workers.heed()
+                workers.check_cancelled()
         outcomes.append(caught.type)
 
     with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
@@ -130,10 +130,10 @@ def test_threads_give_up_when_their_caller_does():
 
 
 def test_a_call_that_cannot_be_cut_runs_aside():
-    assert aside(1, threading.current_thread) is threading.current_thread()
-    assert aside(1e12, threading.current_thread) is not threading.current_thread()
+    assert run_interruptibly(1, threading.current_thread) is threading.current_thread()
+    assert run_interruptibly(1e12, threading.current_thread) is not threading.current_thread()
     with pytest.raises(ZeroDivisionError):
-        aside(1e12, lambda: 1 / 0)
+        run_interruptibly(1e12, lambda: 1 / 0)
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])

@@ -82,6 +82,14 @@ class Chain:
             self._edges = padded([np.zeros(n), first, last], dtype, [[-np.inf], [0.0], [0.0]])
         self._limits = np.array(_LIMITS[self.dtype.itemsize], dtype)
 
+    @classmethod
+    def from_table(cls, table: Array, dtype: DTypeLike = np.float64) -> "Chain":
+        """Build from scores of shape (n_labels + 1, n_labels + 1), from row to column.
+
+        The last row holds the start scores, and the last column the stop scores.
+        """
+        return cls(table[:-1, :-1], table[-1, :-1], table[:-1, -1], dtype)
+
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Chain, (self.transitions, self.start, self.stop, self.dtype)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from skseq._files import FilePath
 from skseq._jit import Array, as_input, kernel, offsets_of
-from skseq.corpus._checks import are_offsets, is_within, locate
+from skseq._validation import are_offsets, is_within, locate
 from skseq.corpus._encode import Vectors, encode
 from skseq.corpus._labels import take_runs
 from skseq.corpus._names import FALSE, SLACK, STRING, Names

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus._checks import iter_sequences, locate
+from skseq._validation import iter_sequences, locate
 from skseq.corpus._names import Names, Vocabulary
 from skseq.corpus._tokens import ROW_KEY, check_vectors, entries_of
 from skseq.corpus._walk import walk

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from skseq._jit import offsets_of
-from skseq.corpus._checks import check_same_lengths
+from skseq._validation import check_same_lengths
 from skseq.corpus._corpus import Corpus, assemble
 from skseq.corpus._encode import Vectors, concatenate_values
 from skseq.corpus._names import Names, to_bytes

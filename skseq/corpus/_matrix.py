@@ -1,14 +1,17 @@
-"""A `Corpus` as a sparse matrix, with a row for each token."""
+"""A `Corpus` as a sparse matrix with a row for each token, and the reverse."""
 
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, issparse
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus._checks import locate
-from skseq.corpus._corpus import Corpus
-from skseq.corpus._names import FALSE, Names, Vocabulary, to_text
+from skseq._state import State, StateReader
+from skseq._validation import locate
+from skseq.corpus._corpus import Corpus, assemble
+from skseq.corpus._encode import Vectors
+from skseq.corpus._names import FALSE, NUMBER, SLACK, Names, Vocabulary, to_text
+from skseq.corpus._tokens import ROW_KEY
 
 IS_FALSE = -2
 
@@ -52,6 +55,29 @@ def vector_rows(corpus: Corpus, key: str, width: int, low: int, high: int, fill:
     return block
 
 
+def column_names(columns: Array) -> Names:
+    """Name numeric features ``x0``, ``x1``, ... after these columns, without a Python loop."""
+    powers = 10 ** np.arange(len(str(columns.max(initial=0))))[::-1]
+    text = np.empty((len(columns), len(powers) + 2), np.uint8)
+    text[:, 0], text[:, -1] = ord("x"), NUMBER
+    text[:, 1:-1] = columns[:, None] // powers % 10 + ord("0")
+    is_used = np.ones(text.shape, bool)
+    is_used[:, 1:-2] = columns[:, None] >= powers[:-1]  # no leading zeros
+    data = np.append(text[is_used], np.zeros(SLACK, np.uint8))
+    return Names(data, offsets_of(is_used.sum(axis=1)))
+
+
+def matrix_to_corpus(rows: Array | csr_array, offsets: Array) -> Corpus:
+    """Make each row of a checked matrix a token: a vector, or if sparse a feature a column."""
+    n_rows, width = rows.shape
+    if issparse(rows):
+        matrix = csr_array(rows)
+        names = column_names(np.arange(width))
+        return assemble(names, matrix.indices, matrix.data, matrix.indptr, offsets, {})
+    no_entries = Names.pack([]), np.empty(0), np.empty(0), np.zeros(n_rows + 1)
+    return assemble(*no_entries, offsets, {ROW_KEY: Vectors(np.arange(n_rows), rows)})
+
+
 def sorted_names(names: Names) -> Names:
     """Sort names, so that columns do not depend on the order of the rows."""
     return Names.pack(sorted(set(names)))
@@ -83,6 +109,27 @@ class Vectoriser:
                 f"X has vectors under the key {min(new)!r}, which the first call lacked"
             )
         return cls(vocabulary, earlier.widths, earlier.n_first)
+
+    @classmethod
+    def from_state(cls, state: StateReader) -> "Vectoriser":
+        """Undo `to_state`."""
+        vocabulary = Vocabulary.from_state(state.section("feature_names"), is_text=True)
+        saved = state.section("vector_widths")
+        widths = {key: saved.integer(key, 1, 2**31) for key in saved.field_names()}
+        return cls(vocabulary, widths, state.integer("first_vector_column", 0, len(vocabulary)))
+
+    def to_state(self) -> State:
+        """Give the columns for a model file."""
+        return {
+            "feature_names": self.vocabulary.to_state(),
+            "vector_widths": self.widths,
+            "first_vector_column": self.n_first,
+        }
+
+    @property
+    def n_columns(self) -> int:
+        """The width of the matrix."""
+        return len(self.vocabulary) + sum(self.widths.values())
 
     def feature_names(self, dense: list[str] | None = None) -> list[str]:
         """Name the columns, if asked with other names for the vectors' values."""

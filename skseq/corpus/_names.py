@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from skseq._jit import Array, as_input, inline, kernel, offsets_of
 from skseq._jit.memory import address_of, copy_bytes, load_word, prefetch
 from skseq._jit.vector import short_loop
+from skseq._state import State, StateReader
 
 STRING, MEMBER, NUMBER, TRUE, FALSE = range(0xF8, 0xFD)
 COLON = ord(":")
@@ -66,6 +67,22 @@ class Names:
         lengths = np.concatenate([np.diff(part.offsets) for part in parts])
         return cls(np.concatenate(data), offsets_of(lengths))
 
+    @classmethod
+    def from_state(cls, state: StateReader, is_text: bool = False) -> "Names":
+        """Undo `to_state`. With `is_text`, each name must be UTF-8, as plain names are."""
+        data = state.indices("bytes", (None,), stop=256).astype(np.uint8, copy=False)
+        offsets = state.offsets("offsets", None, len(data))
+        names = cls(np.append(data, np.zeros(SLACK, np.uint8)), offsets)
+        if is_text:
+            to_text(data.tobytes())  # raises UnicodeDecodeError, a ValueError
+            is_inside_character = names.data[offsets] & 0xC0 == 0x80
+            state.require("offsets", not is_inside_character.any(), "between characters")
+        return names
+
+    def to_state(self) -> State:
+        """Give the names for a model file."""
+        return {"bytes": self.data[:-SLACK], "offsets": self.offsets}
+
     def __reduce__(self) -> tuple[type, tuple[Array, Array]]:
         return Names, (self.data, self.offsets)
 
@@ -114,6 +131,18 @@ class Vocabulary:
         self._size = 0
         if names is not None:
             self.add(names)
+
+    @classmethod
+    def from_state(cls, state: StateReader, is_text: bool = False) -> "Vocabulary":
+        """Undo `to_state`, as `Names.from_state` does."""
+        names = Names.from_state(state, is_text)
+        vocabulary = cls(names)
+        state.require("bytes", len(vocabulary) == len(names), "distinct names")
+        return vocabulary
+
+    def to_state(self) -> State:
+        """Give the names for a model file."""
+        return self.names.to_state()
 
     def __reduce__(self) -> tuple[type, tuple[Names]]:
         return Vocabulary, (self.names,)

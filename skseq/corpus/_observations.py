@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus._checks import describe, iter_sequences, locate
+from skseq._validation import describe, iter_sequences, locate
 from skseq.corpus._corpus import Corpus, assemble, take_tokens
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import keep_runs

@@ -11,7 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._jit import Array
-from skseq.corpus._checks import describe
+from skseq._state import State, StateReader
+from skseq._validation import describe
 from skseq.corpus._corpus import Corpus, refuse_nan
 from skseq.corpus._table import Table, as_table, is_missing
 
@@ -88,6 +89,29 @@ def remember_rows(estimator: Any, X: Any, row_format: RowFormat) -> None:
             vars(estimator).pop(name, None)
     else:
         validate_data(estimator, X, skip_check_array=True)
+
+
+def input_state(estimator: Any) -> State:
+    """Give what `remember_rows` noted, as the field "input" of a saved state."""
+    return {
+        "has_dicts": estimator._row_format.has_dicts,
+        "n_columns": getattr(estimator, "n_features_in_", None),
+        "column_names": getattr(estimator, "feature_names_in_", None),
+        "category_columns": estimator._row_format.categories,
+    }
+
+
+def restore_input(estimator: Any, state: StateReader, generative: bool = False) -> None:
+    """Undo `input_state`, given that field."""
+    has_dicts, categories = state.flag("has_dicts"), state.instance("category_columns", dict)
+    n_columns = 0
+    if not has_dicts:
+        n_columns = estimator.n_features_in_ = state.integer("n_columns", 0, 2**31)
+        if state.has("column_names"):
+            estimator.feature_names_in_ = state.array("column_names", (n_columns,), "O")
+    is_valid = all(j in range(n_columns) and isinstance(key, str) for j, key in categories.items())
+    state.require("category_columns", is_valid, "a dict from positions of columns to strings")
+    estimator._row_format = RowFormat(has_dicts, categories, generative)
 
 
 def read_later_rows(estimator: Any, X: Any, dtype: Any = np.float64) -> Array | csr_array | Corpus:

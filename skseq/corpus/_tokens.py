@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus._checks import describe
+from skseq._validation import describe
 from skseq.corpus._names import FALSE, MEMBER, NUMBER, STRING, TRUE, to_bytes, to_text
 
 # The key of a token that is a bare vector, such as a row of a 2-D array.

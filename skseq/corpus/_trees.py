@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus._checks import describe, flatten_sequences, locate
+from skseq._validation import describe, flatten_sequences, locate
 from skseq.corpus._labels import Labels, encode_flat, split
 
 

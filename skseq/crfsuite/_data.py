@@ -10,15 +10,8 @@ import numpy as np
 
 from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
 from skseq._jit import Array
-from skseq.corpus import (
-    Corpus,
-    Labels,
-    Vectoriser,
-    check_same_lengths,
-    check_sample_weight,
-    locate,
-    refuse_nan,
-)
+from skseq._validation import check_same_lengths, check_sample_weight, locate
+from skseq.corpus import Corpus, Labels, Vectoriser, refuse_nan
 
 _FIELD = re.compile(r"((?:\\[:\\]|[^:])*+)(?::(.*))?", re.DOTALL)
 _ESCAPE, _SPECIAL = re.compile(r"\\([:\\])"), re.compile(r"[:\\]")

@@ -20,7 +20,7 @@ from skseq.corpus import Labels
 from skseq.crfsuite._log import Recorder, TrainingLog
 from skseq.crfsuite._model_file import model_bytes, parse_model
 from skseq.crfsuite._tagger import Tagger, encode
-from skseq.crfsuite._training import Trainer, read_settings
+from skseq.crfsuite._training import read_settings, train
 from skseq.learn import is_verbose
 
 
@@ -184,18 +184,7 @@ class CRF(BaseEstimator):
         corpus, labels = encode(X), Labels.encode(y)
         dev = None if X_dev is None else (encode(X_dev), Labels.encode(y_dev, "y_dev"))
         recorder = Recorder(dev, is_verbose(self.verbose))
-        trained = Trainer(algorithm, settings, recorder).fit(corpus, labels.to_lists())
-        model = tagging.CRF(
-            settings.get("c1", 0.0),
-            settings.get("c2", 1.0),
-            solver="sgd" if algorithm == "l2sgd" else "lbfgs",
-            pairs=trained.pairs,
-            transitions="all" if settings["all_possible_transitions"] else "seen",
-            fit_boundaries=False,
-            constraints=None,
-        )
-        model.__dict__ |= {k: v for k, v in vars(trained).items() if k[0] == "_" or k[-1] == "_"}
-        model._ledger = None
+        model = train(corpus, labels, algorithm, settings, recorder)
         names = labels.classes[labels.codes[np.sort(np.unique(labels.codes, return_index=True)[1])]]
         if self.model_filename is not None:
             with replacing(self.model_filename) as file:

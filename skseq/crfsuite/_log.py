@@ -1,13 +1,13 @@
 """The record of a fit that `training_log_` gives."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, Labels, check_same_lengths
-from skseq.linear import Task
+from skseq._validation import check_same_lengths
+from skseq.corpus import Corpus, Labels
+from skseq.linear import LinearModel, WeightIndex
 
 
 class LabelScore(NamedTuple):
@@ -67,31 +67,29 @@ class Recorder:
         if dev:
             check_same_lengths(dev[0].offsets, dev[1].offsets, "X_dev", "y_dev")
 
-    def __call__(self, task: Task, loss: float, seconds: float, get: Callable[[], Array]) -> None:
-        """Add a record."""
-        weights = get()
+    def record(self, index: WeightIndex, weights: Array, loss: float, seconds: float) -> None:
+        """Add an iteration's record."""
         record = {"num": len(self.records) + 1, "loss": float(loss), "time": seconds, "scores": {}}
         record["feature_norm"] = float(np.sqrt(np.square(weights).sum()))
         record["active_features"], self.n_weights = int(np.count_nonzero(weights)), len(weights)
         if self._dev and self._dev[0].n_tokens:
-            record |= _scores(task, weights, *self._dev)
+            record |= _scores(LinearModel.from_vector(index, weights), *self._dev)
         self.records.append(record)
         if self._verbose:
             print(_line(record))
 
 
-def _scores(task: Task, weights: Array, corpus: Corpus, labels: Labels) -> dict[str, Any]:
-    scores = task.layout.weights(weights).match(corpus).scores(0, corpus.n_tokens)
-    found = task.edges.chain(weights[task.layout.size :]).viterbi(scores, corpus.offsets)
-    true = labels.codes_in(classes := task.examples.y.classes)
+def _scores(model: LinearModel, corpus: Corpus, labels: Labels) -> dict[str, Any]:
+    found, classes = model.viterbi(corpus), model.classes
+    true = labels.codes_in(classes)
     parts = found[found == true], found, true[true >= 0]
-    match, model, ref = (np.bincount(own, minlength=len(classes)) for own in parts)
+    match, n_found, ref = (np.bincount(own, minlength=len(classes)) for own in parts)
     rates = (
-        match / np.maximum(model, 1),
+        match / np.maximum(n_found, 1),
         match / np.maximum(ref, 1),
-        2 * match / np.maximum(model + ref, 1),
+        2 * match / np.maximum(n_found + ref, 1),
     )
-    rows = zip(*(own.tolist() for own in (match, model, ref, *rates)), strict=True)
+    rows = zip(*(own.tolist() for own in (match, n_found, ref, *rates)), strict=True)
     n_wrong = np.diff(np.append(0, np.cumsum(found != true))[corpus.offsets])
     return {
         "scores": dict(zip(classes.tolist(), rows, strict=True)),

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from skseq._files import FilePath, write_lines
-from skseq.corpus import Corpus, iter_sequences
+from skseq._validation import iter_sequences
+from skseq.corpus import Corpus
 from skseq.crfsuite._model_file import parse_model
 from skseq.tagging import CRF
 

@@ -1,4 +1,4 @@
-"""CRFsuite's five algorithms, as settings of our own learners."""
+"""CRFsuite's five algorithms, as settings of our own solvers."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
+from scipy.sparse import csr_array
 
-from skseq._jit import Array
-from skseq.corpus import LARGEST, Candidates, check_number, check_option
-from skseq.learn import PERIOD
+from skseq._jit import Array, offsets_of
+from skseq._validation import LARGEST, check_number, check_option
+from skseq.corpus import Corpus, Labels, entries_matrix
+from skseq.crfsuite._log import Recorder
+from skseq.learn import CONVERGENCE_WINDOW, OptimizeResult, Workers, warn_unconverged
 from skseq.linear import (
-    ChainLoss,
-    Edges,
-    Examples,
-    Layout,
-    Ledger,
-    Problem,
-    Rule,
-    Schedule,
-    Task,
-    Trained,
-    train_perceptron,
+    SparsityPattern,
+    TrainingData,
+    TransitionStructure,
+    UpdateRule,
+    WeightIndex,
+    fit_lbfgs,
+    fit_perceptron,
+    fit_sgd,
 )
-from skseq.tagging import CRF
+from skseq.tagging import CRF, read_training_data
 
 _ALL = {"min_freq": 0, "all_possible_states": False, "all_possible_transitions": False}
 _ONLINE = {**_ALL, "max_iterations": 100, "epsilon": 0}
@@ -49,7 +49,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "arow": {**_ONLINE, "variance": 1, "gamma": 1},
 }
 _ALIASES = {None: "lbfgs", "averaged-perceptron": "ap", "passive-aggressive": "pa"}
-_LEAST = {"min_freq": -LARGEST, "period": 1} | dict.fromkeys(
+_MINIMA = {"min_freq": -LARGEST, "period": 1} | dict.fromkeys(
     ("c", "variance", "gamma"), 1 / LARGEST
 )
 _OPTIONS = {
@@ -65,7 +65,7 @@ def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     check_option("algorithm", name, [*DEFAULTS, *_ALIASES])
     name = _ALIASES.get(name, name)
     settings = dict(DEFAULTS[name])
-    for key in {key for own in DEFAULTS.values() for key in own}:
+    for key in {key for defaults in DEFAULTS.values() for key in defaults}:
         if (value := parameters[key]) is None:
             continue
         if key not in settings:
@@ -73,73 +73,121 @@ def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
         if key in _OPTIONS or isinstance(settings[key], bool):
             check_option(key, value, _OPTIONS.get(key, (True, False)))
         else:
-            check_number(key, value, _LEAST.get(key, 0))
+            check_number(key, value, _MINIMA.get(key, 0))
         settings[key] = value
     return name, settings
 
 
-class Trainer(CRF):
-    """A CRF that chooses its weights and learns them as CRFsuite is told to.
+def train(
+    corpus: Corpus, labels: Labels, algorithm: str, settings: dict[str, Any], recorder: Recorder
+) -> CRF:
+    """Choose the weights and learn them as CRFsuite would, and give the fitted model."""
+    data, constraints = read_training_data(corpus, labels.to_lists(), None, constraints=None)
+    # Pairs that never occur have a frequency of 0, which any min_freq above that rules out.
+    all_pairs = bool(settings["all_possible_states"]) and settings["min_freq"] <= 0
+    transitions = _choose_transitions(data, constraints.allowed, settings)
+    index = WeightIndex.build(data, transitions, all_pairs=all_pairs)
+    if settings["min_freq"] > 0:
+        index = _drop_rare_pairs(index, data, settings["min_freq"])
 
-    `report` is given each iteration's loss and seconds, and a function that gives its weights.
-    """
+    max_iter = int(settings["max_iterations"]) or 2**31
+    result = _solve(data, index, algorithm, settings, max_iter, recorder)
+    # A count of iterations is how CRFsuite's users choose to stop, so it needs no warning.
+    result = result._replace(converged=result.converged or len(result.losses) >= max_iter)
+    crf = CRF(
+        c1=settings.get("c1", 0.0),
+        c2=settings.get("c2", 1.0),
+        solver="sgd" if algorithm == "l2sgd" else "lbfgs",
+        pairs="all" if all_pairs else "seen",
+        transitions="all" if settings["all_possible_transitions"] else "seen",
+        fit_boundaries=False,
+        constraints=None,
+    )
+    if not result.converged:
+        warn_unconverged(crf, len(result.losses), max_iter)
+    crf._set_result(index, constraints, result)
+    return crf
 
-    def __init__(
-        self,
-        algorithm: str,
-        settings: dict[str, Any],
-        report: Callable[[Task, float, float, Callable[[], Array]], None],
-    ) -> None:
-        self.algorithm, self.settings, self.report = algorithm, settings, report
-        is_free = settings["min_freq"] <= 0  # pairs that never occur have a frequency of 0
-        super().__init__(
-            pairs="all" if settings["all_possible_states"] and is_free else "seen",
-            constraints=None,
-            fit_boundaries=False,
-            max_iter=int(settings["max_iterations"]) or 2**31,
-            random_state=0,
+
+def _choose_transitions(
+    data: TrainingData, allowed: Array, settings: dict[str, Any]
+) -> TransitionStructure:
+    counts = data.y.certain().count_steps(np.ones(len(data.corpus)), 1)
+    min_count = max(settings["min_freq"], 0 if settings["all_possible_transitions"] else 1)
+    weighted = counts >= min_count
+    weighted[-1] = weighted[:, -1] = False  # CRFsuite has no weights for the first and last label
+    return TransitionStructure(allowed, weighted)
+
+
+def _drop_rare_pairs(index: WeightIndex, data: TrainingData, min_freq: float) -> WeightIndex:
+    """Drop each pair of a feature and a label whose absolute values sum to less than `min_freq`."""
+    old, corpus, y = index.pattern, data.corpus, data.y
+    if not len(old.columns):
+        return index
+    features = index.features_of(corpus)
+    values = abs(entries_matrix(corpus, features, len(old.vocabulary), 0, corpus.n_tokens))
+    one_hot = csr_array((np.ones(len(y.codes)), y.codes, y.ends), (corpus.n_tokens, len(y.classes)))
+    is_kept = (values.T @ one_hot).tocsr()[old.rows(), old.columns] >= min_freq
+    indptr = offsets_of(is_kept)[old.indptr]
+    pattern = SparsityPattern(old.vocabulary, indptr, old.columns[is_kept], old.shapes)
+    return WeightIndex(index.classes, pattern, index.structure, index.stats, index.n_values)
+
+
+def _solve(
+    data: TrainingData,
+    index: WeightIndex,
+    algorithm: str,
+    settings: dict[str, Any],
+    max_iter: int,
+    recorder: Recorder,
+) -> OptimizeResult:
+    counts_errors = algorithm in ("ap", "pa", "arow")
+    started = time.perf_counter()
+
+    def callback(loss: float, get_weights: Callable[[], Array]) -> bool:
+        nonlocal started
+        seconds = time.perf_counter() - started
+        recorder.record(index, get_weights(), loss, seconds)
+        started = time.perf_counter()
+        return counts_errors and (loss < settings["epsilon"] or (algorithm == "arow" and loss == 0))
+
+    options: dict[str, Any] = {"max_iter": max_iter, "callback": callback}
+    if counts_errors:
+        result, _ = fit_perceptron(
+            data,
+            index,
+            None,
+            average=settings.get("averaging", algorithm == "ap"),
+            random=RandomState(0),
+            tol=-np.inf if settings["max_iterations"] else 0,
+            rule=_update_rule(algorithm, settings),
+            **options,
         )
+        return result
+    c1, c2 = settings.get("c1", 0), settings["c2"]
+    tol_per_iteration = settings["delta"] / settings["period"]
+    if algorithm == "lbfgs":
+        tol = tol_per_iteration * CONVERGENCE_WINDOW
+        return fit_lbfgs(data, index, c1, c2, None, tol=tol, workers=Workers(), **options)
+    result, _ = fit_sgd(
+        data,
+        index,
+        c1,
+        c2,
+        None,
+        tol=tol_per_iteration,
+        workers=Workers(),
+        random=RandomState(0),
+        **options,
+    )
+    return result
 
-    def _choose_edges(self, y: Candidates, allowed: Array, earlier: Ledger | None) -> Edges:
-        edges, least = super()._choose_edges(y, allowed, earlier), self.settings["min_freq"]
-        counts = y.certain().count_steps(np.ones(len(y.offsets) - 1), 1)
-        edges.weighted &= counts >= max(least, not self.settings["all_possible_transitions"])
-        return edges
 
-    def _layout(self, examples: Examples, edges: Edges, *_: Any, **__: Any) -> Layout:
-        layout = super()._layout(examples, edges)
-        if self.settings["min_freq"] > 0:
-            layout.keep_frequent(examples.y, self.settings["min_freq"])
-        return layout
-
-    def _train(
-        self, task: Task, ledger: Ledger | None, schedule: Schedule | None, random: RandomState
-    ) -> Trained:
-        own, clock = self.settings, time.perf_counter()
-        is_online = "delta" not in own
-
-        def watch(loss: float, weights: Callable[[], Array]) -> bool:
-            nonlocal clock
-            self.report(task, loss, time.perf_counter() - clock, weights)
-            clock = time.perf_counter()
-            return is_online and (loss < own["epsilon"] or (not loss and self.algorithm == "arow"))
-
-        if is_online:
-            schedule = Schedule(self.max_iter, -np.inf if own["max_iterations"] else 0, watch)
-            is_averaged = own.get("averaging", self.algorithm == "ap")
-            trained = train_perceptron(task, None, schedule, random, is_averaged, self._rule())
-        else:
-            problem = Problem(ChainLoss, task, own.get("c1", 0), own["c2"])
-            rate = own["delta"] / own["period"]
-            if self.algorithm == "lbfgs":
-                trained = problem.lbfgs(None, Schedule(self.max_iter, rate * PERIOD, watch))
-            else:
-                trained = problem.sgd(None, Schedule(self.max_iter, rate, watch), random)
-        # A count of iterations is how CRFsuite's users choose to stop, so it needs no warning.
-        return trained._replace(converged=trained.converged or len(trained.losses) >= self.max_iter)
-
-    def _rule(self) -> Rule | None:
-        own = self.settings
-        if self.algorithm == "pa":
-            return Rule.passive_aggressive(own["pa_type"], own["c"], own["error_sensitive"])
-        return Rule.arow(own["variance"], own["gamma"]) if self.algorithm == "arow" else None
+def _update_rule(algorithm: str, settings: dict[str, Any]) -> UpdateRule | None:
+    if algorithm == "pa":
+        return UpdateRule.passive_aggressive(
+            settings["pa_type"], settings["c"], settings["error_sensitive"]
+        )
+    if algorithm == "arow":
+        return UpdateRule.arow(settings["variance"], settings["gamma"])
+    return None

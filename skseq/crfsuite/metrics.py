@@ -5,7 +5,7 @@ from typing import Any
 from sklearn import metrics
 
 import skseq.metrics
-from skseq.corpus import check_same_lengths, flatten_sequences
+from skseq._validation import check_same_lengths, flatten_sequences
 
 
 def _flat(y_true: Any, y_pred: Any) -> tuple[list[Any], list[Any]]:

@@ -14,7 +14,8 @@ from sklearn.cluster import k_means
 from sklearn.exceptions import ConvergenceWarning
 
 from skseq._jit import Array, padded
-from skseq.corpus import Corpus, Observations, Symbols, describe
+from skseq._validation import describe
+from skseq.corpus import Corpus, Observations, Symbols
 
 # Given probabilities may miss a sum of 1 by this much, as those typed with three digits do.
 SUM_TOLERANCE = 0.002

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.random import RandomState
 
 from skseq._jit import Array, aligned_empty, as_input, kernel, padded_width
-from skseq.corpus import Corpus, Observations, Symbols, check_number, describe
+from skseq._validation import check_number, describe
+from skseq.corpus import Corpus, Observations, Symbols
 from skseq.emissions._base import Emission, as_distributions, draw, given_array
-from skseq.learn import extended
+from skseq.learn import pad_rows
 
 MAX_CELLS = 250_000_000
 
@@ -217,7 +218,7 @@ class Tally:
     def dense(self, n_symbols: int) -> Array:
         """Give the counts with at least this many rows."""
         if self._symbols is None:
-            return extended(self._counts, n_symbols)
+            return pad_rows(self._counts, n_symbols)
         n_rows = max(n_symbols, self._symbols.max(initial=-1) + 1)
         counts = np.zeros((n_rows, self._counts.shape[1]))
         counts[self._symbols] = self._counts

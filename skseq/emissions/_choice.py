@@ -10,7 +10,8 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, Observations, Symbols, describe
+from skseq._validation import describe
+from skseq.corpus import Corpus, Observations, Symbols
 from skseq.emissions._base import Emission
 from skseq.emissions._categorical import Categorical
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson

@@ -8,10 +8,11 @@ from scipy.sparse import csr_array, issparse
 from scipy.special import gammaln
 
 from skseq._jit import Array
-from skseq.corpus import LARGEST, Corpus, Observations, Vectoriser, check_number
+from skseq._validation import LARGEST, check_number
+from skseq.corpus import Corpus, Observations, Vectoriser
 from skseq.emissions._base import Emission, given_array
 from skseq.emissions._categorical import LEAST_SHARE, check_cells
-from skseq.learn import extended
+from skseq.learn import pad_rows
 
 # No Poisson rate falls below this, so that no count is impossible.
 LEAST_RATE = 1e-12
@@ -109,11 +110,11 @@ class Multinomial(_Bag):
         return self._values(X)[0].T @ weights
 
     def update(self, statistics: Array) -> None:
-        counts = extended(statistics, self.n_values_) + max(self.alpha, LEAST_SHARE**0.5)
+        counts = pad_rows(statistics, self.n_values_) + max(self.alpha, LEAST_SHARE**0.5)
         self._table = np.log(counts / self._totals(counts))
 
     def log_prob(self, X: Any) -> Array:
-        return self._values(X)[0] @ extended(self._table, X.shape[1])
+        return self._values(X)[0] @ pad_rows(self._table, X.shape[1])
 
     def log_prior(self) -> float:
         return float(self.alpha * self._table.sum())
@@ -152,7 +153,7 @@ class Bernoulli(_Bag):
         return present, weights.sum(axis=0) - seen, weights.sum(axis=0)
 
     def update(self, statistics: tuple[Array, Array, Array]) -> None:
-        present, missing = (extended(sums, self.n_values_) for sums in statistics[:2])
+        present, missing = (pad_rows(sums, self.n_values_) for sums in statistics[:2])
         seen, alpha = np.maximum(statistics[2] - missing, present), max(self.alpha, 1e-150)
         totals = np.log(seen + 2 * alpha)
         self._present = np.log(present + alpha) - totals
@@ -160,8 +161,8 @@ class Bernoulli(_Bag):
 
     def log_prob(self, X: Any) -> Array:
         present, missing = self._presence(X)
-        absent = extended(self._absent, X.shape[1])
-        odds = extended(self._present, X.shape[1]) - absent
+        absent = pad_rows(self._absent, X.shape[1])
+        odds = pad_rows(self._present, X.shape[1]) - absent
         return present @ odds + self._over_seen(missing, absent)
 
     def log_prior(self) -> float:

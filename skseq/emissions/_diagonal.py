@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, issparse
 
 from skseq._jit import Array, aligned_empty, as_input, kernel, padded
 from skseq._jit.vector import fma, lanes, largest, load, splat, store
-from skseq.learn import extended
+from skseq.learn import pad_rows
 
 _LEAST_FOR_BLAS = 512  # columns times components
 
@@ -40,7 +40,7 @@ class Moments:
         """Merge as Chan, Golub and LeVeque (1979) do."""
         width = max(len(self.counts), len(other.counts))
         ours, theirs = (
-            [extended(a, width) if a.ndim == 2 else a for a in (m.counts, m.means, m.scatter)]
+            [pad_rows(a, width) if a.ndim == 2 else a for a in (m.counts, m.means, m.scatter)]
             for m in (self, other)
         )
         counts = ours[0] + theirs[0]
@@ -76,7 +76,7 @@ class Diagonal(NamedTuple):
             if at_centre.min() > -1e9:
                 scores = gaps @ (-2 * sharpness * means) + np.square(gaps, out=gaps) @ sharpness
                 return scores + (at_centre + heights.sum(axis=0))
-        tables = [as_input(extended(table, X.shape[1]), np.float64) for table in self[:3]]
+        tables = [as_input(pad_rows(table, X.shape[1]), np.float64) for table in self[:3]]
         scores = aligned_empty(X.shape[0], self.means.shape[1], np.float64)
         _log_density(*_entries(X), *tables, scores)
         if issparse(X):  # add the zeros: all columns' terms at zero, less those that are stored

@@ -7,7 +7,8 @@ from numpy.random import RandomState
 from scipy.sparse import issparse
 
 from skseq._jit import Array
-from skseq.corpus import Observations, check_names, check_number, check_option
+from skseq._validation import check_names, check_number, check_option
+from skseq.corpus import Observations
 from skseq.emissions._base import Emission, given_array
 from skseq.emissions._categorical import check_cells
 from skseq.emissions._diagonal import Diagonal, Moments, diagonal_moments

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from skseq._calls import warn
 from skseq._jit import Array
+from skseq._validation import check_number
 from skseq.corpus import (
     FALSE,
     MEMBER,
@@ -19,7 +20,6 @@ from skseq.corpus import (
     Observations,
     Vocabulary,
     as_categories,
-    check_number,
     check_widths,
     entries_matrix,
     sorted_names,

@@ -7,8 +7,9 @@ from numpy.random import RandomState
 from sklearn.base import clone
 
 from skseq._jit import Array
+from skseq._validation import check_number
 from skseq.chain import softmax
-from skseq.corpus import Observations, check_number
+from skseq.corpus import Observations
 from skseq.emissions._base import Emission, as_distributions, draw, given_array, log
 from skseq.emissions._gaussian import Gaussian
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import check_key, describe, flatten_sequences, locate
+from skseq._validation import check_key, describe, flatten_sequences, locate
 from skseq.features._templates import Column
 
 MAX_COLUMNS = 100

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import offsets_of
+from skseq._validation import check_number, describe, iter_sequences
 from skseq.corpus import (
     FALSE,
     MEMBER,
@@ -18,10 +19,7 @@ from skseq.corpus import (
     Corpus,
     Names,
     assemble,
-    check_number,
     concatenate,
-    describe,
-    iter_sequences,
     mark,
     refuse_nan,
 )

@@ -5,7 +5,8 @@ from itertools import pairwise
 from typing import Any
 
 from skseq._calls import atomic
-from skseq.corpus import Corpus, check_number, check_option, describe
+from skseq._validation import check_number, check_option, describe
+from skseq.corpus import Corpus
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
 from skseq._jit import offsets_of
-from skseq.corpus import Corpus, check_same_lengths, describe, iter_sequences
+from skseq._validation import check_same_lengths, describe, iter_sequences
+from skseq.corpus import Corpus
 from skseq.features._base import SequenceTransformer
 
 

@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, check_number, describe, locate, merge_tokens, split
+from skseq._validation import check_number, describe, is_bag, locate
+from skseq.corpus import Corpus, merge_tokens, split
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
 from skseq.features._conjunctions import MAX_REACH, check_conjunctions, expand_conjunctions
 from skseq.features._spelling import is_spelling, spell
 from skseq.features._templates import Column, Template, apply_templates
-from skseq.learn import is_bag, over_bags
+from skseq.learn import over_bags
 
 
 class TokenFeatures(SequenceTransformer):

@@ -8,7 +8,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import offsets_of
-from skseq.corpus import Corpus, check_same_lengths, describe, iter_sequences, merge_tokens
+from skseq._validation import check_same_lengths, describe, iter_sequences
+from skseq.corpus import Corpus, merge_tokens
 from skseq.features._base import SequenceTransformer
 from skseq.features._sentence import SentenceFeatures
 

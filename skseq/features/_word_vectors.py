@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._calls import atomic
 from skseq._files import FilePath, read_lines
 from skseq._jit import Array, offsets_of
-from skseq.corpus import TRUE, Corpus, Names, Vectors, Vocabulary, assemble, describe, mark
+from skseq._validation import describe
+from skseq.corpus import TRUE, Corpus, Names, Vectors, Vocabulary, assemble, mark
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
 

@@ -1,19 +1,20 @@
 """What the classifiers with a decision function share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skseq._jit import Array, offsets_of
+from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._typing import ClassWeightLike, TableLike
+from skseq._validation import check_class_weight, check_sample_weight
 from skseq.chain import softmax
-from skseq.corpus import check_number, check_sample_weight, describe
 from skseq.flat._matrix import MatrixEstimator, finite_scores
-from skseq.learn import fit_temperature
+from skseq.learn import ConvergenceMixin, fit_temperature, hold_out
 
 # With fewer rows, none can be spared for the temperature.
 MIN_TO_CALIBRATE = 20
@@ -22,14 +23,14 @@ MIN_TO_CALIBRATE = 20
 class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
     """Base class of classifiers whose probabilities are softmax(scores / temperature)."""
 
-    class_weight: Any
+    class_weight: ClassWeightLike
     classes_: Array
 
     @abstractmethod
-    def _decide(self, X: Any) -> Array:
+    def _decide(self, X: TableLike) -> Array:
         """Score the classes in shape (n_rows, n_classes), or of two the second in (n_rows, 1)."""
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """Score the classes.
 
         Parameters
@@ -44,64 +45,50 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
         scores = self._finite_scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Give each row's highest scoring class, as an array of shape (n_rows,)."""
         best = for_each_class(self._finite_scores(X)).argmax(axis=1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """Give the classes' probabilities, as an array of shape (n_rows, n_classes)."""
         return softmax(self._log_odds(X))[1].copy()
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: TableLike) -> Array:
         """Give their logarithms, which do not underflow."""
         odds = self._log_odds(X)
         return odds - softmax(odds)[0][:, None]
 
-    def _log_odds(self, X: Any) -> Array:
+    def _log_odds(self, X: TableLike) -> Array:
         scores = for_each_class(self._finite_scores(X))
         return (scores - scores.max(axis=1, keepdims=True)) / getattr(self, "temperature_", 1)
 
-    def _finite_scores(self, X: Any) -> Array:
+    def _finite_scores(self, X: TableLike) -> Array:
         check_is_fitted(self)
         return finite_scores(self._decide, X)
 
-    def _weigh(self, classes: Array, codes: Array, sample_weight: Any) -> Array:
+    def _weigh(
+        self, classes: Array, codes: Array, sample_weight: ArrayLike | None, is_stream: bool = False
+    ) -> Array:
         """Multiply the rows' weights by their classes'."""
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes.item(0)!r}; at least two are needed")
-        weights, by_class = check_sample_weight(sample_weight, len(codes), "row"), self.class_weight
-        if by_class is None:
+        weights = check_sample_weight(sample_weight, len(codes), "row")
+        if self.class_weight is None:
             return weights
-        if isinstance(by_class, str) and by_class == "balanced":
-            totals = np.bincount(codes, weights)
-            return (
-                weights
-                * totals.sum()
-                / np.count_nonzero(totals)
-                / np.maximum(totals, 1e-300)[codes]
-            )
-        if not isinstance(by_class, Mapping):
-            raise TypeError(
-                "class_weight must be None, 'balanced' or a mapping from classes to weights, "
-                f"got {describe(by_class)}"
-            )
-        labels = classes.tolist()
-        for label, weight in by_class.items():
-            check_number(f"class_weight[{label!r}]", weight, 0)
-            if label not in labels and not all(known in by_class for known in labels):
-                raise ValueError(f"class_weight names {label!r}, which is not among the classes")
-        factors = np.array([by_class.get(label, 1) for label in labels], np.float64)
+        totals = np.bincount(codes, weights, len(classes))
+        totals[totals == 0] = totals[totals > 0].mean()  # so that absent classes change no other
+        factors = check_class_weight(self.class_weight, classes, None if is_stream else totals)
         return check_sample_weight(weights * factors[codes], len(codes), "row")
 
 
-class LinearClassifier(ScoringClassifier):
+class LinearClassifier(ConvergenceMixin, ScoringClassifier):
     """Base class of those whose scores are ``X @ coef_.T + intercept_``."""
 
     coef_: Array
     intercept_: Array
 
-    def _decide(self, X: Any) -> Array:
+    def _decide(self, X: TableLike) -> Array:
         return self._later_matrix(X, [np.float64, np.float32]) @ self.coef_.T + self.intercept_
 
     def _set_table(self, table: Array) -> None:
@@ -109,23 +96,47 @@ class LinearClassifier(ScoringClassifier):
         table = table[:, 1:] - table[:, :1] if table.shape[1] == 2 else table
         self.coef_, self.intercept_ = table[:-1].T, table[-1].copy()
 
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "coef_"):
+            return None
+        return {
+            **self._input_state(),
+            "classes": self.classes_,
+            "coef": self.coef_,
+            "intercept": self.intercept_,
+            "convergence": self._convergence_state(),
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        n_features, self.classes_ = self._restore_input(saved), saved.classes()
+        saved.require("classes", len(self.classes_) > 1, "at least two")
+        n_rows = 1 if len(self.classes_) == 2 else len(self.classes_)
+        self.coef_ = saved.floats("coef", (n_rows, n_features))
+        self.intercept_ = saved.floats("intercept", (n_rows,))
+        self._restore_convergence(saved)
+
 
 def for_each_class(scores: Array) -> Array:
     """Give the first of two classes a column too."""
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
 
-def choose_held_out(codes: Array, weights: Array, share: float, random: RandomState) -> Array:
-    """Mark an even share of each class's rows, but never its last; none if there are too few."""
-    held, rows = np.zeros(len(codes), bool), random.permutation(np.flatnonzero(weights))
+def choose_held_out(codes: Array, weights: Array, fraction: float, random: RandomState) -> Array:
+    """Mark an even share of each class's rows, but never all of them; none if there are too few."""
+    is_held_out, rows = np.zeros(len(codes), bool), np.flatnonzero(weights)
+    _, held_out = hold_out(rows, fraction, random, strata=codes, keep_every_stratum=True)
     if len(rows) >= MIN_TO_CALIBRATE:
-        rows = rows[np.argsort(codes[rows], kind="stable")]
-        held[rows] = np.diff(np.floor(np.arange(len(rows) + 1) * share)) > 0
-        held[rows[np.unique(offsets_of(np.bincount(codes[rows])))[:-1]]] = False
-    return held
+        is_held_out[held_out] = True
+    return is_held_out
 
 
 def temperature_of(scores: Array, codes: Array, weights: Array) -> float:
     """Fit the temperature to the scores of held-out rows, with a column for each class."""
-    behind, weights = scores - scores[np.arange(len(codes)), codes, None], weights / weights.mean()
-    return fit_temperature(lambda coolness: (softmax(coolness * behind)[0] * weights).sum(), scores)
+    margins, weights = scores - scores[np.arange(len(codes)), codes, None], weights / weights.mean()
+
+    def loss(inverse_temperature: float) -> float:
+        log_z, _ = softmax(inverse_temperature * margins)
+        return (log_z * weights).sum()
+
+    return fit_temperature(loss, scores)

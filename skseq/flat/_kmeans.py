@@ -15,8 +15,8 @@ from sklearn.utils.extmath import row_norms
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._validation import check_number, check_option, check_sample_weight, check_seed
 from skseq.chain import softmax
-from skseq.corpus import check_number, check_option, check_sample_weight, check_seed
 from skseq.emissions import given_array
 from skseq.flat._lloyd import Clusters, Lloyd
 from skseq.flat._matrix import MatrixEstimator, finite_scores

@@ -10,7 +10,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, RowFormat, Vectoriser, read_later_rows, remember_rows
+from skseq._state import State, StateReader
+from skseq.corpus import (
+    Corpus,
+    RowFormat,
+    Vectoriser,
+    input_state,
+    read_later_rows,
+    remember_rows,
+    restore_input,
+)
 
 
 class Source(NamedTuple):
@@ -60,6 +69,20 @@ class MatrixEstimator(BaseEstimator):
     def _remember(self, source: Source) -> None:
         self._vectoriser = source.vectoriser
         remember_rows(self, source.X, source.row_format)
+
+    def _input_state(self) -> State:
+        """Give the fields "input" and "features" of a saved state."""
+        features = self._vectoriser.to_state() if self._vectoriser else None
+        return {"input": input_state(self), "features": features}
+
+    def _restore_input(self, state: StateReader) -> int:
+        """Undo `_input_state`, and give the number of columns that the model sees."""
+        restore_input(self, state.section("input"))
+        self._vectoriser = None
+        if self._row_format.has_dicts or self._row_format.categories:
+            self._vectoriser = Vectoriser.from_state(state.section("features"))
+            return self._vectoriser.n_columns
+        return self.n_features_in_
 
     def _later_matrix(self, X: Any, dtype: Any = np.float64) -> Any:
         return _as_matrix(read_later_rows(self, X, dtype), self._vectoriser)

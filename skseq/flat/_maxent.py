@@ -3,20 +3,27 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import Tags
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._typing import (
+    ClassWeightLike,
+    RandomStateLike,
+    TableLike,
+)
+from skseq._validation import check_number, check_option, check_seed
 from skseq.chain import softmax
-from skseq.corpus import Observations, check_number, check_option, check_seed, read_classes
+from skseq.corpus import Observations, read_classes
 from skseq.emissions import one_hot
+from skseq.flat._as_sequences import RowsAsSequences, single_token_transitions
 from skseq.flat._classifier import LinearClassifier
 from skseq.flat._offsets import centre_of, shifted
 from skseq.flat._saga import saga
-from skseq.flat._task import RowTask, any_class
-from skseq.learn import Workers, progress_bar, warn_unconverged
-from skseq.linear import Intercepts, Ledger, LocalLoss, Problem, Schedule, Trained
+from skseq.learn import OptimizeResult, Workers, progress_bar, warn_unconverged
+from skseq.linear import FitCallback, Intercepts, fit_cg, fit_gis, fit_lbfgs
 
 # With no more values times classes than this, going on to full precision costs next to nothing.
 _TINY = 20_000
@@ -80,12 +87,12 @@ class MaxEnt(LinearClassifier):
         solver: str = "lbfgs",
         *,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeightLike = None,
         max_iter: int = 1000,
         tol: float = 1e-4,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.c1 = c1
@@ -106,7 +113,7 @@ class MaxEnt(LinearClassifier):
         return tags
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
         Parameters
@@ -120,32 +127,35 @@ class MaxEnt(LinearClassifier):
         self
         """
         self._check_parameters()
-        rows, facts = self._first_matrix(X, [np.float64, np.float32])
+        rows, source = self._first_matrix(X, [np.float64, np.float32])
         classes, codes = read_classes(y, rows.shape[0])
         weights = self._weigh(classes, codes, sample_weight)
-        rows, centre, units = self._conditioned(rows, weights)
-        table = np.zeros((rows.shape[1] + 1, len(classes)))
-        if self.warm_start and np.array_equal(self.__dict__.get("classes_", []), classes):
-            old = self._table_for(facts.names())
-            old[-1] = (old[-1] + centre @ old[:-1]) * self.fit_intercept
-            old[:-1] *= units[:, None]
-            scores = rows @ old[:-1] + old[-1]
-            losses = softmax(scores)[0] - scores[np.arange(len(codes)), codes]
-            if np.average(losses, weights=weights) < np.log(len(classes)):  # else zeros are nearer
-                table = old
+        rows, centre, scales = self._standardise(rows, weights)
+
+        # Tables have shape (n_features + 1, n_classes), with the intercepts last.
+        start = np.zeros((rows.shape[1] + 1, len(classes)))
+        if self.warm_start and np.array_equal(getattr(self, "classes_", []), classes):
+            earlier = self._table_for(source.names())
+            earlier[-1] = (earlier[-1] + centre @ earlier[:-1]) if self.fit_intercept else 0
+            earlier[:-1] *= scales[:, None]
+            scores = rows @ earlier[:-1] + earlier[-1]
+            row_losses = softmax(scores)[0] - scores[np.arange(len(codes)), codes]
+            if np.average(row_losses, weights=weights) < np.log(
+                len(classes)
+            ):  # else zeros are better
+                start = earlier
+
         with Workers(self.n_jobs) as workers, progress_bar("MaxEnt", self.verbose) as show:
-            schedule = Schedule(self.max_iter, self.tol, lambda loss, _: show(loss))
-            trained = self._train((rows, codes, weights), table, schedule, workers)
-        if not trained.converged:
-            warn_unconverged(self, len(trained.losses), self.max_iter)
-        table = trained.weights
-        table[:-1] /= units[:, None]
+            table, losses, converged = self._train(rows, codes, weights, start, show, workers)
+        if not converged:
+            warn_unconverged(self, len(losses), self.max_iter)
+        table[:-1] /= scales[:, None]
         table[-1] -= centre @ table[:-1]
         table[-1] -= table[-1].mean()
         self._set_table(table)
-        self.classes_, self.loss_curve_ = classes, np.array(trained.losses)
-        self.n_iter_, self.converged_ = len(trained.losses), trained.converged
-        self._remember(facts)
+        self._set_convergence(losses, converged)
+        self.classes_ = classes
+        self._remember(source)
         return self
 
     def _check_parameters(self) -> None:
@@ -158,70 +168,72 @@ class MaxEnt(LinearClassifier):
         if self.c1 and self.solver in ("cg", "gis"):
             raise ValueError(f"solver={self.solver!r} needs a smooth loss, so c1 must be 0")
 
-    def _conditioned(self, rows: Any, weights: Array) -> tuple[Any, Array, Array]:
-        """Give ``(rows - centre) / units``, and those two. The model is the same, but easier."""
-        centre, units = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
+    def _standardise(
+        self, rows: Array | csr_array, weights: Array
+    ) -> tuple[Array | csr_array, Array, Array]:
+        """Give ``(rows - centre) / scales``, and those two. The optimum is the same, but nearer."""
+        centre, scales = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
         if self.solver == "gis":
             why = "as 'gis' scales by ratios of counts (Negative values in data)"
             Observations(rows).refuse(lambda values: values < 0, f"no negative one, {why}")
-            centre = _flat(rows.min(axis=0)) * self.fit_intercept
+            if self.fit_intercept:
+                centre = _as_vector(rows.min(axis=0))
         elif self.fit_intercept:
             centre = centre_of(rows, weights)
         rows = shifted(rows, centre)
         if not (self.c1 or self.c2):  # then tiny values matter as much as any
-            peaks = _flat(abs(rows).max(axis=0))
-            units = np.where((peaks > 1e-300) & (peaks < 1), peaks, 1)
-            rows = csr_array(rows * (1 / units)) if issparse(rows) else rows / units
-        return rows, centre, units
+            max_abs = _as_vector(abs(rows).max(axis=0))
+            scales = np.where((max_abs > 1e-300) & (max_abs < 1), max_abs, 1)
+            rows = csr_array(rows * (1 / scales)) if issparse(rows) else rows / scales
+        return rows, centre, scales
 
     def _train(
-        self, data: tuple[Any, Array, Array], table: Array, schedule: Schedule, workers: Workers
-    ) -> Trained:
-        """Go on from one table of weights to another."""
-        edges = Intercepts(any_class(table.shape[1]), bool(self.fit_intercept))
-        # Two classes each get half of the shared vector, whose squares sum to half of its own.
-        c1, c2 = float(self.c1), float(self.c2) * (2 if table.shape[1] == 2 else 1)
-        if self.solver == "sgd":
-            return saga(
-                data, table, (c1, c2, self.fit_intercept), schedule, check_seed(self.random_state)
-            )
-        found = RowTask(*data, edges, workers)
-        start = found.task.ledger(found.vector(table)[None], 1.0) if table.any() else None
-        trained = self._solve(Problem(LocalLoss, found.task, c1, c2), found, start, schedule, data)
-        return trained._replace(weights=found.table(trained.weights))
-
-    def _solve(
         self,
-        problem: Problem,
-        found: RowTask,
-        start: Ledger | None,
-        schedule: Schedule,
-        data: tuple[Any, Array, Array],
-    ) -> Trained:
-        task, n_classes = found.task, found.task.edges.n_labels
+        rows: Array | csr_array,
+        codes: Array,
+        weights: Array,
+        start: Array,
+        callback: FitCallback,
+        workers: Workers,
+    ) -> OptimizeResult:
+        """Go on from one table of weights to another."""
+        n_classes = start.shape[1]
+        intercepts = Intercepts(single_token_transitions(n_classes), bool(self.fit_intercept))
+        # Two classes each get half of the shared vector, whose squares sum to half of its own.
+        c1, c2 = float(self.c1), float(self.c2) * (2 if n_classes == 2 else 1)
+        options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "callback": callback}
+        if self.solver == "sgd":
+            random = check_seed(self.random_state)
+            return saga(rows, codes, weights, c1, c2, self.fit_intercept, start, random, **options)
+
+        sequences = RowsAsSequences(rows, codes, weights, intercepts)
+        data, index, options["workers"] = sequences.data, sequences.index, workers
+        earlier = sequences.warm_start(sequences.to_vector(start)) if start.any() else None
         if self.solver == "cg":
-            return problem.cg(start, schedule)
-        if self.solver == "gis":
-            rows, shares = data[0], one_hot(data[1], n_classes, data[2])
-            units = found.table(task.units())[:, 0]
-            counts = np.vstack([rows.T @ shares, shares.sum(axis=0)])
-            total = (rows @ units[:-1])[data[2] > 0].max() + units[-1]
-            return problem.gis(start, schedule, found.vector(counts), max(float(total), 1e-300))
-        first = problem.lbfgs(start, schedule)
-        left = self.max_iter - len(first.losses)
-        if not (first.converged and left and task.layout.n_values * n_classes <= _TINY):
-            return first
-        rest = schedule._replace(max_iter=min(left, 200), tol=0)
-        last = problem.lbfgs(task.ledger(first.weights[None], 1.0), rest)
-        return Trained(last.weights, first.losses + last.losses, True)
+            result = fit_cg(data, index, c2, earlier, **options)
+        elif self.solver == "gis":
+            targets = one_hot(codes, n_classes, weights)
+            counts = sequences.to_vector(np.vstack([rows.T @ targets, targets.sum(axis=0)]))
+            scales = sequences.to_table(index.scales())[:, 0]
+            max_sum = max(float((rows @ scales[:-1])[weights > 0].max() + scales[-1]), 1e-300)
+            result = fit_gis(data, index, c2, earlier, counts, max_sum, **options)
+        else:
+            result = fit_lbfgs(data, index, c1, c2, earlier, **options)
+            n_left = self.max_iter - len(result.losses)
+            if result.converged and n_left and index.n_values * n_classes <= _TINY:
+                options |= {"max_iter": min(n_left, 200), "tol": 0}
+                exact = fit_lbfgs(data, index, c1, c2, sequences.warm_start(result.x), **options)
+                result = OptimizeResult(exact.x, result.losses + exact.losses, converged=True)
+        return result._replace(x=sequences.to_table(result.x))
 
     def _table_for(self, names: Array) -> Array:
         """Lay the current weights out for other columns, matched by name."""
-        old = np.vstack([self.coef_.T, np.zeros(len(self.intercept_)), self.intercept_])
-        index = {name: j for j, name in enumerate(self.feature_names_)}
-        table = old[[*(index.get(name, -2) for name in names), -1]]
+        positions = {name: j for j, name in enumerate(self.feature_names_)}
+        coef = np.vstack([self.coef_.T, np.zeros(len(self.intercept_))])  # zeros for new columns
+        table = np.vstack([coef[[positions.get(name, -1) for name in names]], self.intercept_])
         return np.hstack([-table, table]) / 2 if table.shape[1] == 1 else table
 
 
-def _flat(values: Any) -> Array:
+def _as_vector(values: Any) -> Array:
+    """Flatten what a reduction of a dense or sparse matrix gives."""
     return (values.toarray() if issparse(values) else values).astype(np.float64).ravel()

@@ -10,17 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._validation import check_number, check_option, check_result, check_seed
 from skseq.chain import softmax
-from skseq.corpus import (
-    Observations,
-    RowFormat,
-    check_number,
-    check_option,
-    check_result,
-    check_seed,
-    read_later_rows,
-    remember_rows,
-)
+from skseq.corpus import Observations, RowFormat, read_later_rows, remember_rows
 from skseq.emissions import (
     Emission,
     Gaussian,
@@ -34,7 +26,7 @@ from skseq.emissions import (
     posterior,
     start_from_clusters,
 )
-from skseq.learn import MAX_STARTS, Climb, Workers, best_climb, progress_bar, warn_unconverged
+from skseq.learn import MAX_STARTS, EMRun, Workers, best_em_run, progress_bar, warn_unconverged
 
 
 class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
@@ -155,8 +147,8 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
                 if resumes
                 else self._starts(family, encoded, n_starts)
             )
-            climbs = (Climb(model, blocks, n_rows, workers) for model in models)
-            best = best_climb(climbs, n_starts, self.max_iter, self.tol, show)
+            climbs = (EMRun(model, blocks, n_rows, workers) for model in models)
+            best = best_em_run(climbs, n_starts, self.max_iter, self.tol, show)
         if not best.converged:
             warn_unconverged(self, len(best.losses), self.max_iter)
         self.weights_: Array = best.model.weights

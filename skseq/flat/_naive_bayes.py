@@ -10,15 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import (
-    Observations,
-    RowFormat,
-    check_number,
-    check_sample_weight,
-    read_classes,
-    read_later_rows,
-    remember_rows,
-)
+from skseq._validation import check_number, check_sample_weight
+from skseq.corpus import Observations, RowFormat, read_classes, read_later_rows, remember_rows
 from skseq.emissions import (
     BayesClassifier,
     Emission,

@@ -102,7 +102,7 @@ def train_pairs(
             )
             solutions = []
             for costs in stages:
-                course = dual.solve(costs[own], tol, max_iter, workers.heed)
+                course = dual.solve(costs[own], tol, max_iter, workers.check_cancelled)
                 solutions.append(dual.solution())
         return own, solutions, course
 

@@ -1,19 +1,34 @@
 """The multi-class perceptron."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import check_number, check_option, check_seed, read_classes
+from skseq._state import State, StateReader
+from skseq._typing import (
+    ClassWeightLike,
+    RandomStateLike,
+    TableLike,
+)
+from skseq._validation import check_number, check_option, check_seed
+from skseq.corpus import ROW_KEY, Vocabulary, column_names, read_classes
+from skseq.flat._as_sequences import RowsAsSequences, single_token_transitions
 from skseq.flat._classifier import LinearClassifier, choose_held_out, temperature_of
 from skseq.flat._matrix import Source
-from skseq.flat._task import RowTask, any_class
-from skseq.learn import Workers, progress_bar, warn_unconverged
-from skseq.linear import Edges, Ledger, Schedule, Trained, train_perceptron
+from skseq.learn import OptimizeResult, progress_bar, warn_unconverged
+from skseq.linear import (
+    FitCallback,
+    SparsityPattern,
+    TransitionStructure,
+    WarmStartState,
+    fit_perceptron,
+    partial_fit_perceptron,
+)
 
 
 class Perceptron(LinearClassifier):
@@ -63,18 +78,22 @@ class Perceptron(LinearClassifier):
     ['down']
     """
 
+    temperature_: float
+    _solver_state: WarmStartState | None = None
+    _solver_columns: Array  # the column of each of that state's features
+
     def __init__(
         self,
         average: bool = True,
         calibrate: bool = True,
         *,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeightLike = None,
         max_iter: int = 1000,
         tol: float = 1e-3,
         n_iter_no_change: int = 5,
         warm_start: bool = False,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: bool = False,
     ) -> None:
         self.average = average
@@ -89,7 +108,7 @@ class Perceptron(LinearClassifier):
         self.verbose = verbose
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
         Parameters
@@ -102,34 +121,38 @@ class Perceptron(LinearClassifier):
         -------
         self
         """
-        random, ledger = self._check_parameters(), self._earlier() if self.warm_start else None
-        rows, facts, classes, codes, weights = self._read(X, y, None, sample_weight, ledger)
+        self._check_parameters()
+        random = check_seed(self.random_state)
+        earlier = self._solver_state if self.warm_start else None
+        rows, source, classes, codes = self._read(X, y, None, earlier)
+        weights = self._weigh(classes, codes, sample_weight)
+        transitions = _intercepts(len(classes), self.fit_intercept)
+        sequences = RowsAsSequences(rows, codes, weights, transitions, earlier)
         with progress_bar("Perceptron", self.verbose) as show:
-            schedule = Schedule(
-                self.max_iter, self.tol, lambda loss, _: show(loss), self.n_iter_no_change
-            )
-            table, trained = self._train(
-                rows, codes, weights, len(classes), ledger, schedule, random
-            )
-        temperature = self.temperature_ if ledger and self.calibrate else 1.0
-        if (
-            self.calibrate
-            and temperature == 1
-            and (held := choose_held_out(codes, weights, 0.2, random)).any()
-        ):
-            schedule = schedule._replace(watch=lambda *_: False)
-            other, _ = self._train(
-                rows, codes, weights * ~held, len(classes), None, schedule, random
-            )
-            temperature = temperature_of(
-                rows[held] @ other[:-1] + other[-1], codes[held], weights[held]
-            )
-        if not trained.converged:
-            warn_unconverged(self, len(trained.losses), self.max_iter)
-        return self._keep(table, trained, classes, temperature, facts)
+            result, solver_state = self._train(sequences, earlier, random, show)
+
+        temperature = self.temperature_ if earlier and self.calibrate else 1.0
+        if self.calibrate and temperature == 1:
+            held_out = choose_held_out(codes, weights, 0.2, random)
+            if held_out.any():
+                rest = RowsAsSequences(rows, codes, weights * ~held_out, transitions)
+                table = rest.to_table(self._train(rest, None, random)[0].x)
+                scores = rows[held_out] @ table[:-1] + table[-1]
+                temperature = temperature_of(scores, codes[held_out], weights[held_out])
+        if not result.converged:
+            warn_unconverged(self, len(result.losses), self.max_iter)
+        self._set_result(sequences, result, solver_state, source)
+        self.classes_, self.temperature_ = classes, temperature
+        return self
 
     @atomic
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn from more rows in one pass. Dicts may bring new features.
 
         Parameters
@@ -143,61 +166,111 @@ class Perceptron(LinearClassifier):
         -------
         self
         """
-        random, ledger = self._check_parameters(), self._earlier()
-        if str(self.class_weight) == "balanced":
-            raise ValueError("partial_fit cannot know class_weight='balanced'; give a mapping")
-        rows, facts, classes, codes, weights = self._read(X, y, classes, sample_weight, ledger)
-        table, trained = self._train(rows, codes, weights, len(classes), ledger, None, random)
-        if ledger:
-            trained = trained._replace(losses=[*self.loss_curve_, *trained.losses])
-        return self._keep(table, trained, classes, self.temperature_ if ledger else 1.0, facts)
+        self._check_parameters()
+        random, earlier = check_seed(self.random_state), self._solver_state
+        rows, source, all_classes, codes = self._read(X, y, classes, earlier)
+        weights = self._weigh(all_classes, codes, sample_weight, is_stream=True)
+        transitions = _intercepts(len(all_classes), self.fit_intercept)
+        sequences = RowsAsSequences(rows, codes, weights, transitions, earlier)
+        result, solver_state = partial_fit_perceptron(
+            sequences.data, sequences.index, earlier, average=self.average, random=random
+        )
+        if earlier:
+            result = result._replace(losses=[*self.loss_curve_, *result.losses])
+        self._set_result(sequences, result, solver_state, source)
+        self.classes_, self.temperature_ = all_classes, self.temperature_ if earlier else 1.0
+        return self
 
-    def _check_parameters(self) -> RandomState:
+    def _check_parameters(self) -> None:
         for name in ("average", "calibrate", "fit_intercept", "warm_start"):
             check_option(name, getattr(self, name), (True, False))
         for name in ("max_iter", "n_iter_no_change"):
             check_number(name, getattr(self, name), 1, integer=True)
         check_number("tol", self.tol, 0)
-        return check_seed(self.random_state)
-
-    def _earlier(self) -> Ledger | None:
-        return vars(self).get("_ledger")
 
     def _read(
-        self, X: Any, y: Any, classes: Any, sample_weight: Any, ledger: Ledger | None
-    ) -> tuple[Any, Source, Array, Array, Array]:
-        rows, facts = self._more_matrix(X) if ledger else self._first_matrix(X)
-        if ledger and issparse(rows) == bool(ledger.pattern.shapes):  # keep the first call's form
-            rows = rows.toarray() if issparse(rows) else csr_array(rows)
+        self, X: TableLike, y: ArrayLike, declared: ArrayLike | None, earlier: WarmStartState | None
+    ) -> tuple[Array | csr_array, Source, Array, Array]:
+        """Give the matrix, its source, the classes, and each row's index into those."""
+        rows, source = self._more_matrix(X) if earlier else self._first_matrix(X)
+        if earlier:  # the solver's state is for dense rows or for sparse ones
+            was_dense = ROW_KEY in earlier.pattern.shapes
+            if was_dense and issparse(rows):
+                rows = rows.toarray()
+            elif not was_dense:
+                rows = csr_array(rows)
         classes, codes = read_classes(
-            y, rows.shape[0], declared=classes, earlier=self.classes_ if ledger else None
+            y, rows.shape[0], declared=declared, earlier=self.classes_ if earlier else None
         )
-        return rows, facts, classes, codes, self._weigh(classes, codes, sample_weight)
+        return rows, source, classes, codes
 
     def _train(
         self,
-        rows: Any,
-        codes: Array,
-        weights: Array,
-        n_classes: int,
-        ledger: Ledger | None,
-        schedule: Schedule | None,
+        sequences: RowsAsSequences,
+        earlier: WarmStartState | None,
         random: RandomState,
-    ) -> tuple[Array, Trained]:
-        allowed = any_class(n_classes)
-        is_start = np.arange(n_classes + 1)[:, None] == n_classes
-        edges = Edges(allowed, allowed & is_start & bool(self.fit_intercept))
-        found = RowTask(rows, codes, weights, edges, Workers(), ledger)
-        trained = train_perceptron(found.task, ledger, schedule, random, self.average)
-        return found.table(trained.weights), trained
+        callback: FitCallback | None = None,
+    ) -> tuple[OptimizeResult, WarmStartState]:
+        return fit_perceptron(
+            sequences.data,
+            sequences.index,
+            earlier,
+            average=self.average,
+            random=random,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            callback=callback,
+            patience=self.n_iter_no_change,
+        )
 
-    def _keep(
-        self, table: Array, trained: Trained, classes: Array, temperature: float, facts: Source
-    ) -> Self:
-        self._set_table(table)
-        self._ledger, self.classes_ = trained.ledger, classes
-        self.temperature_: float = temperature
-        self.loss_curve_: Array = np.array(trained.losses)
-        self.n_iter_, self.converged_ = len(trained.losses), trained.converged
-        self._remember(facts)
-        return self
+    def _set_result(
+        self,
+        sequences: RowsAsSequences,
+        result: OptimizeResult,
+        solver_state: WarmStartState,
+        source: Source,
+    ) -> None:
+        self._set_table(sequences.to_table(result.x))
+        self._set_convergence(result.losses, result.converged)
+        self._solver_state, self._solver_columns = solver_state, sequences.columns
+        self._remember(source)
+
+    def __skseq_getstate__(self) -> State | None:
+        state, solver_state = super().__skseq_getstate__(), self._solver_state
+        if state is None or solver_state is None:
+            return None
+        solver = {
+            "is_dense": ROW_KEY in solver_state.pattern.shapes,
+            "columns": self._solver_columns,
+            "has_intercept": solver_state.structure.size > 0,
+            **solver_state.to_state(),
+        }
+        return state | {"temperature": self.temperature_, "solver": solver}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        super().__skseq_setstate__(state)
+        saved = StateReader(state)
+        self.temperature_ = saved.number("temperature", 1e-300)
+        saved.require("convergence", hasattr(self, "loss_curve_"), "given")
+        solver, n_classes = saved.section("solver"), len(self.classes_)
+        columns = solver.indices("columns", (None,), stop=self.coef_.shape[1]).astype(np.int64)
+        solver.require("columns", len(np.unique(columns)) == len(columns), "distinct")
+        if solver.flag("is_dense"):
+            shapes = {ROW_KEY: (len(columns), n_classes)}
+            pattern = SparsityPattern(Vocabulary(), np.zeros(1), np.zeros(0), shapes)
+        else:
+            names, _ = column_names(columns).plain()
+            indptr = np.arange(len(columns) + 1) * n_classes
+            every_class = np.tile(np.arange(n_classes), len(columns))
+            pattern = SparsityPattern(Vocabulary(names), indptr, every_class, {})
+        transitions = _intercepts(n_classes, solver.flag("has_intercept"))
+        self._solver_columns = columns
+        self._solver_state = WarmStartState.from_state(
+            solver, np.arange(n_classes), pattern, transitions
+        )
+
+
+def _intercepts(n_classes: int, fit_intercept: bool) -> TransitionStructure:
+    """Give the structure whose weights from the start to each class are the intercepts."""
+    allowed = single_token_transitions(n_classes)
+    return TransitionStructure.all_allowed(allowed, start=fit_intercept, stop=False)

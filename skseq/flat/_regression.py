@@ -9,11 +9,11 @@ from sklearn.utils import check_array
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import check_number, check_option, check_sample_weight
+from skseq._validation import check_number, check_option, check_sample_weight
 from skseq.flat._least_squares import solve_dense, solve_sparse
 from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.flat._offsets import centre_of, shifted
-from skseq.learn import aside, warn_unconverged
+from skseq.learn import run_interruptibly, warn_unconverged
 
 # A sparse matrix is solved as a dense one if it has no more cells than this: any, or a tall one.
 _TINY_CELLS, _TALL_CELLS = 100_000, 4_000_000
@@ -137,5 +137,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
             min(precision * coarseness, 1e-7),
         )
         rows *= roots[:, None]
-        coef = aside(rows.size * min(rows.shape), lambda: solve_dense(rows, targets, alpha, noise))
+        coef = run_interruptibly(
+            rows.size * min(rows.shape), lambda: solve_dense(rows, targets, alpha, noise)
+        )
         return coef, mean - (origin + shift) @ coef, 1, True

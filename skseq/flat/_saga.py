@@ -1,12 +1,10 @@
-"""Stochastic gradient for a softmax over rows, with its noise taken out (Defazio and others 2014).
+"""SAGA, stochastic gradient with reduced variance, for a softmax (Defazio and others 2014).
 
-Each row remembers its last error, so a step needs only how that has changed, and the sum of all the
-errors. The sum and the penalty are shared out among the rows that have a column. The rate is then
-constant, and the weights converge to the optimum itself. A chain would have to remember every
-token's marginals, which is why the taggers do without.
+Each row remembers its last residual, so a step needs only how that has changed, and the sum of all
+rows' gradients. That sum and the penalty are shared among the rows that have a column. The rate is
+then constant, and the weights converge to the optimum itself. A chain would have to remember every
+token's marginals, which is why the taggers use another method.
 """
-
-from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
@@ -16,122 +14,145 @@ from skseq._jit import Array, as_input, kernel, padded
 from skseq._jit.memory import prefetch
 from skseq._jit.vector import cell, exp, fma, lanes, largest, load, maximum, splat, store, total
 from skseq.chain import softmax
-from skseq.learn import PERIOD, aside, stretches
-from skseq.linear import Schedule, Trained
+from skseq.learn import (
+    CONVERGENCE_WINDOW,
+    OptimizeResult,
+    Penalty,
+    interruptible_chunks,
+    run_interruptibly,
+)
+from skseq.linear import FitCallback
 
 
 def saga(
-    data: tuple[Any, Array, Array],
-    table: Array,
-    penalty: tuple[float, float, bool],
-    schedule: Schedule,
+    rows: Array | csr_array,
+    codes: Array,
+    weights: Array,
+    c1: float,
+    c2: float,
+    fit_intercept: bool,
+    start: Array,
     random: RandomState,
-) -> Trained:
-    """Minimise from a table, given (rows, codes, weights) and (c1, c2, fit_intercept)."""
-    (rows, codes, weights), (c1, c2, fit_intercept), n_classes = data, penalty, table.shape[1]
+    *,
+    max_iter: int,
+    tol: float,
+    callback: FitCallback,
+) -> OptimizeResult:
+    """Minimise from weights of shape (n_features + 1, n_classes), with the intercepts last."""
     ones = csr_array(np.full((len(codes), 1), float(fit_intercept)))
-    matrix = aside(
+    matrix = run_interruptibly(
         16 * rows.size, lambda: hstack([csr_array(rows), ones], format="csr", dtype=np.float64)
     )
-    used, is_penalised = np.flatnonzero(weights), np.arange(len(table)) < len(table) - 1
-    matrix = matrix if len(used) == len(codes) else matrix[used]
-    codes, weights = codes[used], weights[used]
+    if not weights.all():
+        matrix, codes, weights = matrix[weights > 0], codes[weights > 0], weights[weights > 0]
+    n_rows, n_classes = len(codes), start.shape[1]
 
-    # Columns count as if their mean square were at most 1. No row's loss then bends beyond `bend`.
-    counts = np.bincount(matrix.indices, minlength=len(table))
+    penalty = Penalty(c1, c2, np.append(np.ones(len(start) - 1), 0)[:, None])
+    counts = np.bincount(matrix.indices, minlength=len(start))
+    rates = _learning_rates(matrix, counts, weights)[:, None]
+    row_shares = rates / np.maximum(counts, 1)[:, None]
+    thresholds = penalty.l1_thresholds() * row_shares
+    shrinkages = 1 / (1 + penalty.l2_curvatures() * row_shares)
+    column_rates = np.hstack([rates, row_shares, thresholds, shrinkages])
+
+    table = padded(start * (counts > 0)[:, None], np.float64, 0)
+    arrays = (
+        as_input(matrix.indptr, np.uint64),
+        as_input(matrix.indices, np.uint32),
+        matrix.data,
+        codes.astype(np.int64),
+        weights,
+        column_rates,
+        table,
+        padded(np.zeros(start.shape), np.float64, 0),  # gradient_sum
+        padded(np.zeros((n_rows, n_classes)), np.float64, 0),  # residuals
+        padded(np.zeros((2, n_classes)), np.float64, -np.inf),  # scratch
+    )
+    losses: list[float] = []
+    converged = False
+    while not converged and len(losses) < max_iter:
+        chunks = interruptible_chunks(random.permutation(n_rows), matrix.nnz * table.shape[1])
+        loss = sum(_saga_steps(order, *arrays) for order in chunks)
+        losses.append(float(loss + penalty.value(table)))
+        # The epochs' losses swing about the true one, so their spread bounds what is left to gain.
+        spread = np.ptp(losses[-CONVERGENCE_WINDOW // 2 :])
+        is_level = len(losses) > CONVERGENCE_WINDOW and spread <= tol / 2 * max(
+            losses[-1], weights.mean()
+        )
+        converged = callback(losses[-1], table.copy) or bool(is_level)
+
+    table = table[:, :n_classes].copy()
+    scores = matrix @ table
+    row_losses = softmax(scores)[0] - scores[np.arange(n_rows), codes]
+    losses[-1] = float((weights * row_losses).sum() + penalty.value(table))
+    return OptimizeResult(table, losses, converged)
+
+
+def _learning_rates(matrix: csr_array, counts: Array, weights: Array) -> Array:
+    """Give each column a rate, as if its mean square were at most 1, that is safe for every row."""
     with np.errstate(over="ignore"):
         squares = csr_array((matrix.data**2, matrix.indices, matrix.indptr), shape=matrix.shape)
     rates = 1 / np.maximum(squares.sum(axis=0) / np.maximum(counts, 1), 1)
     if not rates.all():
         raise ValueError("X has values so large that their squares overflow")
-    rates /= 1.5 * max((weights * (squares @ rates)).max() / 2, 1e-300)
-    shares = rates / np.maximum(counts, 1)
-    columns = np.column_stack(
-        [rates, shares, c1 * shares * is_penalised, 1 / (1 + 2 * c2 * shares * is_penalised)]
-    )
-
-    current = padded(table * (counts > 0)[:, None], np.float64, 0)
-    sums, errors = (
-        padded(0 * table, np.float64, 0),
-        padded(np.zeros((len(used), n_classes)), np.float64, 0),
-    )
-    bars = padded(np.zeros((2, n_classes)), np.float64, -np.inf)
-    entries = as_input(matrix.indptr, np.uint64), as_input(matrix.indices, np.uint32), matrix.data
-    state = codes.astype(np.int64), weights, columns, current, sums, errors, bars
-
-    def fine() -> float:
-        flat = current[:-1].ravel()
-        return (c1 * np.abs(flat).sum() if c1 else 0) + c2 * np.einsum("i,i", flat, flat)
-
-    losses: list[float] = []
-    converged = False
-    while not converged and len(losses) < schedule.max_iter:
-        parts = stretches(random.permutation(len(used)), matrix.nnz * current.shape[1])
-        losses.append(float(sum(_train_on(order, *entries, *state) for order in parts) + fine()))
-        recent = losses[-PERIOD // 2 :]  # these swing about the truth, and so bound what is left
-        is_level = len(losses) > PERIOD and np.ptp(recent) <= schedule.tol / 2 * max(
-            losses[-1], weights.mean()
-        )
-        converged = schedule.watch(losses[-1], current.copy) or bool(is_level)
-    scores = matrix @ current[:, :n_classes]
-    losses[-1] = float(
-        (weights * (softmax(scores)[0] - scores[np.arange(len(used)), codes])).sum() + fine()
-    )
-    return Trained(current[:, :n_classes].copy(), losses, converged)
+    lipschitz_constant = max((weights * (squares @ rates)).max() / 2, 1e-300)
+    return rates / (1.5 * lipschitz_constant)
 
 
 @kernel
-def _train_on(
+def _saga_steps(
     order: Array,
-    ends: Array,
+    indptr: Array,
     indices: Array,
     values: Array,
     codes: Array,
     weights: Array,
-    columns: Array,
+    column_rates: Array,
     table: Array,
-    sums: Array,
-    errors: Array,
-    spare: Array,
+    gradient_sum: Array,
+    residuals: Array,
+    scratch: Array,
 ) -> float:
-    """Step once for each row, and sum their losses.
+    """Take a step for each row in `order`, and sum their losses.
 
-    `columns` holds each one's rate, its share of that, its L1 band and its L2 shrinkage. The first
-    row of `spare` is -inf for the padding.
+    For each column, `column_rates` holds its learning rate, one row's share of that, its L1
+    threshold and its L2 shrinkage. The first row of `scratch` is -inf for the padding.
     """
-    loss, width, step = 0.0, table.shape[1], lanes(table)
+    loss, width, n_lanes = 0.0, table.shape[1], lanes(table)
     for i in range(len(order)):
         t, later = order[i], order[(i + 2) % len(order)]
-        for k in range(np.int64(ends[later]), np.int64(ends[later + 1]) + 8, 8):
+        for k in range(np.int64(indptr[later]), np.int64(indptr[later + 1]) + 8, 8):
             prefetch(indices, k)
             prefetch(values, k)
-        prefetch(errors, later * width)
-        top, mass = splat(table, -np.inf), splat(table, 0)
-        for j in range(0, width, step):
-            score = load(spare, 0, j)
-            for k in range(ends[t], ends[t + 1]):
-                prefetch(sums, indices[k] * width + j)
-                prefetch(columns, indices[k] * 4)
+        prefetch(residuals, later * width)
+        maxima, total_exp = splat(table, -np.inf), splat(table, 0)
+        for j in range(0, width, n_lanes):
+            score = load(scratch, 0, j)
+            for k in range(indptr[t], indptr[t + 1]):
+                prefetch(gradient_sum, indices[k] * width + j)
+                prefetch(column_rates, indices[k] * 4)
                 score = fma(load(table, indices[k], j), values[k], score)
-            store(spare, 1, j, score)
-            top = maximum(top, score)
-        peak, right = largest(top), spare[1, codes[t]]
-        for j in range(0, width, step):
-            store(spare, 1, j, exp(load(spare, 1, j) - peak))
-            mass = mass + load(spare, 1, j)
-        loss += weights[t] * (peak + np.log(total(mass)) - right)
-        spare[1, codes[t]] -= total(mass)
-        for j in range(0, width, step):
-            error = load(spare, 1, j) * (weights[t] / total(mass))
-            change = error - load(errors, t, j)
-            store(errors, t, j, error)
-            for k in range(ends[t], ends[t + 1]):
-                f, push = indices[k], change * values[k]
+            store(scratch, 1, j, score)
+            maxima = maximum(maxima, score)
+        peak, gold_score = largest(maxima), scratch[1, codes[t]]
+        for j in range(0, width, n_lanes):
+            store(scratch, 1, j, exp(load(scratch, 1, j) - peak))
+            total_exp = total_exp + load(scratch, 1, j)
+        loss += weights[t] * (peak + np.log(total(total_exp)) - gold_score)
+        scratch[1, codes[t]] -= total(total_exp)
+        for j in range(0, width, n_lanes):
+            residual = load(scratch, 1, j) * (weights[t] / total(total_exp))
+            change = residual - load(residuals, t, j)
+            store(residuals, t, j, residual)
+            for k in range(indptr[t], indptr[t + 1]):
+                f, gradient_change = indices[k], change * values[k]
                 moved = load(table, f, j) - fma(
-                    push, cell(columns, f, 0), load(sums, f, j) * cell(columns, f, 1)
+                    gradient_change,
+                    cell(column_rates, f, 0),
+                    load(gradient_sum, f, j) * cell(column_rates, f, 1),
                 )
-                band = cell(columns, f, 2)
-                moved = maximum(moved - band, 0) - maximum(moved * -1 - band, 0)
-                store(table, f, j, moved * cell(columns, f, 3))
-                store(sums, f, j, load(sums, f, j) + push)
+                threshold = cell(column_rates, f, 2)
+                moved = maximum(moved - threshold, 0) - maximum(moved * -1 - threshold, 0)
+                store(table, f, j, moved * cell(column_rates, f, 3))
+                store(gradient_sum, f, j, load(gradient_sum, f, j) + gradient_change)
     return loss

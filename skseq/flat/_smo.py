@@ -46,9 +46,9 @@ class Dual:
         self._last_used, self._n_steps = np.full(n_slots, -1), np.zeros(1, np.int64)
 
     def solve(
-        self, costs: Array, tol: float, max_iter: int, heed: Callable[[], None]
+        self, costs: Array, tol: float, max_iter: int, check_cancelled: Callable[[], None]
     ) -> tuple[list[float], int, bool]:
-        """Go on under these bounds on alpha, which may only have risen. `heed` is called often.
+        """Go on under these bounds on alpha, which may only have risen. Call `check_cancelled`.
 
         Give the objective as it was noted, the number of steps in all, and whether `tol` was met.
         """
@@ -63,9 +63,9 @@ class Dual:
         while outcome != _SOLVED and self._n_steps[0] < first + max_iter:
             pause = min(self._n_steps[0] + STEPS_BETWEEN_NOTES, first + max_iter)
             while (outcome := _steps(state, *cache, tol, self._n_steps, pause)) >= 0:
-                heed()
+                check_cancelled()
                 self._fetch(outcome)
-            heed()
+            check_cancelled()
             losses.append(
                 -float((state[_BETA, :n] * (state[_RESIDUAL, :n] + self._signs)).sum()) / 2
             )

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import LARGEST, check_number, check_option, check_seed, read_classes
+from skseq._validation import LARGEST, check_number, check_option, check_seed
+from skseq.corpus import read_classes
 from skseq.flat._classifier import (
     ScoringClassifier,
     choose_held_out,

@@ -10,7 +10,7 @@ from numpy.random import RandomState
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import check_number, check_option, check_seed, describe
+from skseq._validation import check_number, check_option, check_seed, describe
 from skseq.emissions import SUM_TOLERANCE
 from skseq.graph._conditionals import Conditionals
 from skseq.graph._counts import Sample
@@ -20,7 +20,7 @@ from skseq.graph._junction_tree import TooLargeError
 from skseq.graph._markov import MarkovNetwork
 from skseq.graph._network import Network
 from skseq.graph._structure import chow_liu, hill_climb
-from skseq.learn import Climb, Workers, progress_bar, warn_unconverged
+from skseq.learn import EMRun, Workers, progress_bar, warn_unconverged
 
 
 class BayesianNetwork(Network):
@@ -211,7 +211,7 @@ class BayesianNetwork(Network):
         )
         model.resume(self._earlier_tables(states, scopes))
         with Workers(self.n_jobs) as workers, progress_bar("BayesianNetwork", self.verbose) as show:
-            climb = Climb(model, model.blocks, sample.weights.sum(), workers)
+            climb = EMRun(model, model.blocks, sample.weights.sum(), workers)
             if model.is_latent:
                 climb.run(self.max_iter, self.tol, show)
         if model.is_latent and not climb.converged:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Symbols, Table, describe, holds_dicts
+from skseq._validation import describe
+from skseq.corpus import Symbols, Table, holds_dicts
 from skseq.graph._factor import States, check_states, check_variable, mapping_of, state_index
 
 UNKNOWN = -2

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import check_column_names, check_key, check_number, holds_dicts, read_classes
+from skseq._validation import check_key, check_number
+from skseq.corpus import check_column_names, holds_dicts, read_classes
 from skseq.emissions import BayesClassifier, log
 from skseq.graph._bayesian import BayesianNetwork, read_edges
 from skseq.graph._cells import Cells

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import describe
+from skseq._validation import describe
 
 States = Mapping[Any, Sequence[Any]]
 

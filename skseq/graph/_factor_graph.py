@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skseq._calls import warn
 from skseq._jit import Array, offsets_of
-from skseq.corpus import check_number, check_option, describe, is_null
+from skseq._validation import check_number, check_option, describe
+from skseq.corpus import is_null
 from skseq.emissions import log
 from skseq.graph._factor import (
     Factor,

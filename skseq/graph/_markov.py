@@ -8,14 +8,14 @@ import numpy as np
 
 from skseq._calls import atomic
 from skseq._jit import Array, offsets_of
-from skseq.corpus import check_number, check_seed, describe
+from skseq._validation import check_number, check_seed, describe
 from skseq.graph._counts import Sample
 from skseq.graph._factor import Factor, States, check_table, check_variable, distinct
 from skseq.graph._factor_graph import MAX_MEMORY, FactorGraph
 from skseq.graph._junction_tree import JunctionTree
 from skseq.graph._network import Network
 from skseq.graph._structure import chow_liu
-from skseq.learn import Evaluation, Penalty, Workers, minimize, progress_bar, warn_unconverged
+from skseq.learn import Penalty, Workers, lbfgs, progress_bar, warn_unconverged
 
 
 class MarkovNetwork(Network):
@@ -144,20 +144,22 @@ class MarkovNetwork(Network):
             check_table(f"the clique {[names[v] for v in scope]}", shape)
         loss = _Loss(sample, scopes, self.c1, self.c2, self.max_memory)
         is_hidden = (sample.rows.max(axis=0) < 0).any()
-        start = check_seed(self.random_state).normal(size=len(loss.sensitivity)) * is_hidden
+        start = check_seed(self.random_state).normal(size=len(loss.step_scales)) * is_hidden
         parts = np.split(start, offsets_of(list(map(np.prod, shapes)))[1:-1])
         for part, table in zip(parts, self._earlier_tables(states, scopes), strict=True):
             if table is not None:
                 part[:] = np.log(np.maximum(table, 1e-300)).ravel()
         with progress_bar("MarkovNetwork", self.verbose) as show:
-            x, losses, converged = minimize(
+            x, losses, converged = lbfgs(
+                loss,
+                loss.penalty,
                 loss,
                 start,
                 memory=30,
                 max_iter=self.max_iter,
                 tol=self.tol,
                 workers=Workers(),
-                watch=lambda value, _: show(value),
+                callback=show,
             )
         if not converged:
             warn_unconverged(self, len(losses), self.max_iter)
@@ -215,14 +217,19 @@ class _Loss:
         self._known, self._total = whole.all_counts(scopes), sample.weights.sum(keepdims=True)
         self._nothing = np.full((1, len(sample.sizes)), -1)
         self.penalty = Penalty(c1, c2, np.ones(len(self._known)))
-        self.sensitivity = np.full(len(self._known), 0.2)
+        self.step_scales = np.full(len(self._known), 0.2)
 
-    def evaluate(self, x: Array, gradient: Array, with_scaling: bool) -> Evaluation:
+    def loss_gradient(
+        self, x: Array, gradient: Array, with_curvature: bool = False
+    ) -> tuple[float, Array | None]:
         potentials = self._tree.potentials(x)
         free = self._tree.infer(potentials, self._nothing, weights=self._total)
         given = self._tree.infer(potentials, self._rest.rows, weights=self._rest.weights)
         gradient += free.counts - given.counts - self._known
         fitting = (self._known * x).sum() + (given.log_z * self._rest.weights).sum()
+        loss = float(free.log_z[0] * self._total[0] - fitting)
+        return loss, free.counts if with_curvature else None
+
+    def inverse_hessian_diagonal(self, expected_counts: Array) -> Array:
         damping = 2 * self.penalty.c2 + 1e-4 * self._total[0]
-        scaling = 1 / np.sqrt((free.counts + damping) * damping) if with_scaling else None
-        return Evaluation(float(free.log_z[0] * self._total[0] - fitting), scaling)
+        return 1 / np.sqrt((expected_counts + damping) * damping)

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
-from skseq.corpus import check_number, check_option, check_sample_weight, check_seed
+from skseq._validation import check_number, check_option, check_sample_weight, check_seed
 from skseq.emissions import log
 from skseq.graph._cells import UNKNOWN, Cells
 from skseq.graph._counts import Sample

@@ -59,10 +59,13 @@ class Propagation:
 
     def run(self, maximise: bool, damping: float, max_iter: int, tol: float) -> tuple[int, bool]:
         """Sweep until no message changes by `tol`; give the number of sweeps, and whether so."""
-        damping, stretches = 0.0 if self._is_forest else float(damping), self._stretches()
+        damping, interruptible_chunks = (
+            0.0 if self._is_forest else float(damping),
+            self._stretches(),
+        )
         for sweep in range(1, max_iter + 1):
             change, way, kept = 0.0, -1 if sweep % 2 else 1, damping * (sweep > 1)
-            for stretch in stretches[::way]:
+            for stretch in interruptible_chunks[::way]:
                 if callable(self._factors[stretch[0]]):
                     change = max(change, self._ask(int(stretch[0]), maximise, kept))
                 else:

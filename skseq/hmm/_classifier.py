@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic, warn
 from skseq._jit import Array
-from skseq.corpus import check_sample_weight, describe, read_classes
+from skseq._validation import check_sample_weight, describe
+from skseq.corpus import read_classes
 from skseq.emissions import BayesClassifier, Categorical, log
 from skseq.hmm._hmm import HMM
 from skseq.hmm._tokens import Part, Tokens

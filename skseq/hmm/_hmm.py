@@ -12,14 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import (
-    Observations,
+from skseq._validation import (
     check_names,
     check_number,
     check_option,
     check_sample_weight,
     check_seed,
+    is_bag,
 )
+from skseq.corpus import Observations
 from skseq.emissions import Categorical, Emission, Gaussian, choose, given_array, wants_symbols
 from skseq.hmm._markov import Markov, Rules
 from skseq.hmm._queries import BaseHMM
@@ -27,11 +28,10 @@ from skseq.hmm._starts import PLANS, Shape, start_emission
 from skseq.hmm._tokens import Part, Tokens
 from skseq.learn import (
     MAX_STARTS,
-    Climb,
+    EMRun,
     Shards,
     Workers,
-    best_climb,
-    is_bag,
+    best_em_run,
     progress_bar,
     shards_of,
     warn_unconverged,
@@ -304,8 +304,8 @@ class HMM(BaseHMM):
         n_starts = 1 if self._resumes() or is_settled or self.n_components == 1 else self.n_init
         with Workers(self.n_jobs) as workers, progress_bar("HMM", self.verbose) as show:
             models = self._starts(family, X, offsets, shape, n_starts, random)
-            climbs = (Climb(model, runs, tokens.size, workers) for model in models)
-            best = best_climb(climbs, n_starts, self.max_iter, self.tol, show)
+            climbs = (EMRun(model, runs, tokens.size, workers) for model in models)
+            best = best_em_run(climbs, n_starts, self.max_iter, self.tol, show)
         self._keep(name, best.model)
         self.loss_curve_ = np.array(best.losses)
         self.n_iter_, self.converged_ = len(best.losses), best.converged

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from skseq._jit import Array, as_input, kernel, padded_width
-from skseq.chain import Chain, NoPathError, Segmented
+from skseq.chain import Chain, CheckpointedChain, NoPathError
 from skseq.corpus import Labels
 from skseq.emissions import Emission, log, one_hot
 from skseq.learn import add, cut_blocks
@@ -85,12 +85,12 @@ class Markov:
         """Give the log probabilities of encoded observations, in padded rows."""
         return self.emission.padded_scores(X, self.n_components)
 
-    def ask(self, run: Run, question: Callable[[Segmented], Answer]) -> Answer:
+    def ask(self, run: Run, question: Callable[[CheckpointedChain], Answer]) -> Answer:
         """Answer a question about a run, or say which of its sequences is impossible."""
         n_segments = len(run.segments)
         try:
             return question(
-                Segmented(
+                CheckpointedChain(
                     self.chain, lambda i: self.scores(run.segments[i]), n_segments, run.offsets
                 )
             )

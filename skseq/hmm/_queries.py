@@ -9,17 +9,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
-from skseq.chain import Segmented
-from skseq.corpus import (
-    Candidates,
-    Observations,
+from skseq._validation import (
     check_option,
     check_result,
     check_same_lengths,
     check_sample_weight,
     check_seed,
-    split,
 )
+from skseq.chain import CheckpointedChain
+from skseq.corpus import Observations, PartialLabels, split
 from skseq.emissions import HasEmission, wants_symbols
 from skseq.hmm._markov import Markov, Run, cut_runs
 from skseq.learn import Workers, over_bags
@@ -111,7 +109,7 @@ class BaseHMM(HasEmission, BaseEstimator):
             of `symbols_`, and for numbers their expected values.
         """
 
-        def next_step(found: Segmented, run: Run) -> Array:
+        def next_step(found: CheckpointedChain, run: Run) -> Array:
             table, filled = self._model.table, np.diff(run.offsets) > 0
             ahead = np.tile(table[-1, :-1], (len(filled), 1))
             ahead[filled] = found.filter()[run.offsets[1:][filled] - 1] @ table[:-1, :-1]
@@ -188,10 +186,10 @@ class BaseHMM(HasEmission, BaseEstimator):
         ndarray of shape (n_sequences,)
         """
         observations, model = self._read(X), self._model
-        known = Candidates.encode(states, "states").in_classes(np.arange(model.n_states))
+        known = PartialLabels.encode(states, "states").in_classes(np.arange(model.n_states))
         check_same_lengths(observations.offsets, known.offsets, "X", "states")
 
-        def of_run(_: Segmented, run: Run) -> Array:
+        def of_run(_: CheckpointedChain, run: Run) -> Array:
             lows = observations.offsets[run.first] + np.cumsum(
                 [0, *(s.shape[0] for s in run.segments)]
             )
@@ -202,7 +200,7 @@ class BaseHMM(HasEmission, BaseEstimator):
                     bars, model.n_components // model.n_states
                 )
 
-            return Segmented(model.chain, score, len(run.segments), run.offsets).log_z()
+            return CheckpointedChain(model.chain, score, len(run.segments), run.offsets).log_z()
 
         return self._each_run(observations, of_run)[0]
 
@@ -243,7 +241,9 @@ class BaseHMM(HasEmission, BaseEstimator):
         check_is_fitted(self)
         return Observations.read(X, wants_symbols(self.distribution_))
 
-    def _each_run(self, X: Any, question: Callable[[Segmented, Run], Array]) -> tuple[Array, Array]:
+    def _each_run(
+        self, X: Any, question: Callable[[CheckpointedChain, Run], Array]
+    ) -> tuple[Array, Array]:
         """Join the answers for all runs, and give the sequences' offsets."""
         observations, model = self._read(X), self._model
         offsets, encoded = observations.offsets, model.emission.encode(observations)
@@ -254,7 +254,7 @@ class BaseHMM(HasEmission, BaseEstimator):
             )
             return np.concatenate(list(answers)), offsets
 
-    def _marginals(self, found: Segmented, run: Run) -> Array:
+    def _marginals(self, found: CheckpointedChain, run: Run) -> Array:
         parts: list[Array] = []
         found.smooth(
             run.weights, lambda _, marginals: parts.append(self._model.by_state(marginals))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from skseq._jit import Array
-from skseq.corpus import describe
+from skseq._validation import describe
 from skseq.emissions import (
     Emission,
     as_distributions,

@@ -9,14 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import (
-    Corpus,
-    Observations,
-    Symbols,
-    check_number,
-    check_option,
-    check_seed,
-)
+from skseq._validation import check_number, check_option, check_seed, is_bag
+from skseq.corpus import Corpus, Observations, Symbols
 from skseq.emissions import (
     Emission,
     Gaussian,
@@ -27,8 +21,14 @@ from skseq.emissions import (
 )
 from skseq.hmm._labelled import Labelled, blocks_of
 from skseq.hmm._tokens import Part, Tokens
-from skseq.learn import Climb, Shards, Workers, is_bag, progress_bar, shards_of, warn_unconverged
-from skseq.tagging import DECODERS, BaseTagger, agree, weighted_labels
+from skseq.learn import EMRun, Shards, Workers, progress_bar, shards_of, warn_unconverged
+from skseq.tagging import (
+    DECODERS,
+    BaseTagger,
+    constrain_labels,
+    constrain_shards,
+    read_weighted_labels,
+)
 
 UNLABELLED_SHARE = 0.2
 
@@ -164,7 +164,12 @@ class HMMTagger(HasEmission, BaseTagger):
         self._check_parameters()
         read = partial(_read_part, wants_symbols(self.emission), is_bag(X))
         shards = shards_of(read, X=X, y=y, sample_weight=sample_weight)
-        shards, classes, (allowed, scheme, _) = agree(shards, self.constraints)
+        if shards.is_here:
+            labels, constraints = shards.total(lambda p: constrain_labels(p.y, self.constraints))
+            shards, classes = shards.map(lambda part: part._replace(y=labels)), labels.classes
+        else:
+            shards, classes, constraints = constrain_shards(shards, self.constraints)
+        allowed, scheme = constraints.allowed, constraints.scheme
         shards = shards.map(_weighed, self._unlabelled_factor(shards))
         tokens = Tokens(shards)
         is_complete = all(shards.gather(lambda part: part.y.is_complete))
@@ -182,7 +187,7 @@ class HMMTagger(HasEmission, BaseTagger):
         )
         model.count(encoded, tokens, check_seed(self.random_state), earlier)
         with Workers(self.n_jobs) as workers, progress_bar("HMMTagger", self.verbose) as show:
-            climb = Climb(model, encoded.map(blocks_of, self.order), tokens.size, workers)
+            climb = EMRun(model, encoded.map(blocks_of, self.order), tokens.size, workers)
             if is_latent := family.is_iterative or not is_complete:
                 climb.run(self.max_iter, self.tol, show)
         if is_latent and not climb.converged:
@@ -243,7 +248,7 @@ class HMMTagger(HasEmission, BaseTagger):
 
 def _read_part(tuples_are_symbols: bool, is_part: bool, X: Any, y: Any, sample_weight: Any) -> Part:
     observations = Observations.read(X, tuples_are_symbols)
-    labels, weights = weighted_labels(y, observations.offsets, sample_weight, is_part)
+    labels, weights = read_weighted_labels(y, observations.offsets, sample_weight, is_part)
     observations = observations if weights.all() else observations.only(weights > 0)
     return Part(observations, observations.offsets, weights, labels)
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
 from skseq._jit import offsets_of
-from skseq.corpus import Labels, check_same_lengths, describe, iter_sequences
+from skseq._validation import check_same_lengths, describe, iter_sequences
+from skseq.corpus import Labels
 from skseq.io._collect import Collector
 
 DOCSTART = "-DOCSTART-"

@@ -8,15 +8,8 @@ from typing import Any
 
 from skseq._files import FilePath, read_lines, write_lines
 from skseq._jit import Array
-from skseq.corpus import (
-    Labels,
-    Trees,
-    check_option,
-    check_same_lengths,
-    describe,
-    flatten_sequences,
-    locate,
-)
+from skseq._validation import check_option, check_same_lengths, describe, flatten_sequences, locate
+from skseq.corpus import Labels, Trees
 from skseq.io._collect import Collector
 
 FIELDS = ("id", "word", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")

@@ -1,44 +1,54 @@
 """Optimisers, work on blocks of data, and progress. Nothing here knows about models."""
 
 from skseq.learn._bags import over_bags
-from skseq.learn._classical import conjugate_gradient, iterative_scaling
-from skseq.learn._early_stopping import EarlyStopping
-from skseq.learn._em import MAX_STARTS, Climb, best_climb
-from skseq.learn._lbfgs import PERIOD, Evaluation, Objective, Penalty, Result, minimize
-from skseq.learn._progress import is_verbose, progress_bar, warn_unconverged
-from skseq.learn._sgd import Descent
-from skseq.learn._shards import Shards, is_bag, shards_of
-from skseq.learn._sums import add, extended
-from skseq.learn._temperature import cooled, fit_temperature
-from skseq.learn._workers import Workers, aside, cut_blocks, stretches
+from skseq.learn._conjugate_gradient import conjugate_gradient
+from skseq.learn._em import MAX_STARTS, EMRun, best_em_run
+from skseq.learn._ftrl import FTRLProximal
+from skseq.learn._held_out import EarlyStopping, hold_out
+from skseq.learn._interrupts import interruptible_chunks, run_interruptibly
+from skseq.learn._iterative_scaling import iterative_scaling
+from skseq.learn._lbfgs import lbfgs
+from skseq.learn._penalty import Penalty
+from skseq.learn._progress import (
+    CONVERGENCE_WINDOW,
+    ConvergenceMixin,
+    is_verbose,
+    progress_bar,
+    warn_unconverged,
+)
+from skseq.learn._protocols import OptimizeResult
+from skseq.learn._shards import Shards, shards_of
+from skseq.learn._sums import add, pad_rows
+from skseq.learn._temperature import apply_temperature, fit_temperature
+from skseq.learn._workers import Workers, check_n_jobs, cut_blocks
 
 __all__ = [
+    "CONVERGENCE_WINDOW",
     "MAX_STARTS",
-    "PERIOD",
-    "Climb",
-    "Descent",
+    "ConvergenceMixin",
+    "EMRun",
     "EarlyStopping",
-    "Evaluation",
-    "Objective",
+    "FTRLProximal",
+    "OptimizeResult",
     "Penalty",
-    "Result",
     "Shards",
     "Workers",
     "add",
-    "aside",
-    "best_climb",
+    "apply_temperature",
+    "best_em_run",
+    "check_n_jobs",
     "conjugate_gradient",
-    "cooled",
     "cut_blocks",
-    "extended",
     "fit_temperature",
-    "is_bag",
+    "hold_out",
+    "interruptible_chunks",
     "is_verbose",
     "iterative_scaling",
-    "minimize",
+    "lbfgs",
     "over_bags",
+    "pad_rows",
     "progress_bar",
+    "run_interruptibly",
     "shards_of",
-    "stretches",
     "warn_unconverged",
 ]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from skseq._calls import Method
-from skseq.learn._shards import Held, call_on, is_bag
+from skseq._validation import is_bag
+from skseq.learn._shards import Held, call_on
 
 
 def over_bags(method: Method) -> Method:

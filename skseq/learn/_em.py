@@ -31,7 +31,7 @@ class LatentModel(Protocol):
 Model = TypeVar("Model", bound=LatentModel)
 
 
-class Climb(Generic[Model]):
+class EMRun(Generic[Model]):
     """The course of EM from one start. `size` is the weighted number of observations.
 
     Attributes
@@ -63,16 +63,16 @@ class Climb(Generic[Model]):
             show(self.losses[-1])
 
 
-def best_climb(
-    climbs: Iterable[Climb[Model]],
+def best_em_run(
+    climbs: Iterable[EMRun[Model]],
     n_starts: int,
     max_iter: int,
     tol: float,
     show: Callable[[float], object],
-) -> Climb[Model]:
+) -> EMRun[Model]:
     """Try each start, and finish the one that gets highest."""
 
-    def tried(climb: Climb[Model]) -> Climb[Model]:
+    def tried(climb: EMRun[Model]) -> EMRun[Model]:
         climb.run(min(TRIAL_ITERATIONS, max_iter), tol, show)
         climb.run(max_iter, max(tol, TRIAL_TOL), show)
         return climb

@@ -2,12 +2,12 @@
 
 import functools
 import pickle
-import sys
 import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
+from skseq._validation import is_bag
 from skseq.learn._sums import add
 from skseq.learn._workers import Workers
 
@@ -72,11 +72,6 @@ def shards_of(read: Callable[..., Any], **data: Any) -> Shards:
     ]
     tasks = [dask.delayed(_read)(k, read, *own) for k, own in enumerate(zip(*columns, strict=True))]
     return _Cluster(client, client.compute(tasks))
-
-
-def is_bag(value: Any) -> bool:
-    """Say whether this is a Dask bag, without importing Dask."""
-    return "dask.bag" in sys.modules and isinstance(value, sys.modules["dask.bag"].Bag)
 
 
 class Held:

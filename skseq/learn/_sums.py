@@ -19,12 +19,12 @@ def add(total: Any, part: Any) -> Any:
         return {key: add(total.get(key), part.get(key)) for key in total | part}
     if isinstance(total, np.ndarray) and total.ndim:
         size = max(len(total), len(part))
-        return extended(total, size) + extended(part, size)
+        return pad_rows(total, size) + pad_rows(part, size)
     total += part
     return total
 
 
-def extended(array: Any, n_rows: int) -> Any:
+def pad_rows(array: Any, n_rows: int) -> Any:
     """Add rows of zeros, if there are too few."""
     missing = n_rows - len(array)
     return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing > 0 else array

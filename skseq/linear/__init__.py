@@ -1,36 +1,57 @@
-"""Sparse weights of features by labels, and the ways to learn them."""
+"""Log-linear models with sparse weights. `_objective.py` holds the loss and its gradient.
 
-from skseq.linear._edges import MAX_COLUMNS, Edges, Intercepts
-from skseq.linear._layout import Layout
-from skseq.linear._likelihoods import ChainLoss, LocalLoss
-from skseq.linear._loss import Loss
-from skseq.linear._pattern import Ledger, Pattern, column_names, named
-from skseq.linear._perceptron import train_perceptron
-from skseq.linear._rules import Rule
-from skseq.linear._task import Examples, Task
-from skseq.linear._train import Problem, Schedule, Trained, likelihood_of
-from skseq.linear._weights import Matched, Weights
+`TrainingData` is what a model learns from, and a `WeightIndex` says which weights it has. A solver
+such as `fit_lbfgs` takes those two and gives a vector of weights, which becomes a `LinearModel`.
+"""
+
+from skseq.linear._data import TrainingData
+from skseq.linear._distributed import DistributedData, distributed_index
+from skseq.linear._index import WeightIndex, select_features, under_keys
+from skseq.linear._local import Intercepts, LocalTransitions
+from skseq.linear._model import LinearModel
+from skseq.linear._objective import LogLinearLoss
+from skseq.linear._perceptron import fit_perceptron, partial_fit_perceptron
+from skseq.linear._solvers import (
+    FitCallback,
+    fit_cg,
+    fit_gis,
+    fit_lbfgs,
+    fit_sgd,
+    log_likelihood_function,
+    partial_fit_sgd,
+)
+from skseq.linear._transitions import MAX_COLUMNS, TransitionStructure, decode_labels
+from skseq.linear._update_rules import UpdateRule
+from skseq.linear._warm_start import WarmStartState
+from skseq.linear._weights import LinearScorer, SparsityPattern, Weights, share_known
 
 __all__ = [
     "MAX_COLUMNS",
-    "ChainLoss",
-    "Edges",
-    "Examples",
+    "DistributedData",
+    "FitCallback",
     "Intercepts",
-    "Layout",
-    "Ledger",
-    "LocalLoss",
-    "Loss",
-    "Matched",
-    "Pattern",
-    "Problem",
-    "Rule",
-    "Schedule",
-    "Task",
-    "Trained",
+    "LinearModel",
+    "LinearScorer",
+    "LocalTransitions",
+    "LogLinearLoss",
+    "SparsityPattern",
+    "TrainingData",
+    "TransitionStructure",
+    "UpdateRule",
+    "WarmStartState",
+    "WeightIndex",
     "Weights",
-    "column_names",
-    "likelihood_of",
-    "named",
-    "train_perceptron",
+    "decode_labels",
+    "distributed_index",
+    "fit_cg",
+    "fit_gis",
+    "fit_lbfgs",
+    "fit_perceptron",
+    "fit_sgd",
+    "log_likelihood_function",
+    "partial_fit_perceptron",
+    "partial_fit_sgd",
+    "select_features",
+    "share_known",
+    "under_keys",
 ]

@@ -1,296 +1,200 @@
-"""Learning from mistakes, one sequence at a time (Collins 2002)."""
-
-from typing import NamedTuple
+"""Training by the structured perceptron (Collins 2002). Its kernels are in the file beside this."""
 
 import numpy as np
+from numpy.random import RandomState
 
-from skseq._jit import Array, aligned_empty, as_input, inline, kernel, padded
-from skseq._jit.memory import prefetch
-from skseq._jit.products import multiply_row
-from skseq._jit.vector import cell, lanes, load, short_loop, store
-from skseq.chain import viterbi, viterbi_tables
-from skseq.corpus import Corpus, restrict_scores
-from skseq.learn import stretches
-from skseq.linear._pattern import Ledger, Pattern
-from skseq.linear._rules import Pending, Rule, exchange, size_up
-from skseq.linear._task import Task
-from skseq.linear._train import Schedule, Trained, refuse_overflow
-from skseq.linear._weights import Weights, sparse_scores
+from skseq._jit import Array, aligned_empty, as_input, padded
+from skseq.chain import viterbi_tables
+from skseq.corpus import Corpus
+from skseq.learn import CONVERGENCE_WINDOW, OptimizeResult, interruptible_chunks
+from skseq.linear._data import TrainingData
+from skseq.linear._index import WeightIndex
+from skseq.linear._perceptron_kernels import DataArrays, WeightArrays, train_on_sequences
+from skseq.linear._solvers import FitCallback, check_no_overflow
+from skseq.linear._transitions import TransitionStructure
+from skseq.linear._update_rules import PendingUpdate, UpdateRule
+from skseq.linear._warm_start import WarmStartState
+from skseq.linear._weights import SparsityPattern, Weights
 
-# The right labels must win by this share of an update, so that a tie counts as a mistake.
-_TIE = 2.0**-20
+# The true labels must win by this share of an update, so that a tie counts as a mistake.
+_TIE_MARGIN = 2.0**-20
 
-# A feature's values count as if the usual one were 1, or else as if the largest were this.
-_LARGEST = 16
-
-
-class _Tokens(NamedTuple):
-    """A corpus's entries with each name's feature and place, its vectors, and its candidates."""
-
-    token_offsets: Array
-    ids: Array
-    values: Array
-    features: Array
-    places: Array
-    row_of: Array
-    rows: Array
-    ends: Array
-    codes: Array
+# For the updates, a feature is scaled so that its typical value is 1, but its largest at most this.
+_MAX_SCALED_VALUE = 16
 
 
-class _Model(NamedTuple):
-    """The weights, and the copies of them that scoring and decoding read.
-
-    Their mean over n steps is ``weights - lags / n``. A value is multiplied twice by its weight's
-    ``scales`` on its way into an update.
-    """
-
-    weights: Array
-    lags: Array
-    scales: Array
-    indptr: Array
-    labels: Array
-    table: Array
-    matrix: Array
-    step_places: Array
-    leaving: Array
-    arriving: Array
-    pending: Pending
-
-
-def train_perceptron(
-    task: Task,
-    ledger: Ledger | None,
-    schedule: Schedule | None,
-    random: np.random.RandomState,
+def fit_perceptron(
+    data: TrainingData,
+    index: WeightIndex,
+    earlier: WarmStartState | None,
+    *,
     average: bool,
-    rule: Rule | None = None,
-) -> Trained:
-    """Run epochs until the last few together lower the share of wrong tokens by at most `tol`.
+    random: RandomState,
+    max_iter: int,
+    tol: float,
+    callback: FitCallback | None = None,
+    patience: int = CONVERGENCE_WINDOW,
+    rule: UpdateRule | None = None,
+) -> tuple[OptimizeResult, WarmStartState]:
+    """Run epochs until the last `patience` together lower the error rate by at most `tol`.
 
-    With no schedule, go on with a stream for one pass. A `rule` sizes each update.
+    The losses are the shares of the tokens that were tagged wrongly. A `rule` sizes each update.
     """
-    corpus, y, sample_weight = task.examples
-    rows, n_steps = task.resume(ledger, 2), ledger.n_steps if ledger else 0
-    tokens, model = _prepare(task, rows, rule)
-    # One update moves a score by about `crowd`, which is so the natural unit of a margin.
-    unit = task.examples.mean_weight()
-    costs = task.costs * (task.layout.crowd()[0] + 1) * unit
-    n_labelled = np.diff(np.append(0, np.cumsum(np.diff(y.ends) > 0))[y.offsets])
-    used, total = np.flatnonzero(n_labelled), (n_labelled * (sample_weight / unit)).sum()
-    data = (
-        corpus.offsets,
-        as_input(sample_weight, np.float64),
-        as_input(costs, np.float64),
-        _TIE * unit,
-        rule or Rule(*[0.0] * 5),
-    )
-    longest = np.diff(corpus.offsets).max()
-    scores = aligned_empty(longest + 1, model.table.shape[1], np.float64)
-    work = (task.layout.n_values + corpus.n_tokens * scores.shape[1]) * scores.shape[1]
-
-    def weights() -> Array:
-        if not average:
-            return rows[0].copy()
-        # With digits to spare sums are exact, so a temperature cannot tip a tie by rounding.
-        mantissas, exponents = np.frexp(rows[0] - rows[1] / n_steps)
-        return np.ldexp(np.round(mantissas * 2**21), exponents - 21)
-
+    trainer = _Trainer(data, index, earlier, average, rule)
     losses: list[float] = []
     converged = False
-    while not converged and len(losses) < (schedule.max_iter if schedule else 1):
-        wrong = 0.0
-        for order in stretches(random.permutation(used), work):
-            more, failed = _train_on(order, n_steps, *data, tokens, model, scores)
-            refuse_overflow(np.inf if failed else more)
-            wrong, n_steps = wrong + more, n_steps + len(order)
-        losses.append(wrong / unit / total)
-        if schedule:
-            gain = min(losses[: -schedule.patience], default=np.inf) - min(losses)
-            converged = schedule.watch(losses[-1], weights) or gain <= schedule.tol
-    refuse_overflow(rows)
-    return Trained(weights(), losses, bool(converged), task.ledger(rows, unit, n_steps))
+    while not converged and len(losses) < max_iter:
+        losses.append(trainer.run_epoch(random))
+        gain = min(losses[:-patience], default=np.inf) - min(losses)
+        should_stop = callback is not None and callback(losses[-1], trainer.model_weights)
+        converged = bool(should_stop or gain <= tol)
+    return trainer.finish(losses, converged)
 
 
-def _prepare(task: Task, rows: Array, rule: Rule | None) -> tuple[_Tokens, _Model]:
-    (corpus, y, _), layout, edges = task[:3]
-    pattern, n = layout.pattern, edges.n_labels
-    table, places = Weights(pattern, rows[0, : layout.size], n).shortcuts
-    features = layout.features_of(corpus)
-    entries = (corpus.token_offsets, corpus.ids, corpus.values, features, places[features])
-    truth = as_input(y.ends, np.int64), as_input(y.codes, np.int32)
-    tokens = _Tokens(*entries, *_joined_vectors(corpus, pattern), *truth)
-
-    scales = task.units() / np.exp2(np.round(np.log2(task.usual_values(1 / _LARGEST))))
-    scales /= task.small_values()
-    matrix = padded(rows[0, len(pattern.labels) : layout.size].reshape(-1, n), np.float64, 0)
-    step_places = np.where(edges.places() >= 0, edges.places() + layout.size, -1)
-    decoding = viterbi_tables(edges.pair_scores(rows[0, layout.size :]))
-    tables = pattern.indptr, pattern.labels, table, matrix, step_places, *decoding
-    return tokens, _Model._make((rows[0], rows[1], scales, *tables, Pending.of(rule, len(scales))))
+def partial_fit_perceptron(
+    data: TrainingData,
+    index: WeightIndex,
+    earlier: WarmStartState | None,
+    *,
+    average: bool,
+    random: RandomState,
+) -> tuple[OptimizeResult, WarmStartState]:
+    """Go on with a stream for one pass."""
+    trainer = _Trainer(data, index, earlier, average, rule=None)
+    return trainer.finish([trainer.run_epoch(random)], converged=False)
 
 
-def _joined_vectors(corpus: Corpus, pattern: Pattern) -> tuple[Array, Array]:
-    """Lay all keys' vectors side by side, and give each token's row or -1."""
-    row_of = np.full(corpus.n_tokens, -1)
-    for owners, _ in corpus.vectors.values():
-        row_of[owners] = 0
-    row_of[row_of == 0] = np.arange(np.count_nonzero(row_of == 0))
+class _Trainer:
+    """The arrays that the kernel works on, between epochs."""
+
+    def __init__(
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        average: bool,
+        rule: UpdateRule | None,
+    ) -> None:
+        self._index, self._average, self._rule = index, average, rule or UpdateRule()
+        self._n_updates = earlier.n_updates if earlier else 0
+        weights, accumulators = earlier.align(index) if earlier else (np.zeros(index.size), {})
+        timed_updates = accumulators.get("timed_updates", np.zeros(index.size))
+        self._data, self._weights = _kernel_arrays(data, index, weights, timed_updates, rule)
+
+        self._mean_weight = data.mean_weight()
+        self._class_costs = np.zeros(len(index.classes))
+        if data.class_costs is not None:
+            # One update moves a score by about this much, so it is the natural unit of a margin.
+            update_size = index.scaler.mean_squared_norm + 1
+            self._class_costs = data.class_costs * update_size * self._mean_weight
+
+        corpus, is_labelled = data.corpus, np.diff(data.y.ends) > 0
+        n_labelled = np.diff(np.append(0, np.cumsum(is_labelled))[corpus.offsets])
+        self._sequences = np.flatnonzero(n_labelled)
+        self._n_labelled = (n_labelled * (data.sample_weight / self._mean_weight)).sum()
+        width = self._weights.padded_rows.shape[1]
+        self._scores = aligned_empty(np.diff(corpus.offsets).max() + 1, width, np.float64)
+        self._n_multiplications = (index.n_values + corpus.n_tokens * width) * width
+
+    def run_epoch(self, random: RandomState) -> float:
+        """Learn from each sequence once. Give the weighted share of tokens tagged wrongly."""
+        n_wrong = 0.0
+        shuffled = random.permutation(self._sequences)
+        for sequences in interruptible_chunks(shuffled, self._n_multiplications):
+            more_wrong, has_overflowed = train_on_sequences(
+                sequences,
+                self._n_updates,
+                self._class_costs,
+                _TIE_MARGIN * self._mean_weight,
+                self._rule,
+                self._data,
+                self._weights,
+                self._scores,
+            )
+            check_no_overflow(np.inf if has_overflowed else more_wrong)
+            n_wrong += more_wrong
+            self._n_updates += len(sequences)
+        return n_wrong / self._mean_weight / self._n_labelled
+
+    def model_weights(self) -> Array:
+        """Give the current weights, or their mean over all updates."""
+        if not self._average:
+            return self._weights.current.copy()
+        mean = self._weights.current - self._weights.timed_updates / self._n_updates
+        # Rounded to 21 bits, so that sums stay exact and a temperature cannot break a tie.
+        mantissas, exponents = np.frexp(mean)
+        return np.ldexp(np.round(mantissas * 2**21), exponents - 21)
+
+    def finish(self, losses: list[float], converged: bool) -> tuple[OptimizeResult, WarmStartState]:
+        """Give the model's weights, and what a later fit needs."""
+        current, timed_updates = self._weights.current, self._weights.timed_updates
+        check_no_overflow(current, timed_updates)
+        accumulators = {"timed_updates": timed_updates}
+        state = WarmStartState.of(
+            self._index, current, accumulators, self._mean_weight, self._n_updates
+        )
+        return OptimizeResult(self.model_weights(), losses, converged), state
+
+
+def _kernel_arrays(
+    data: TrainingData,
+    index: WeightIndex,
+    weights: Array,
+    timed_updates: Array,
+    rule: UpdateRule | None,
+) -> tuple[DataArrays, WeightArrays]:
+    corpus, pattern, transitions = data.corpus, index.pattern, index.structure
+    assert isinstance(transitions, TransitionStructure)
+    feature_weights, transition_weights = index.split(weights)
+    padded_rows, locations = Weights(pattern, feature_weights, transitions.n_labels).scoring_tables
+    features = index.features_of(corpus)
+    vector_of_token, vectors = _side_by_side(corpus, pattern)
+    data_arrays = DataArrays(
+        offsets=corpus.offsets,
+        sample_weight=as_input(data.sample_weight, np.float64),
+        token_offsets=corpus.token_offsets,
+        ids=corpus.ids,
+        values=corpus.values,
+        features=features,
+        locations=locations[features],
+        vector_of_token=vector_of_token,
+        vectors=vectors,
+        label_ends=as_input(data.y.ends, np.int64),
+        labels=as_input(data.y.codes, np.int32),
+    )
+
+    typical_values = index.typical_values(scale_floor=1 / _MAX_SCALED_VALUE)
+    scales = index.scales() / np.exp2(np.round(np.log2(typical_values)))
+    vector_matrix = feature_weights[len(pattern.columns) :].reshape(-1, transitions.n_labels)
+    pair_places = transitions.pair_places()
+    leaving, arriving = viterbi_tables(transitions.pair_scores(transition_weights))
+    weight_arrays = WeightArrays(
+        current=weights,
+        timed_updates=timed_updates,
+        scales=scales / index.small_value_units(),
+        indptr=pattern.indptr,
+        columns=pattern.columns,
+        padded_rows=padded_rows,
+        vector_matrix=padded(vector_matrix, np.float64, 0),
+        transition_places=np.where(pair_places >= 0, pair_places + pattern.size, -1),
+        leaving=leaving,
+        arriving=arriving,
+        pending=PendingUpdate.allocate(rule, index.size),
+    )
+    return data_arrays, weight_arrays
+
+
+def _side_by_side(corpus: Corpus, pattern: SparsityPattern) -> tuple[Array, Array]:
+    """Join all keys' vectors into one matrix. Give each token's row in it or -1, and the matrix."""
+    has_vector = np.zeros(corpus.n_tokens, bool)
+    for vectors in corpus.vectors.values():
+        has_vector[vectors.tokens] = True
+    row_of_token = np.where(has_vector, np.cumsum(has_vector) - 1, -1)
     if len(pattern.shapes) == len(corpus.vectors) == 1:
-        return row_of, next(iter(corpus.vectors.values())).rows
-    blocks = {key: np.zeros((row_of.max() + 1, shape[0])) for key, shape in pattern.shapes.items()}
-    for key, (owners, rows) in corpus.vectors.items():
-        blocks[key][row_of[owners]] = rows
-    return row_of, as_input(np.hstack([np.zeros((row_of.max() + 1, 0)), *blocks.values()]), float)
-
-
-@inline
-def _move(model: _Model, w: int, change: float, step: int) -> float:
-    """Change one weight at this step, and give its new value."""
-    if len(model.pending.changes):
-        change = exchange(model.pending, w, change)
-    model.weights[w] += change
-    model.lags[w] += change * step
-    return model.weights[w]
-
-
-@inline
-def _move_token(tokens: _Tokens, model: _Model, t: int, label: int, size: float, step: int) -> None:
-    """Add `size` times a token's values to their weights for a label, where they have them."""
-    for k in range(tokens.token_offsets[t], tokens.token_offsets[t + 1]):
-        name = tokens.ids[k]
-        f, value = tokens.features[name], tokens.values[k] if len(tokens.values) else 1.0
-        if f < 0:
-            continue
-        low, high = np.int64(model.indptr[f]), np.int64(model.indptr[f + 1])
-        for w in range(min(low + label, high - 1), low - 1, -1):  # columns rise, so it is no later
-            short_loop()
-            if model.labels[w] == label:
-                new = _move(model, w, value * model.scales[w] * model.scales[w] * size, step)
-                if tokens.places[name, 1] < 0:
-                    model.table[tokens.places[name, 0], label] = new
-            if model.labels[w] <= label:
-                break
-    n_labels, row = model.arriving.shape[1], tokens.row_of[t]
-    for k in range(len(model.matrix) if row >= 0 else 0):
-        w = len(model.labels) + k * n_labels + label
-        change = tokens.rows[row, k] * model.scales[w] * model.scales[w] * size
-        model.matrix[k, label] = _move(model, w, change, step)
-
-
-@inline
-def _move_step(model: _Model, before: int, label: int, size: float, step: int) -> None:
-    n_labels = model.arriving.shape[1]
-    if model.step_places[before, label] >= 0:
-        new = _move(model, np.int64(model.step_places[before, label]), size, step)
-        if label < n_labels:
-            model.leaving[before, label] = new
-        if before < n_labels:
-            model.arriving[label, before] = new
-
-
-@inline
-def _correct(
-    tokens: _Tokens, model: _Model, low: int, right: Array, wrong: Array, size: float, step: int
-) -> None:
-    """Move the weights toward one path and away from another, where they differ."""
-    boundary = good = bad = model.arriving.shape[1]
-    for t in range(len(right) + 1):
-        before_good, before_bad = good, bad
-        good = np.int64(right[t]) if t < len(right) else boundary
-        bad = np.int64(wrong[t]) if t < len(right) else boundary
-        for side in range(2 if good != bad or before_good != before_bad else 0):
-            label, change = bad if side else good, -size if side else size
-            _move_step(model, before_bad if side else before_good, label, change, step)
-            if good != bad:
-                _move_token(tokens, model, low + t, label, change, step)
-
-
-@inline
-def _best_alone(scores: Array, model: _Model) -> int:
-    """Give the best label for a sequence of one token, or -1."""
-    n_labels, best, top = model.arriving.shape[1], -1, -np.inf
-    for j in range(n_labels):
-        ends = cell(model.leaving, n_labels, j) + cell(model.arriving, n_labels, j)
-        if cell(scores, 0, j) + ends > top:
-            best, top = j, cell(scores, 0, j) + ends
-    return best
-
-
-@inline
-def _fetch(tokens: _Tokens, model: _Model, offsets: Array, soon: int, later: int) -> None:
-    """Start loading one sequence's weights, and the places of the weights of the one after."""
-    ends = tokens.token_offsets
-    if len(model.table) == len(model.indptr) - 1:  # all are whole rows, and only the entries wait
-        for k in range(ends[offsets[later]], ends[offsets[later + 1]] + 8, 8):
-            prefetch(tokens.ids, k)
-            prefetch(tokens.values, k)
-        return
-    for k in range(np.uint64(ends[offsets[later]]), np.uint64(ends[offsets[later + 1]])):
-        short_loop()
-        prefetch(tokens.places, 2 * np.int64(tokens.ids[k]))
-    for k in range(np.uint64(ends[offsets[soon]]), np.uint64(ends[offsets[soon + 1]])):
-        short_loop()
-        first = np.int64(tokens.places[np.uint32(tokens.ids[k]), 0])
-        prefetch(model.weights, first)
-        prefetch(model.labels, first)
-
-
-@kernel
-def _train_on(
-    order: Array,
-    n_steps: int,
-    offsets: Array,
-    sample_weight: Array,
-    costs: Array,
-    tie: float,
-    rule: Rule,
-    tokens: _Tokens,
-    model: _Model,
-    buffer: Array,
-) -> tuple[float, bool]:
-    """Give the weighted number of wrong tokens, and whether a score overflowed."""
-    spare, n_wrong, ends, codes = len(buffer) - 1, 0.0, tokens.ends, tokens.codes
-    paths, bounds = np.empty((2, spare), np.int32), np.zeros(2, np.int64)
-    for i in range(len(order)):
-        s = order[i]
-        _fetch(tokens, model, offsets, s, order[(i + 1) % len(order)])
-        low, high = offsets[s], offsets[s + 1]
-        scores, right, guess = buffer[: high - low], paths[0, : high - low], paths[1, : high - low]
-        entries = (tokens.token_offsets[low : high + 1], tokens.ids, tokens.values, tokens.places)
-        sparse_scores(*entries, model.table, model.labels, model.weights, scores)
-        for t in range(low, high):
-            if tokens.row_of[t] >= 0:
-                multiply_row(tokens.rows, tokens.row_of[t], model.matrix, buffer, spare)
-                for j in range(0, buffer.shape[1], lanes(buffer)):
-                    store(scores, t - low, j, load(scores, t - low, j) + load(buffer, spare, j))
-            for k in range(ends[t], ends[t + 1]):
-                scores[t - low, codes[k]] -= tie + costs[codes[k]] * (ends[t + 1] == ends[t] + 1)
-        bounds[1], one = high - low, np.float64(1)
-        if high == low + 1:  # as every row of a classifier is
-            guess[0] = _best_alone(scores, model)
-            if guess[0] < 0:
-                return n_wrong, True
-        elif viterbi(scores, bounds, model.leaving, model.arriving, one, guess) >= 0:
-            return n_wrong, True
-
-        n_missed, is_complete = 0, True
-        for t in range(low, high):
-            missed = ends[t] < ends[t + 1]
-            for k in range(ends[t], ends[t + 1]):
-                missed &= codes[k] != guess[t - low]
-                right[t - low] = codes[k]
-            n_missed, is_complete = n_missed + missed, is_complete and ends[t + 1] == ends[t] + 1
-        if n_missed and not is_complete:  # the best path that fits stands in for the truth
-            fitting = scores.copy()
-            restrict_scores(scores, ends[low : high + 1], codes, len(costs), fitting)
-            if viterbi(fitting, bounds, model.leaving, model.arriving, one, right) >= 0:
-                return n_wrong, True
-        if n_missed:
-            n_wrong += n_missed * sample_weight[s]
-            model.pending.n_touched[0] = 0
-            for is_sized in range(2 if len(model.pending.changes) else 1):
-                if is_sized:
-                    size_up(model.pending, rule, model.weights, model.scales, n_missed)
-                _correct(tokens, model, low, right, guess, sample_weight[s], n_steps + i)
-    return n_wrong, False
+        (vectors,) = corpus.vectors.values()
+        return row_of_token, vectors.rows
+    n_rows = np.count_nonzero(has_vector)
+    parts = {key: np.zeros((n_rows, width)) for key, width in pattern.widths.items()}
+    for key, vectors in corpus.vectors.items():
+        parts[key][row_of_token[vectors.tokens]] = vectors.rows
+    return row_of_token, as_input(np.hstack([np.zeros((n_rows, 0)), *parts.values()]), np.float64)

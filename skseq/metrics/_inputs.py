@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Labels, check_same_lengths, check_sample_weight
+from skseq._validation import check_same_lengths, check_sample_weight
+from skseq.corpus import Labels
 
 
 def encode_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Labels, Labels, Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import LARGEST, check_number, check_sample_weight, describe, iter_sequences
+from skseq._validation import LARGEST, check_number, check_sample_weight, describe, iter_sequences
 
 
 def mean_average_precision(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:

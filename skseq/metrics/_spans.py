@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import check_option
+from skseq._validation import check_option
 from skseq.metrics._inputs import encode_pair
 from skseq.spans import SpanTable
 

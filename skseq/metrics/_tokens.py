@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import (
-    Labels,
+from skseq._validation import (
     check_option,
     check_same_lengths,
     check_sample_weight,
     iter_sequences,
     locate,
 )
+from skseq.corpus import Labels
 from skseq.metrics._inputs import encode_pair, token_weights
 
 

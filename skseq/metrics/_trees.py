@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq.corpus import Trees, check_same_lengths
+from skseq._validation import check_same_lengths
+from skseq.corpus import Trees
 from skseq.metrics._inputs import token_weights
 
 

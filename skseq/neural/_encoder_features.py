@@ -10,7 +10,8 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, Names, Vectors, assemble, check_number, check_option, describe
+from skseq._validation import check_number, check_option, describe
+from skseq.corpus import Corpus, Names, Vectors, assemble
 from skseq.features import SequenceTransformer, read_columns
 from skseq.neural._devices import check_device
 from skseq.neural._pretrained import Encoder, load_encoder

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skseq._jit import Array, offsets_of
+from skseq._validation import iter_sequences
 from skseq.corpus import (
     Corpus,
     Names,
@@ -17,13 +18,12 @@ from skseq.corpus import (
     Vectoriser,
     Vocabulary,
     entries_matrix,
-    iter_sequences,
     keep_runs,
     refuse_nan,
     take_tokens,
 )
 from skseq.features import WordVectors, read_columns, to_column
-from skseq.learn import aside
+from skseq.learn import run_interruptibly
 from skseq.neural._scales import column_scales, feature_scales, kept, squashed
 
 # A longer word is spelt by so many of its first and last characters together.
@@ -155,7 +155,9 @@ class Features(NamedTuple):
     def encode(self, corpus: Corpus) -> Encoded:
         """Look the tokens up."""
         assert self.vectoriser is not None
-        bags, features = aside(16 * len(corpus.ids), partial(_bags, corpus, self.vectoriser))
+        bags, features = run_interruptibly(
+            16 * len(corpus.ids), partial(_bags, corpus, self.vectoriser)
+        )
         values = np.empty(bags.nnz, np.float32)
         for own in (slice(low, low + _ENTRIES) for low in range(0, bags.nnz, _ENTRIES)):
             values[own] = squashed(bags.data[own], *self.scales[:, bags.indices[own]])

@@ -126,7 +126,7 @@ def path_loss(scores: Tensor, table: Tensor, targets: Targets, is_local: bool = 
     _, margins, offsets, weights, firsts, lasts = targets
     steps, free = table[:-1, :-1], _at(_at(scores, firsts, table[-1, :-1]), lasts, table[:-1, -1])
     free = free if margins is None else free + on(free, margins)
-    # As in `Choices.normalised`, a choice's log Z is charged for entering the state before it.
+    # As in `LocalSoftmax.normalised`, a choice's log Z is charged for entering the state before it.
     free, inner = free.clamp(min=_VERY_LOW), np.delete(np.arange(len(scores)), offsets[:-1])
     charges = (free[on(free, inner), None] + steps.clamp(min=_VERY_LOW)).logsumexp(dim=2)
     charged = scores.index_add(0, on(free, inner - 1), -charges)

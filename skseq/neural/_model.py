@@ -7,7 +7,7 @@ import torch
 from numpy.random import RandomState
 
 from skseq._jit import Array, padded
-from skseq.chain import Chain, Choices
+from skseq.chain import Chain, LocalSoftmax
 from skseq.corpus import take_runs
 from skseq.neural._inputs import Encoded, Features, Words
 from skseq.neural._network import Design, Network, length_batches
@@ -131,7 +131,7 @@ class Scorer(NamedTuple):
         rows = padded(scores, np.float64, 0)
         if self.model.design.output != "memm":
             return rows
-        return Choices.between(network.steps(self.model.allowed).numpy()).normalised(
+        return LocalSoftmax.between(network.steps(self.model.allowed).numpy()).normalised(
             rows, offsets - low
         )
 

@@ -9,7 +9,8 @@ from sklearn.utils import Tags
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import Corpus, Observations, check_number, check_option, check_seed
+from skseq._validation import check_number, check_option, check_seed
+from skseq.corpus import Corpus, Observations
 from skseq.learn import EarlyStopping, Workers, progress_bar, warn_unconverged
 from skseq.neural._devices import check_device, plain_torch
 from skseq.neural._inputs import Encoded, Features, Words, only, read_tokens
@@ -19,12 +20,11 @@ from skseq.neural._training import Lessons, Settings, Trainer
 from skseq.tagging import (
     DECODERS,
     BaseTagger,
-    Past,
+    Constraints,
     class_costs,
-    class_counts,
-    constrained,
-    declared_classes,
-    weighted_labels,
+    constrain_labels,
+    read_weighted_labels,
+    stream_classes,
 )
 
 # early_stopping="auto" holds a share out if there are so many sequences, and if that share has so
@@ -222,10 +222,8 @@ class NeuralTagger(BaseTagger):
         -------
         self
         """
-        earlier, declared = getattr(self, "_model", None), declared_classes(classes)
-        past = Past(declared.classes, None)
-        if earlier:
-            past = Past(declared.including(self.classes_).classes, self._tally)
+        earlier = getattr(self, "_model", None)
+        past = stream_classes(classes, self.classes_ if earlier else None)
         trainer, lessons, _, labels = self._prepare(X, y, sample_weight, earlier, past)
         trainer.notice(pieces := lessons.labelled())
         losses = [*(self.loss_curve_ if earlier else ()), trainer.epoch(pieces)]
@@ -234,15 +232,16 @@ class NeuralTagger(BaseTagger):
         return self
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, earlier: Model | None, past: Past | None
-    ) -> tuple[Trainer, Lessons, RandomState, tuple[str | None, Array]]:
+        self, X: Any, y: Any, sample_weight: Any, earlier: Model | None, past: Array | None
+    ) -> tuple[Trainer, Lessons, RandomState, Constraints]:
         """Check everything, and give a trainer and its lessons."""
         settings, random = self._check_parameters(), check_seed(self.random_state)
         if earlier:  # or every call would draw the same numbers
             random = RandomState([random.randint(2**31), earlier.n_steps % 2**31])
         tokens = read_tokens(X)
-        labels, weights = weighted_labels(y, tokens.offsets, sample_weight)
-        labels, allowed, scheme, tally = constrained(labels, self.constraints, past)
+        labels, weights = read_weighted_labels(y, tokens.offsets, sample_weight)
+        so_far = self._constraints if earlier and past is not None else None
+        labels, constraints = constrain_labels(labels, self.constraints, past, so_far)
         tokens = tokens if weights.all() else only(tokens, weights > 0)
         reader, vectors = (earlier.reader, None) if earlier else self._new_reader(tokens)
         design = Design(*(np.array(getattr(self, name)).item() for name in Design._fields))
@@ -255,18 +254,14 @@ class NeuralTagger(BaseTagger):
                 f"{name} has changed, so training cannot go on from the current weights"
             )
         reader = _matching(reader, tokens).extended(tokens)
-        model = Model.start(design, reader, (labels.classes, allowed), random, earlier)
+        model = Model.start(design, reader, (labels.classes, constraints.allowed), random, earlier)
         if vectors is not None:
             model.take_vectors(vectors)
-        costs = class_costs(
-            self.class_weight,
-            labels.classes,
-            lambda: class_counts(labels, weights),
-            past is not None,
-        )
+        costs = class_costs(self.class_weight, labels, weights, past is not None)
+        costs = np.zeros(len(labels.classes)) if costs is None else costs
         lessons = Lessons.of(reader.encode(tokens), labels, costs, weights)
         trainer = Trainer(model, lessons, settings, random)
-        return trainer, lessons, random, (scheme, tally)
+        return trainer, lessons, random, constraints
 
     def _new_reader(self, tokens: Corpus | Observations) -> tuple[Words | Features, Array | None]:
         if isinstance(tokens, Observations):
@@ -287,9 +282,10 @@ class NeuralTagger(BaseTagger):
             raise ValueError("early_stopping needs at least two labelled sequences")
         return pieces, pieces[:0]
 
-    def _keep(self, model: Model, labels: tuple[str | None, Array], losses: list[float]) -> None:
+    def _keep(self, model: Model, labels: Constraints, losses: list[float]) -> None:
         self._chain, self._model, self.classes_ = model.chain(), model, model.classes
-        self.scheme_, self._tally = labels
+        self.scheme_ = labels.scheme
+        self._constraints: Constraints = labels
         self.loss_curve_: Array = np.array(losses)
         self.n_iter_ = len(losses)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import Candidates, take_runs
+from skseq.corpus import PartialLabels, take_runs
 from skseq.neural._inputs import Encoded
 from skseq.neural._loss import Targets, on, path_loss
 from skseq.neural._model import FIRST_MOMENT, LATEST, MEAN, SECOND_MOMENT, Model
@@ -49,13 +49,13 @@ class Lessons(NamedTuple):
     """Labelled tokens, which `bounds` cuts into pieces of sequences that have these `weights`."""
 
     data: Encoded
-    y: Candidates
+    y: PartialLabels
     costs: Array
     bounds: Array
     weights: Array
 
     @classmethod
-    def of(cls, data: Encoded, y: Candidates, costs: Array, weights: Array) -> "Lessons":
+    def of(cls, data: Encoded, y: PartialLabels, costs: Array, weights: Array) -> "Lessons":
         """Cut long sequences evenly. Pieces without a label get no weight."""
         lengths = np.diff(y.offsets)
         ends = offsets_of(counts := -(-lengths // PIECE))

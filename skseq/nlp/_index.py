@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from skseq._jit import Array, as_input, kernel, offsets_of
-from skseq.corpus import Names, Vocabulary, check_number, check_option, describe
+from skseq._validation import check_number, check_option, describe
+from skseq.corpus import Names, Vocabulary
 
 MAX_TOKENS = 2**31 - 1
 

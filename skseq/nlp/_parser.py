@@ -12,9 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import (
-    Labels,
-    Trees,
+from skseq._validation import (
     check_number,
     check_option,
     check_same_lengths,
@@ -22,6 +20,7 @@ from skseq.corpus import (
     check_seed,
     describe,
 )
+from skseq.corpus import Labels, Trees
 from skseq.graph import Factor, FactorGraph
 from skseq.learn import Workers, progress_bar, warn_unconverged
 from skseq.metrics import las_score

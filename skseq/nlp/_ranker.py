@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import check_number, check_option, check_sample_weight, describe
+from skseq._validation import check_number, check_option, check_sample_weight, describe
 from skseq.flat import MaxEnt
 from skseq.metrics import mean_average_precision, read_judgements
 from skseq.nlp._cliques import (

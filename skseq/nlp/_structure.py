@@ -9,7 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from skseq._jit import Array, filled_bounds, offsets_of
-from skseq.corpus import Symbols, describe, flatten_sequences, is_null, locate
+from skseq._validation import describe, flatten_sequences, locate
+from skseq.corpus import Symbols, is_null
 
 WRITTEN = (
     "position",

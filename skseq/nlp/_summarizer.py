@@ -13,15 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import (
+from skseq._validation import (
     check_number,
     check_same_lengths,
     check_sample_weight,
     describe,
     flatten_sequences,
     locate,
-    split,
 )
+from skseq.corpus import split
 from skseq.graph import BayesianNetworkClassifier
 from skseq.nlp._structure import Documents
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skseq.corpus import check_number
+from skseq._validation import check_number
 from skseq.plot._base import COLOURS, PLAIN, Display, last_step, names_of, shortened, through
 
 # A table with more rows or columns shows only colours.

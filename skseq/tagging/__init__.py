@@ -1,20 +1,18 @@
-"""The base class of taggers, and the linear taggers."""
+"""The base class of taggers, the reading of their training data, and the linear taggers."""
 
+from skseq.tagging._bags import constrain_shards
 from skseq.tagging._base import DECODERS, BaseTagger
+from skseq.tagging._constraints import MAX_LABELS, Constraints, constrain_labels
 from skseq.tagging._crf import CRF
-from skseq.tagging._linear import Contribution, Explanation
+from skseq.tagging._explanation import Contribution, Explanation
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._rows import RowClassifier
 from skseq.tagging._training import (
-    MAX_LABELS,
-    Past,
-    agree,
     class_costs,
-    class_counts,
-    constrained,
-    declared_classes,
-    weighted_labels,
+    read_training_data,
+    read_weighted_labels,
+    stream_classes,
 )
 
 __all__ = [
@@ -23,15 +21,15 @@ __all__ = [
     "MAX_LABELS",
     "MEMM",
     "BaseTagger",
+    "Constraints",
     "Contribution",
     "Explanation",
-    "Past",
     "RowClassifier",
     "StructuredPerceptron",
-    "agree",
     "class_costs",
-    "class_counts",
-    "constrained",
-    "declared_classes",
-    "weighted_labels",
+    "constrain_labels",
+    "constrain_shards",
+    "read_training_data",
+    "read_weighted_labels",
+    "stream_classes",
 ]

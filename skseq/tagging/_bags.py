@@ -1,46 +1,101 @@
-"""A CRF's training data as Dask bags."""
+"""Training data in Dask bags, whose partitions must agree on classes, constraints and weights."""
 
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from skseq._jit import Array
-from skseq.corpus import Candidates, Corpus
-from skseq.learn import Workers, shards_of
-from skseq.linear import Edges, Examples, Layout, Task
-from skseq.tagging._training import TrainingSet, agree, class_costs, class_counts, read_examples
+from skseq._typing import ClassWeightLike, ConstraintsLike
+from skseq._validation import check_class_weight
+from skseq.corpus import PartialLabels
+from skseq.learn import Shards, shards_of
+from skseq.linear import DistributedData, TrainingData, TransitionStructure
+from skseq.tagging._constraints import (
+    Constraints,
+    allowed_transitions,
+    apply_constraints,
+    check_has_labels,
+    check_n_classes,
+    violation_counts,
+)
+from skseq.tagging._training import MIN_CLASS_WEIGHT, class_counts, encode_training_data
 
 
-def task_on_bags(tagger: Any, X: Any, y: Any, sample_weight: Any) -> tuple[TrainingSet, Task]:
-    """Give a task whose examples lie on the workers. Its own is an empty one, of mean weight."""
-    read = shards_of(partial(read_examples, is_part=True), X=X, y=y, sample_weight=sample_weight)
-    shards, classes, (allowed, scheme, tally) = agree(read, tagger.constraints)
-    blank = clone(tagger).set_params(min_count=1)
-    n_sequences, total, counts, edges = shards.total(_survey, blank, allowed)
-    layout = shards.total(_layout, blank, edges).common(tagger.min_count, tagger._edge_keys())
-    costs = class_costs(tagger.class_weight, classes, lambda: counts)
-
-    labels = Candidates(
-        classes, np.zeros(0, np.int32), np.zeros(1, np.int64), np.zeros(2, np.int64)
-    )
-    examples = Examples(Corpus.from_dicts([[]]), labels, np.array([total / n_sequences]))
-    tasks = shards.map(Task, layout, edges, costs, Workers())
-    return TrainingSet(examples, allowed, scheme, tally), Task(
-        examples, layout, edges, costs, Workers(), tasks
-    )
-
-
-def _survey(examples: Examples, tagger: Any, allowed: Array) -> tuple[Any, ...]:
-    _, y, weights = examples
-    edges = tagger._choose_edges(y, allowed, None)
-    return np.count_nonzero(weights), weights.sum(), class_counts(y, weights), edges
+def read_bags(
+    X: object,
+    y: object,
+    sample_weight: object,
+    constraints: ConstraintsLike,
+    class_weight: ClassWeightLike,
+) -> tuple[DistributedData, Constraints]:
+    """Do as `read_training_data` on each partition, and give each the same class costs."""
+    encode = partial(encode_training_data, is_part=True)
+    shards = shards_of(encode, X=X, y=y, sample_weight=sample_weight)
+    shards, classes, fitted_constraints = constrain_shards(shards, constraints)
+    if class_weight is not None:
+        counts = shards.total(lambda part: class_counts(part.y, part.sample_weight))
+        costs = np.log(check_class_weight(class_weight, classes, counts, MIN_CLASS_WEIGHT))
+        shards = shards.map(lambda part: part._replace(class_costs=costs))
+    return DistributedData(shards), fitted_constraints
 
 
-def _layout(examples: Examples, tagger: Any, edges: Edges) -> Layout | None:
-    return (
-        tagger._layout(examples, edges, is_stream=True).detached()
-        if examples.corpus.n_tokens
-        else None
-    )
+def distributed_transitions(
+    data: DistributedData, choose: Callable[[TrainingData], TransitionStructure]
+) -> TransitionStructure:
+    """Give weights to the transitions that `choose` does on any partition."""
+    return reduce(TransitionStructure.union, data.shards.gather(choose))
+
+
+def constrain_shards(
+    shards: Shards, constraints: ConstraintsLike
+) -> tuple[Shards, Array, Constraints]:
+    """Do as `constrain_labels` on the field `y` of each partition, as if all were one.
+
+    Give the partitions with their new labels, the classes that they now share, and the constraints.
+    """
+    classes = _union(shards.gather(lambda part: part.y.classes))
+    is_complete = all(shards.gather(lambda part: part.y.is_complete))
+    labels_class = PartialLabels if is_complete else _IncompleteLabels
+
+    def labels_of(part: Any) -> PartialLabels:
+        return labels_class(*part.y.including(classes))
+
+    counts = shards.total(lambda part: violation_counts(constraints, labels_of(part)))
+
+    def repair(part: Any) -> tuple[Any, str | None]:
+        y = labels_of(part)
+        y, result = apply_constraints(constraints, y, counts - violation_counts(constraints, y))
+        return part._replace(y=y.without_unused_classes()), result.scheme
+
+    # Repairs can add and remove classes, so the partitions agree on those once more.
+    repaired = shards.map(repair)
+    summaries: Sequence[tuple[Array, str | None]] = repaired.gather(_classes_and_scheme)
+    final_classes, scheme = _union(used for used, _ in summaries), summaries[0][1]
+    no_labels = PartialLabels.encode([]).including(final_classes)
+    allowed = allowed_transitions(constraints, scheme, no_labels)
+    return repaired.map(_recode, final_classes), final_classes, Constraints(allowed, scheme, counts)
+
+
+def _classes_and_scheme(repaired: tuple[Any, str | None]) -> tuple[Array, str | None]:
+    part, scheme = repaired
+    return part.y.classes, scheme
+
+
+def _recode(repaired: tuple[Any, str | None], classes: Array) -> Any:
+    part, _ = repaired
+    return part._replace(y=part.y.including(classes))
+
+
+class _IncompleteLabels(PartialLabels):
+    """One partition of labels that are partly hidden, even if none of its own are."""
+
+    is_complete = False
+
+
+def _union(parts: Iterable[Array]) -> Array:
+    classes = reduce(PartialLabels.including, parts, PartialLabels.encode([])).classes
+    check_has_labels(classes)
+    check_n_classes(classes)
+    return classes

@@ -9,20 +9,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
-from skseq.chain import Chain, Lattice, require_paths
-from skseq.corpus import (
-    Corpus,
-    Observations,
+from skseq._validation import (
     check_number,
     check_option,
     check_result,
     check_sample_weight,
     check_seed,
-    split,
 )
+from skseq.chain import Chain, Lattice, require_paths
+from skseq.corpus import Corpus, Observations, split
 from skseq.learn import over_bags
 from skseq.spans import Span, parse_label, span_rules
-from skseq.tagging._batch import Batch, TokenScorer
+from skseq.tagging._batch import ScoredInput, TokenScorer
 
 DECODERS = ("viterbi", "marginal")
 
@@ -261,12 +259,12 @@ class BaseTagger(BaseEstimator, ABC):
         )
         return labels.accuracy(self._decode(batch), weights)
 
-    def _batch(self, X: Any, known: Any = None) -> Batch:
+    def _batch(self, X: Any, known: Any = None) -> ScoredInput:
         if not hasattr(self, "classes_"):  # the full check costs as much as tagging a sentence
             check_is_fitted(self)
-        return Batch(self, X, known)
+        return ScoredInput(self, X, known)
 
-    def _decode(self, batch: Batch) -> Array:
+    def _decode(self, batch: ScoredInput) -> Array:
         check_option("decoder", self.decoder, self._decoders)
         if self.decoder == "marginal":
             return batch.by_block(lambda *block: self._marginals(*block).argmax(axis=1))

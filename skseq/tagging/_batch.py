@@ -8,8 +8,9 @@ import numpy as np
 
 from skseq._calls import warn
 from skseq._jit import Array
+from skseq._validation import check_same_lengths, locate
 from skseq.chain import Chain, Lattice, NoPathError
-from skseq.corpus import Candidates, Corpus, Observations, check_same_lengths, locate
+from skseq.corpus import Corpus, Observations, PartialLabels
 from skseq.learn import Workers, cut_blocks
 
 # A batch with this many tokens, and a smaller share of known features, gets a warning.
@@ -40,7 +41,7 @@ class Fitted(Protocol):
     def _scorer(self, corpus: Any) -> TokenScorer: ...
 
 
-class Batch:
+class ScoredInput:
     """The scores of `X`, with -inf for the labels that `known` rules out."""
 
     def __init__(self, tagger: Fitted, X: Any, known: Any = None) -> None:
@@ -61,9 +62,9 @@ class Batch:
                 f"known, {locate(self.corpus.offsets, token)}: a label is not in classes_"
             )
 
-    def labels(self, y: Any, name: str) -> Candidates:
+    def labels(self, y: Any, name: str) -> PartialLabels:
         """Encode labels for these sequences, in the tagger's classes."""
-        labels = Candidates.encode(y, name)
+        labels = PartialLabels.encode(y, name)
         check_same_lengths(self.corpus.offsets, labels.offsets, "X", name)
         return labels.in_classes(self._tagger.classes_)
 

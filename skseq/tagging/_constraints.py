@@ -1,4 +1,4 @@
-"""From the `constraints` parameter to the steps that a chain allows."""
+"""From the `constraints` parameter to the transitions that a chain allows."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -7,54 +7,168 @@ import numpy as np
 
 from skseq._calls import warn
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._typing import ConstraintsLike
+from skseq._validation import describe, locate
 from skseq.chain import Chain, NoPathError
-from skseq.corpus import Candidates, Labels, describe, locate
+from skseq.corpus import Labels, PartialLabels
 from skseq.learn import cut_blocks
 from skseq.spans import SpanTable, allowed_steps, alphabet_of, parse_label
 
+MAX_LABELS = 5_000
+
 _SCHEMES = ("bio", "iob1", "bioes", "bilou")
 
-# A scheme is not taken if a larger share of the spans break it: by "auto", and when it is named.
-MAX_SLIPS, MAX_NAMED_SLIPS = 0.01, 0.5
+# The share of the spans that may violate a scheme: for "auto" to take it, and when it is named.
+MAX_VIOLATIONS, MAX_NAMED_VIOLATIONS = 0.01, 0.5
+
+# The rows of the violation counts. A span is malformed if it breaks the scheme when every hidden
+# label is read as O. A violation is certain whatever the hidden labels are.
+_COUNTS = ("spans", "violations", "malformed_spans")
 
 
-class Constrained(NamedTuple):
-    """Training labels that obey `allowed`, in which one more row and column are the boundary.
+class Constraints(NamedTuple):
+    """The transitions that a fitted tagger allows.
 
-    `tally` has a column for each scheme, and counts all spans, slips, and spans that look broken.
+    Attributes
+    ----------
+    allowed : ndarray of shape (n_classes + 1, n_classes + 1)
+        Whether the column's label may follow the row's. The last of each is the boundary.
+    scheme : str or None
+        The tag scheme that they come from.
+    violation_counts : ndarray of shape (3, n_schemes)
+        How well the training labels obey each scheme, so that `partial_fit` can judge by all the
+        labels so far.
     """
 
-    y: Candidates
     allowed: Array
     scheme: str | None
-    tally: Array
+    violation_counts: Array
+
+    @classmethod
+    def none(cls, n_classes: int) -> "Constraints":
+        """Allow every transition."""
+        return cls(np.ones((n_classes + 1, n_classes + 1), bool), None, _no_violations())
+
+    @classmethod
+    def from_state(cls, state: StateReader, n_classes: int) -> "Constraints":
+        """Undo `to_state`."""
+        counts, by_scheme = _no_violations(), state.section("violation_counts")
+        for j, scheme in enumerate(_SCHEMES):
+            counts[:, j] = [by_scheme.section(scheme).integer(name) for name in _COUNTS]
+        allowed = state.mask("allowed", (n_classes + 1, n_classes + 1))
+        return cls(allowed, state.option("scheme", (None, *_SCHEMES)), counts)
+
+    def to_state(self) -> State:
+        """Give the constraints for a model file."""
+        counts = {
+            scheme: dict(zip(_COUNTS, column, strict=True))
+            for scheme, column in zip(_SCHEMES, self.violation_counts.T.tolist(), strict=True)
+        }
+        return {"allowed": self.allowed, "scheme": self.scheme, "violation_counts": counts}
+
+    def scores(self) -> Array:
+        """Give a table for `Chain.from_table`: 0 where a transition is allowed, and else -inf."""
+        return np.where(self.allowed, 0.0, -np.inf)
 
 
-def apply_constraints(constraints: Any, y: Candidates, tally: Array | None = None) -> Constrained:
-    """Work out the allowed steps, and mend slips. `tally` is that of a stream's earlier labels."""
-    tally = np.zeros((3, len(_SCHEMES)), np.int64) if tally is None else tally
-    found = Constrained(y, np.ones((len(y.classes) + 1,) * 2, bool), None, tally)
-    if constraints is None:
-        return found
-    if not isinstance(constraints, str):
-        found = found._replace(allowed=_listed(constraints, y))
-    elif constraints == "auto":
-        found = _detected(found)
-    elif constraints in _SCHEMES:
-        found = _named(found, constraints)
-    else:
-        raise _bad_constraints(constraints)
-    if not found.y.is_complete and not found.allowed.all():
-        _check_paths(found)
-    return found
+def constrain_labels(
+    y: PartialLabels,
+    constraints: ConstraintsLike,
+    known_classes: Array | None = None,
+    earlier: Constraints | None = None,
+) -> tuple[PartialLabels, Constraints]:
+    """Apply the constraints to training labels, which must be enough to learn from.
+
+    Parameters
+    ----------
+    y : PartialLabels
+    constraints : str, None or list of pairs
+        The estimator's parameter.
+    known_classes : ndarray, optional
+        In a stream, classes to keep though these labels lack them.
+    earlier : Constraints, optional
+        In a stream, the result of the last call.
+
+    Returns
+    -------
+    y : PartialLabels
+        With malformed spans rewritten.
+    constraints : Constraints
+    """
+    if y.offsets[-1] == 0:
+        raise ValueError("X has no tokens to train on")
+    check_has_labels(y.codes)
+    if known_classes is not None:
+        y = y.including(known_classes)
+    check_n_classes(y.classes)
+    y, result = apply_constraints(constraints, y, earlier.violation_counts if earlier else None)
+    check_has_labels(y.codes)  # violations may have been all there was
+    return y, result
 
 
-def tally_of(constraints: Any, y: Candidates) -> Array:
-    """Give what these labels add to the tally."""
+def check_has_labels(labels: Array) -> None:
+    """Refuse to train on no labels."""
+    if not len(labels):
+        raise ValueError("y has no known labels to train on")
+
+
+def check_n_classes(classes: Array) -> None:
+    """Refuse more labels than a table of transitions can hold."""
+    if len(classes) > MAX_LABELS:
+        raise ValueError(f"y has {len(classes):,} distinct labels; the limit is {MAX_LABELS:,}")
+
+
+def apply_constraints(
+    constraints: ConstraintsLike, y: PartialLabels, other_counts: Array | None = None
+) -> tuple[PartialLabels, Constraints]:
+    """Work out the allowed transitions, and repair the labels that violate a scheme.
+
+    `other_counts` are the violation counts of the rest of the data, if `y` is only a part.
+    """
+    counts = _no_violations() if other_counts is None else other_counts
+    scheme, spans = None, None
+    if isinstance(constraints, str):
+        if constraints not in ("auto", *_SCHEMES):
+            raise _bad_constraints(constraints)
+        if constraints != "auto":
+            every_label = Labels(y.classes, y.codes, y.ends[y.offsets])
+            advice = f"Such labels cannot have constraints={constraints!r}"
+            SpanTable(every_label, "y", constraints, advice)  # raises for a label of another scheme
+        if constraints != "auto" or _are_spans(y.classes):
+            spans = SpanTable(_hidden_as_outside(y))
+            counts = counts + _count_violations(y, spans)
+            scheme = _detect(y, counts) if constraints == "auto" else _confirm(constraints, counts)
+
+    if scheme and spans is not None:
+        y = _repair(y, spans, scheme)
+    result = Constraints(allowed_transitions(constraints, scheme, y), scheme, counts)
+    if not y.is_complete and not result.allowed.all():
+        _check_paths(y, result)
+    return y, result
+
+
+def allowed_transitions(
+    constraints: ConstraintsLike, scheme: str | None, y: PartialLabels
+) -> Array:
+    """Give `Constraints.allowed` for the classes of `y`, once any scheme has been chosen."""
+    if scheme:
+        return allowed_steps(y.classes, scheme)
+    if constraints is None or isinstance(constraints, str):
+        return Constraints.none(len(y.classes)).allowed
+    return _from_pairs(constraints, y)
+
+
+def violation_counts(constraints: ConstraintsLike, y: PartialLabels) -> Array:
+    """Give what these labels add to `Constraints.violation_counts`."""
     is_scheme = isinstance(constraints, str) and constraints in _SCHEMES
     if _are_spans(y.classes) or (is_scheme and all(map(parse_label, y.classes))):
-        return _tally(y, SpanTable(_filled(y)))
-    return np.zeros((3, len(_SCHEMES)), np.int64)
+        return _count_violations(y, SpanTable(_hidden_as_outside(y)))
+    return _no_violations()
+
+
+def _no_violations() -> Array:
+    return np.zeros((len(_COUNTS), len(_SCHEMES)), np.int64)
 
 
 def _are_spans(classes: Array) -> bool:
@@ -62,92 +176,90 @@ def _are_spans(classes: Array) -> bool:
     return all(parse_label(label) and (label == "O" or "-" in label) for label in classes)
 
 
-def _detected(free: Constrained) -> Constrained:
-    y = free.y
-    if not _are_spans(y.classes):
-        return free
-    table = SpanTable(_filled(y))
-    free = free._replace(tally=free.tally + _tally(y, table))
-    n_spans, n_slips, n_broken = free.tally
-    best = np.lexsort([n_broken, n_slips])[0]
+def _detect(y: PartialLabels, counts: Array) -> str | None:
+    """Give the scheme that the labels obey best, if they obey it well enough."""
+    n_spans, n_violations, n_malformed = counts
+    best = np.lexsort([n_malformed, n_violations])[0]
     has_only_insides = {label[0] for label in y.classes} <= {"I", "O"}
-    if has_only_insides or n_slips[best] > MAX_SLIPS * n_spans[best]:
-        return free
+    if has_only_insides or n_violations[best] > MAX_VIOLATIONS * n_spans[best]:
+        return None
     if "O" not in y.classes and not np.diff(y.ends).all():
         warn(
             "y has hidden labels but no 'O', so every token will be put in a span. "
             "Label some tokens 'O', or if that is intended name the scheme in constraints"
         )
-    return _mended(free, table, _SCHEMES[best])
+    return _SCHEMES[best]
 
 
-def _named(free: Constrained, scheme: str) -> Constrained:
-    y = free.y
-    every_code = Labels(y.classes, y.codes, y.ends[y.offsets])
-    SpanTable(every_code, "y", scheme, f"Such labels cannot have constraints={scheme!r}")
-    table = SpanTable(_filled(y))
-    free = free._replace(tally=free.tally + _tally(y, table))
-    n_spans, n_slips, _ = free.tally[:, _SCHEMES.index(scheme)]
-    if n_slips > MAX_NAMED_SLIPS * n_spans:
+def _confirm(scheme: str, counts: Array) -> str:
+    """Give the scheme that the user named, unless the labels are clearly in another."""
+    n_spans, n_violations, _ = counts[:, _SCHEMES.index(scheme)]
+    if n_violations > MAX_NAMED_VIOLATIONS * n_spans:
         raise ValueError(
-            f"constraints={scheme!r}, but {n_slips} of the {n_spans} spans in y break that "
+            f"constraints={scheme!r}, but {n_violations} of the {n_spans} spans in y break that "
             f"scheme. Rewrite them first, with skseq.spans.convert(y, {scheme!r})"
         )
-    return _mended(free, table, scheme)
+    return scheme
 
 
-def _filled(y: Candidates) -> Labels:
+def _hidden_as_outside(y: PartialLabels) -> Labels:
     """Read every label that is not certain as O."""
     labels = y.certain()
-    return labels._replace(
-        classes=np.append(labels.classes, "O"), codes=labels.codes % (len(y.classes) + 1)
-    )
+    codes = np.where(labels.codes < 0, len(y.classes), labels.codes)
+    return Labels(np.append(y.classes, "O"), codes, labels.offsets)
 
 
-def _tally(y: Candidates, table: SpanTable) -> Array:
-    n_broken = [table.n_broken(scheme) for scheme in _SCHEMES]
-    n_slips = n_broken if y.is_complete else [_slips(y, scheme)[1].sum() for scheme in _SCHEMES]
-    return np.array([[len(table)] * len(_SCHEMES), n_slips, n_broken])
+def _count_violations(y: PartialLabels, spans: SpanTable) -> Array:
+    n_violations = n_malformed = [spans.n_broken(scheme) for scheme in _SCHEMES]
+    if not y.is_complete:
+        n_violations = [_find_violations(y, scheme)[1] for scheme in _SCHEMES]
+    return np.array([[len(spans)] * len(_SCHEMES), n_violations, n_malformed])
 
 
-def _slips(y: Candidates, scheme: str) -> tuple[Array, Array]:
-    """Mark the tokens that take part in a sure slip, and among them one for each slip."""
-    labels, n = y.certain(), len(y.classes)
+def _find_violations(y: PartialLabels, scheme: str) -> tuple[Array, int]:
+    """Mark the tokens that take part in a certain violation, and count the violations."""
+    labels, boundary = y.certain(), len(y.classes)
     allowed = np.pad(allowed_steps(y.classes, scheme), (0, 1), constant_values=True)  # for -1
     before, after = labels.neighbours()
-    arriving, leaving = ~allowed[before, labels.codes], ~allowed[labels.codes, after]
-    foreign = np.zeros(len(labels.codes), bool)
-    is_foreign = np.array([label[0] not in alphabet_of(scheme) for label in y.classes])
-    foreign[y.tokens()[is_foreign[y.codes]]] = True
-    return arriving | leaving | foreign, arriving | (leaving & (after == n)) | foreign
+    bad_arrival, bad_departure = ~allowed[before, labels.codes], ~allowed[labels.codes, after]
+    has_other_prefix = np.array([label[0] not in alphabet_of(scheme) for label in y.classes])
+    bad_label = np.zeros(len(labels.codes), bool)
+    bad_label[y.tokens()[has_other_prefix[y.codes]]] = True
+    # An invalid transition between two tokens is counted once, where it arrives.
+    n_violations = np.count_nonzero(bad_arrival | (bad_departure & (after == boundary)) | bad_label)
+    return bad_arrival | bad_departure | bad_label, int(n_violations)
 
 
-def _mended(free: Constrained, table: SpanTable, scheme: str) -> Constrained:
-    """Rewrite broken spans. Where labels are hidden that cannot be done, so forget the slips."""
-    y = free.y
-    unused = np.delete(y.classes, y.codes)  # declared, or from earlier in a stream
-    y = Candidates.of(table.written_in(scheme)) if y.is_complete else y.forget(_slips(y, scheme)[0])
-    y = y.including(unused)
-    return Constrained(y, allowed_steps(y.classes, scheme), scheme, free.tally)
+def _repair(y: PartialLabels, spans: SpanTable, scheme: str) -> PartialLabels:
+    """Rewrite malformed spans. Where labels are hidden that cannot be done, so hide those too."""
+    unused_classes = np.delete(y.classes, y.codes)  # declared, or from earlier in a stream
+    if y.is_complete:
+        y = PartialLabels.of(spans.written_in(scheme))
+    else:
+        is_violation, _ = _find_violations(y, scheme)
+        y = y.forget(is_violation)
+    return y.including(unused_classes)
 
 
-def _listed(pairs: Any, y: Candidates) -> Array:
+def _from_pairs(pairs: Any, y: PartialLabels) -> Array:
     if isinstance(pairs, Mapping) or not np.iterable(pairs) or iter(pairs) is pairs:
         raise _bad_constraints(pairs)
     index = {label: i for i, label in enumerate(y.classes)}
-    allowed = np.ones((len(index) + 1,) * 2, bool)
+    allowed = Constraints.none(len(index)).allowed
     allowed[:-1, :-1] = False
     for pair in pairs:
-        if not (isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2) or not all(
-            isinstance(label, str | int | np.integer) for label in pair
-        ):
+        is_pair = isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2
+        if not (is_pair and all(isinstance(label, str | int | np.integer) for label in pair)):
             raise _bad_constraints(pair)
-        if pair[0] in index and pair[1] in index:  # a fold may lack a label
-            allowed[index[pair[0]], index[pair[1]]] = True
+        first, second = pair
+        if first in index and second in index:  # a fold may lack a label
+            allowed[index[first], index[second]] = True
 
     labels = y.certain()
-    if not (obeys := allowed[labels.neighbours()[0], labels.codes]).all():  # -1 is free, too
-        t = int(obeys.argmin())
+    before, _ = labels.neighbours()
+    is_allowed = allowed[before, labels.codes]  # an unknown label, -1, is as free as the boundary
+    if not is_allowed.all():
+        t = int(is_allowed.argmin())
         first, second = labels.classes[labels.codes[t - 1 : t + 1]].tolist()
         raise ValueError(
             f"y, {locate(labels.offsets, t)}: {second!r} follows {first!r}, "
@@ -156,24 +268,24 @@ def _listed(pairs: Any, y: Candidates) -> Array:
     return allowed
 
 
-def _check_paths(found: Constrained) -> None:
+def _check_paths(y: PartialLabels, constraints: Constraints) -> None:
     """Require some way to fill in each partly labelled sequence."""
-    y, table = found.y, np.where(found.allowed, 0, -np.inf)
-    chain = Chain(table[:-1, :-1], table[-1, :-1], table[:-1, -1])
+    chain = Chain.from_table(constraints.scores())
     for first, last in cut_blocks(y.offsets, chain.n_labels):
         offsets = y.offsets[first : last + 1]
         scores = y.restrict(np.zeros((offsets[-1] - offsets[0], chain.width)), offsets[0])
         try:
             chain.viterbi(scores, offsets - offsets[0])
         except NoPathError as error:
+            rules = f"the {constraints.scheme} scheme" if constraints.scheme else "the constraints"
             raise ValueError(
                 f"y, sequence {first + error.sequence}: no way to fill in its labels obeys "
-                f"{f'the {found.scheme} scheme' if found.scheme else 'the constraints'}, with the "
-                "labels that y holds. To allow any labels, fit with constraints=None"
+                f"{rules}, with the labels that y holds. To allow any labels, fit with "
+                "constraints=None"
             ) from None
 
 
-def _bad_constraints(value: Any) -> ValueError:
+def _bad_constraints(value: object) -> ValueError:
     return ValueError(
         f"constraints must be 'auto', None, {', '.join(map(repr, _SCHEMES))} or a list of allowed "
         f"(label, next label) pairs, got {describe(value)}"

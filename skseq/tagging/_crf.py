@@ -1,30 +1,45 @@
-"""The linear-chain conditional random field."""
+"""The linear-chain conditional random field. Its objective is in `skseq/linear/_objective.py`."""
 
-from collections.abc import Callable
+from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
-from scipy.sparse import csr_array
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, sparray
+from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import Candidates, Labels, Names, Vocabulary, check_number, check_option
-from skseq.linear import (
-    ChainLoss,
-    Edges,
-    Ledger,
-    Pattern,
-    Problem,
-    Schedule,
-    Task,
-    Trained,
-    Weights,
-    likelihood_of,
+from skseq._typing import (
+    ClassWeightLike,
+    ConstraintsLike,
+    Label,
+    LabelsLike,
+    RandomStateLike,
+    SequencesLike,
 )
-from skseq.tagging._fitting import TrainedTagger, edge_keys_of, weighted_steps
-from skseq.tagging._training import MAX_LABELS
+from skseq._validation import check_number, check_option
+from skseq.corpus import Labels, Names, PartialLabels, Vocabulary
+from skseq.learn import OptimizeResult, Workers, progress_bar, warn_unconverged
+from skseq.linear import (
+    FitCallback,
+    LinearModel,
+    SparsityPattern,
+    TrainingData,
+    TransitionStructure,
+    WarmStartState,
+    WeightIndex,
+    Weights,
+    distributed_index,
+    fit_lbfgs,
+    fit_sgd,
+    partial_fit_sgd,
+)
+from skseq.tagging._bags import distributed_transitions, read_bags
+from skseq.tagging._constraints import MAX_LABELS, Constraints
+from skseq.tagging._fitting import OnlineTagger, read_edge_keys
 
 
 def _has_sgd(crf: "CRF") -> bool:
@@ -33,7 +48,7 @@ def _has_sgd(crf: "CRF") -> bool:
     return True
 
 
-class CRF(TrainedTagger):
+class CRF(OnlineTagger):
     """Linear-chain conditional random field (Lafferty, McCallum and Pereira 2001).
 
     Training minimises CRFsuite's objective, so tuned `c1` and `c2` carry over::
@@ -131,10 +146,10 @@ class CRF(TrainedTagger):
         pairs: str = "seen",
         transitions: str = "all",
         min_count: int = 1,
-        constraints: Any = "auto",
+        constraints: ConstraintsLike = "auto",
         fit_boundaries: bool = True,
-        edge_features: Any = None,
-        class_weight: Any = None,
+        edge_features: bool | Collection[str] | None = None,
+        class_weight: ClassWeightLike = None,
         decoder: str = "viterbi",
         max_iter: int = 1000,
         tol: float = 5e-4,
@@ -143,7 +158,7 @@ class CRF(TrainedTagger):
         n_iter_no_change: int = 10,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.c1 = c1
@@ -170,7 +185,12 @@ class CRF(TrainedTagger):
 
     @classmethod
     def from_weights(
-        cls, classes: Any, feature_names: Any, coef: Any, transitions: Any, **parameters: Any
+        cls,
+        classes: Iterable[Label],
+        feature_names: Iterable[str],
+        coef: ArrayLike | sparray,
+        transitions: ArrayLike,
+        **parameters: Any,
     ) -> Self:
         """Build a model that is ready to use, without constraints or weights on its boundaries.
 
@@ -190,33 +210,50 @@ class CRF(TrainedTagger):
         CRF
         """
         labels, names = Labels.encode([classes], "classes"), Names.from_strings(list(feature_names))
-        coef, steps = csr_array(coef, dtype=np.float64), np.array(transitions, np.float64)
+        matrix, table = csr_array(coef, dtype=np.float64), np.array(transitions, np.float64)
         n, vocabulary, order = len(labels.classes), Vocabulary(names), np.argsort(labels.codes)
         if not (0 < n == len(order) <= MAX_LABELS and len(vocabulary) == len(names)):
             raise ValueError(f"the features, and from 1 to {MAX_LABELS:,} classes, must all differ")
-        if (coef.shape, steps.shape) != ((n, len(names)), (n, n)):
+        if (matrix.shape, table.shape) != ((n, len(names)), (n, n)):
             raise ValueError(f"coef must have shape {n, len(names)}, and transitions {n, n}")
-        if not (np.isfinite(coef.data).all() and np.isfinite(steps).all()):
+        if not (np.isfinite(matrix.data).all() and np.isfinite(table).all()):
             raise ValueError("the weights must be finite")
-        coef.check_format()
-        rows, allowed = coef[order].T.tocsr(), np.ones((n + 1, n + 1), bool)
+        matrix.check_format()
+        rows = matrix[order].T.tocsr()
         rows.sum_duplicates()
         rows.eliminate_zeros()
-        model = cls(**{"fit_boundaries": False, "constraints": None, **parameters})
-        weights = Weights(Pattern(vocabulary, rows.indptr, rows.indices, {}), rows.data, n)
-        edges = Edges(allowed, weighted_steps(allowed, False, False))
-        model._adopt(labels.classes, weights, edges, steps[np.ix_(order, order)].ravel())
-        return model
+        constraints = Constraints.none(n)
+        model = LinearModel(
+            labels.classes,
+            Weights(SparsityPattern(vocabulary, rows.indptr, rows.indices, {}), rows.data, n),
+            TransitionStructure.all_allowed(constraints.allowed, start=False, stop=False),
+            table[np.ix_(order, order)].ravel(),
+        )
+        crf = cls(**{"fit_boundaries": False, "constraints": None, **parameters})
+        crf._set_model(model, constraints)
+        return crf
 
     @property
     def is_plain(self) -> bool:
         """Whether `from_weights` could build this fitted model from its attributes."""
-        edges, ends = np.isfinite(self.transitions_).all(), np.any([self.start_, self.stop_])
-        return bool(edges and not (ends or self._edges.arcs or self._weights.dense))
+        model = self._require_model()
+        return bool(
+            np.isfinite(self.transitions_).all()
+            and not np.any([self.start_, self.stop_])
+            and model.transitions.order == 1
+            and not model.transitions.has_edge_features
+            and not model.weights.vector_matrices
+        )
 
     @available_if(_has_sgd)
     @atomic
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: SequencesLike,
+        y: LabelsLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn from more sequences in one pass. They may bring new features and labels.
 
         The objective is that of all the sequences given so far, with the penalty counted once.
@@ -232,7 +269,7 @@ class CRF(TrainedTagger):
         -------
         self
         """
-        return self._extend(X, y, classes, sample_weight)
+        return self._partial_fit(X, y, classes, sample_weight)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -243,28 +280,84 @@ class CRF(TrainedTagger):
         check_option("transitions", self.transitions, ("all", "seen"))
         check_option("fit_boundaries", self.fit_boundaries, (True, False))
 
-    def _takes_bags(self) -> bool:
-        return self.solver == "lbfgs" and not self.early_stopping
-
     def _edge_keys(self) -> list[str] | None:
-        return edge_keys_of(self.edge_features)
+        return read_edge_keys(self.edge_features)
 
-    def _choose_edges(self, y: Candidates, allowed: Array, earlier: Ledger | None) -> Edges:
-        weighted = weighted_steps(allowed, self.fit_boundaries, self.fit_boundaries)
-        edges = Edges(allowed, weighted, self.order, bool(self.edge_features))
-        if self.transitions == "seen":
-            known = earlier.steps_for(y.classes, edges) if earlier else np.full(edges.size, -1)
-            edges.keep_seen(y.certain(), known >= 0)
-        return edges
+    def _choose_transitions(
+        self, y: PartialLabels, allowed: Array, earlier: WarmStartState | None
+    ) -> TransitionStructure:
+        transitions = TransitionStructure.all_allowed(
+            allowed,
+            start=self.fit_boundaries,
+            stop=self.fit_boundaries,
+            order=self.order,
+            has_edge_features=bool(self.edge_features),
+        )
+        if self.transitions == "all":
+            return transitions
+        had_weight = np.zeros(transitions.size, bool)
+        if earlier:
+            had_weight = earlier.find_structure_weights(y.classes, transitions) >= 0
+        return transitions.only_seen(y.certain(), also=had_weight)
 
     def _train(
-        self, task: Task, ledger: Ledger | None, schedule: Schedule | None, random: RandomState
-    ) -> Trained:
-        unit = ledger.unit if ledger and not schedule else None
-        problem = Problem(ChainLoss, task, self.c1, self.c2, unit)
-        if schedule and self.solver == "lbfgs":
-            return problem.lbfgs(ledger, schedule)
-        return problem.sgd(ledger, schedule, random)
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        callback: FitCallback,
+        random: RandomState,
+        workers: Workers,
+    ) -> tuple[OptimizeResult, WarmStartState | None]:
+        options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "callback": callback}
+        if self.solver == "sgd":
+            return fit_sgd(
+                data, index, self.c1, self.c2, earlier, workers=workers, random=random, **options
+            )
+        return fit_lbfgs(data, index, self.c1, self.c2, earlier, workers=workers, **options), None
 
-    def _validator(self, held: Task) -> Callable[[Array], float]:
-        return likelihood_of(ChainLoss, held)
+    def _train_one_pass(
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        random: RandomState,
+        workers: Workers,
+    ) -> tuple[OptimizeResult, WarmStartState]:
+        return partial_fit_sgd(
+            data, index, self.c1, self.c2, earlier, workers=workers, random=random
+        )
+
+    def _fit_on_bags(
+        self, X: object, y: object, sample_weight: object, earlier: WarmStartState | None
+    ) -> Self:
+        if self.solver != "lbfgs" or self.early_stopping:
+            return super()._fit_on_bags(X, y, sample_weight, earlier)
+        with Workers(self.n_jobs) as workers, progress_bar("CRF", self.verbose) as show:
+            data, constraints = read_bags(X, y, sample_weight, self.constraints, self.class_weight)
+            unfitted = clone(self)  # which is all that the workers need
+            transitions = distributed_transitions(
+                data, lambda part: unfitted._choose_transitions(part.y, constraints.allowed, None)
+            )
+            index = distributed_index(
+                data,
+                transitions,
+                all_pairs=self.pairs == "all",
+                min_count=self.min_count,
+                edge_keys=self._edge_keys(),
+            )
+            result = fit_lbfgs(
+                data,
+                index,
+                self.c1,
+                self.c2,
+                earlier,
+                max_iter=self.max_iter,
+                tol=self.tol,
+                callback=show,
+                workers=workers,
+            )
+        if not result.converged:
+            warn_unconverged(self, len(result.losses), self.max_iter)
+        self._set_result(index, constraints, result)
+        return self

@@ -1,76 +1,118 @@
-"""The outline of a linear tagger's `fit` and `partial_fit`."""
+"""The outline of a linear tagger's `fit` and `partial_fit`, and what it saves."""
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import Candidates, check_number, check_option, check_seed, describe
-from skseq.learn import EarlyStopping, Workers, cooled, is_bag, progress_bar, warn_unconverged
-from skseq.linear import Edges, Examples, Layout, Ledger, Schedule, Task, Trained, Weights
-from skseq.tagging._bags import task_on_bags
-from skseq.tagging._linear import LinearTagger
-from skseq.tagging._training import (
-    Past,
-    TrainingSet,
-    class_costs,
-    class_counts,
-    declared_classes,
-    hold_out,
-    read_training_set,
+from skseq._state import State, StateReader
+from skseq._typing import (
+    ClassWeightLike,
+    ConstraintsLike,
+    LabelsLike,
+    RandomStateLike,
+    SequencesLike,
 )
+from skseq._validation import check_number, check_option, check_seed, describe, is_bag
+from skseq.corpus import PartialLabels
+from skseq.learn import (
+    ConvergenceMixin,
+    EarlyStopping,
+    OptimizeResult,
+    Workers,
+    apply_temperature,
+    progress_bar,
+    warn_unconverged,
+)
+from skseq.linear import (
+    FitCallback,
+    LinearModel,
+    SparsityPattern,
+    TrainingData,
+    TransitionStructure,
+    WarmStartState,
+    WeightIndex,
+    log_likelihood_function,
+)
+from skseq.tagging._constraints import Constraints
+from skseq.tagging._linear import LinearTagger
+from skseq.tagging._training import class_costs, read_training_data, stream_classes
 
 
-class TrainedTagger(LinearTagger):
-    """Base class of linear taggers. A subclass has the parameters below, and a way to learn."""
+class TrainedTagger(ConvergenceMixin, LinearTagger):
+    """Base class of linear taggers that learn their weights.
+
+    A subclass has the parameters below. It says which transitions have weights, and how to learn.
+    """
 
     pairs: str
     min_count: int
-    constraints: Any
-    class_weight: Any
+    constraints: ConstraintsLike
+    class_weight: ClassWeightLike
     max_iter: int
     tol: float
     early_stopping: bool
     validation_fraction: float
     n_iter_no_change: int
     warm_start: bool
-    random_state: Any
+    random_state: RandomStateLike
     verbose: bool
 
-    _ledger: Ledger | None
-    _tally: Array | None
-    _divisor: float
+    _transitions_class = TransitionStructure
+
+    # Fitted, beside `_model`.
+    _constraints: Constraints
+    _solver_state: WarmStartState | None = None
+    _temperature = 1.0
+    _validation_scores: Array | None = None
 
     @abstractmethod
-    def _choose_edges(self, y: Candidates, allowed: Array, earlier: Ledger | None) -> Edges:
-        """Say which steps between labels have weights. Those of `earlier` keep theirs."""
+    def _choose_transitions(
+        self, y: PartialLabels, allowed: Array, earlier: WarmStartState | None
+    ) -> TransitionStructure:
+        """Say which transitions have weights. Those that have one in `earlier` keep it."""
 
     @abstractmethod
     def _train(
-        self, task: Task, ledger: Ledger | None, schedule: Schedule | None, random: RandomState
-    ) -> Trained:
-        """Learn, going on from the ledger if any. No schedule means one pass over a stream."""
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        callback: FitCallback,
+        random: RandomState,
+        workers: Workers,
+    ) -> tuple[OptimizeResult, WarmStartState | None]:
+        """Learn the weights. Give the solver's state too, if it needs more than those to go on."""
 
-    @abstractmethod
-    def _validator(self, held: Task) -> Callable[[Array], float]:
-        """Give a function that scores weights on held-out examples; higher is better."""
+    def _validation_score(
+        self, held_out: TrainingData, index: WeightIndex, workers: Workers
+    ) -> Callable[[Array], float]:
+        """Give a function that scores weights for early stopping; higher is better."""
+        return log_likelihood_function(held_out, index, workers)
+
+    def _fit_temperature(
+        self,
+        data: TrainingData,
+        held_out: TrainingData | None,
+        index: WeightIndex,
+        weights: Array,
+        random: RandomState,
+        workers: Workers,
+    ) -> float:
+        """Give what to divide the weights by, so that scores are log-odds."""
+        return 1.0
 
     def _edge_keys(self) -> list[str] | None:
         """Name the keys of edge features, unless there are none or all."""
         return None
 
-    def _temperature(
-        self, task: Task, held: Task | None, weights: Array, random: RandomState
-    ) -> float:
-        """Give what to divide the weights of a fit by, to make them log-odds."""
-        return 1.0
-
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
         Parameters
@@ -89,67 +131,53 @@ class TrainedTagger(LinearTagger):
         self
         """
         self._check_parameters()
-        random, ledger = check_seed(self.random_state), self._resume() if self.warm_start else None
+        random = check_seed(self.random_state)
+        earlier = self._warm_start_state() if self.warm_start else None
+        if is_bag(X) or is_bag(y):
+            return self._fit_on_bags(X, y, sample_weight, earlier)
+
         with Workers(self.n_jobs) as workers:
-            data, task, held = self._tasks(X, y, sample_weight, random, workers)
-            stopper = held and EarlyStopping(self._validator(held), self.n_iter_no_change)
+            data, constraints = read_training_data(X, y, sample_weight, self.constraints)
+            held_out, early_stopping = None, None
+            if self.early_stopping:
+                data, held_out = data.split(self.validation_fraction, random)
+            data = self._with_class_costs(data)
+            transitions = self._choose_transitions(data.y, constraints.allowed, None)
+            index = self._build_index(data, transitions)
+            if held_out:
+                score = self._validation_score(held_out, index, workers)
+                early_stopping = EarlyStopping(score, self.n_iter_no_change)
+
             with progress_bar(type(self).__name__, self.verbose) as show:
 
-                def watch(loss: float, weights: Callable[[], Array]) -> bool:
+                def callback(loss: float, get_weights: Callable[[], Array]) -> bool:
                     show(loss)
-                    return stopper is not None and stopper.should_stop(weights())
+                    return early_stopping is not None and early_stopping.should_stop(get_weights())
 
-                trained = self._train(
-                    task, ledger, Schedule(self.max_iter, self.tol, watch), random
-                )
-            if stopper and stopper.best is not None:
-                trained = trained._replace(weights=stopper.best)
-            temperature = self._temperature(task, held, trained.weights, random)
-        if not trained.converged:
-            warn_unconverged(self, len(trained.losses), self.max_iter)
-        self._keep(data, task, trained, temperature)
-        self.validation_scores_ = np.array(stopper.scores) if stopper else None
+                result, solver_state = self._train(data, index, earlier, callback, random, workers)
+            if early_stopping and early_stopping.best is not None:
+                result = result._replace(x=early_stopping.best)
+            temperature = self._fit_temperature(data, held_out, index, result.x, random, workers)
+
+        if not result.converged:
+            warn_unconverged(self, len(result.losses), self.max_iter)
+        self._set_result(index, constraints, result, solver_state, temperature)
+        self._validation_scores = np.array(early_stopping.scores) if early_stopping else None
         return self
 
-    def _tasks(
-        self, X: Any, y: Any, sample_weight: Any, random: RandomState, workers: Workers
-    ) -> tuple[TrainingSet, Task, Task | None]:
-        """Read the data, and give the task to learn and any that is held out."""
-        if is_bag(X) or is_bag(y):
-            if not self._takes_bags():
-                raise ValueError(
-                    "of the linear taggers, only a CRF with solver='lbfgs' and "
-                    "early_stopping=False fits on Dask bags"
-                )
-            return *task_on_bags(self, X, y, sample_weight), None
-        data = read_training_set(X, y, sample_weight, self.constraints)
-        if not self.early_stopping:
-            return data, self._task(data.examples, data.allowed, workers), None
-        examples, rest = hold_out(data.examples, self.validation_fraction, random)
-        task = self._task(examples, data.allowed, workers)
-        return data, task, task._replace(examples=rest)
+    @property
+    def validation_scores_(self) -> Array | None:
+        """With `early_stopping`, the held-out score after each iteration; otherwise None."""
+        self._require_convergence("validation_scores_")
+        return self._validation_scores
 
-    def _takes_bags(self) -> bool:
-        return False
-
-    def _extend(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
-        """Do the work of `partial_fit`."""
-        self._check_parameters()
-        if self.early_stopping:
-            raise ValueError("partial_fit holds nothing out, so it needs early_stopping=False")
-        declared = declared_classes(classes)
-        ledger, past = self._resume(), Past(declared.classes, None)
-        if ledger:
-            past = Past(declared.including(self.classes_).classes, self._tally)
-        with Workers(self.n_jobs) as workers:
-            data = read_training_set(X, y, sample_weight, self.constraints, past)
-            task = self._task(data.examples, data.allowed, workers, ledger, is_stream=True)
-            trained = self._train(task, ledger, None, check_seed(self.random_state))
-        if ledger:
-            trained = trained._replace(losses=[*getattr(self, "loss_curve_", ()), *trained.losses])
-        self._keep(data, task, trained, self._divisor if ledger else 1.0)
-        self.validation_scores_ = None
-        return self
+    def _fit_on_bags(
+        self, X: object, y: object, sample_weight: object, earlier: WarmStartState | None
+    ) -> Self:
+        raise ValueError(
+            "of the linear taggers, only a CRF with solver='lbfgs' and early_stopping=False fits "
+            "on Dask bags"
+        )
 
     def _check_parameters(self) -> None:
         check_number("tol", self.tol, 0)
@@ -162,76 +190,139 @@ class TrainedTagger(LinearTagger):
         check_option("decoder", self.decoder, self._decoders)
         self._edge_keys()
 
-    def _task(
+    def _with_class_costs(self, data: TrainingData, is_stream: bool = False) -> TrainingData:
+        costs = class_costs(self.class_weight, data.y, data.sample_weight, is_stream)
+        return data._replace(class_costs=costs)
+
+    def _build_index(
         self,
-        examples: Examples,
-        allowed: Array,
-        workers: Workers,
-        earlier: Ledger | None = None,
+        data: TrainingData,
+        transitions: TransitionStructure,
+        earlier: WarmStartState | None = None,
         is_stream: bool = False,
-    ) -> Task:
-        costs = class_costs(
-            self.class_weight, examples.y.classes, lambda: class_counts(*examples[1:]), is_stream
-        )
-        edges = self._choose_edges(examples.y, allowed, earlier)
-        return Task(
-            examples, self._layout(examples, edges, earlier, is_stream), edges, costs, workers
+    ) -> WeightIndex:
+        return WeightIndex.build(
+            data,
+            transitions,
+            all_pairs=self.pairs == "all",
+            min_count=self.min_count,
+            edge_keys=self._edge_keys(),
+            earlier=earlier,
+            more_data_may_come=is_stream,
         )
 
-    def _layout(
-        self,
-        examples: Examples,
-        edges: Edges,
-        earlier: Ledger | None = None,
-        is_stream: bool = False,
-    ) -> Layout:
-        options = (self.pairs == "all", self.min_count, self._edge_keys())
-        return Layout(examples.corpus, examples.y, edges, *options, earlier, is_stream)
-
-    def _resume(self) -> Ledger | None:
+    def _warm_start_state(self) -> WarmStartState | None:
         """Give what the last fit left, if there was one."""
-        if not hasattr(self, "_weights"):
+        if self._model is None:
             return None
-        row = np.append(self._weights.values, self._edge_weights)
-        return self._ledger or Ledger(self.classes_, self._weights.pattern, self._edges, row[None])
+        return self._solver_state or self._model.to_warm_start()
 
-    def _keep(self, data: TrainingSet, task: Task, trained: Trained, temperature: float) -> None:
-        """Replace the model, all at once."""
-        values = cooled(trained.weights, temperature)
-        weights, edge_weights = task.layout.weights(values), values[task.layout.size :].copy()
-        self._adopt(data.examples.y.classes, weights, task.edges, edge_weights)
-        self._ledger, self._divisor = trained.ledger, temperature
-        self.scheme_, self._tally = data.scheme, data.tally
-        self.loss_curve_: Array = np.array(trained.losses)
-        self.n_iter_, self.converged_ = len(trained.losses), trained.converged
+    def _set_result(
+        self,
+        index: WeightIndex,
+        constraints: Constraints,
+        result: OptimizeResult,
+        solver_state: WarmStartState | None = None,
+        temperature: float = 1.0,
+    ) -> None:
+        """Take a solver's result as the fitted model."""
+        weights = result.x if temperature == 1 else apply_temperature(result.x, temperature)
+        self._set_model(LinearModel.from_vector(index, weights), constraints)
+        self._set_convergence(result.losses, result.converged)
+        self._solver_state, self._temperature = solver_state, temperature
+        self._validation_scores = None
 
-    def _adopt(self, classes: Array, weights: Weights, edges: Edges, edge_weights: Array) -> None:
-        """Take weights, with no notes of how they were learnt."""
-        self._set_inference(edges, edge_weights)
-        self._weights, self._edges, self._edge_weights = weights, edges, edge_weights
-        self._ledger, self._tally, self._divisor = None, None, 1.0
-        self.classes_, self.scheme_ = classes, None
+    def _set_model(self, model: LinearModel, constraints: Constraints) -> None:
+        """Take weights, and build what prediction needs from them."""
+        self._model, self._constraints = model, constraints
+        self._chain = model.transitions.chain(model.transition_weights)
+        self.classes_, self.scheme_ = model.classes, constraints.scheme
 
-    def _set_inference(self, edges: Edges, edge_weights: Array) -> None:
-        self._chain = edges.chain(edge_weights)
+    def __skseq_getstate__(self) -> State | None:
+        if self._model is None:
+            return None
+        solver = None
+        if self._solver_state:
+            solver = self._solver_state.pattern.to_state() | self._solver_state.to_state()
+        return {
+            "classes": self.classes_,
+            "constraints": self._constraints.to_state(),
+            **self._model.to_state(),
+            "temperature": self._temperature,
+            "convergence": self._convergence_state(),
+            "validation_scores": self._validation_scores,
+            "solver": solver,
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        classes = saved.labels()
+        constraints = Constraints.from_state(saved.section("constraints"), len(classes))
+        model = LinearModel.from_state(saved, classes, constraints.allowed, self._transitions_class)
+        self._set_model(model, constraints)
+        self._temperature = saved.number("temperature", 1e-300, 1e300)
+        self._restore_convergence(saved)
+        self._validation_scores = self._solver_state = None
+        if saved.has("validation_scores"):
+            self._validation_scores = saved.array("validation_scores", (None,), "f")
+        if saved.has("solver"):
+            solver, transitions = saved.section("solver"), model.transitions
+            pattern = SparsityPattern.from_state(solver, transitions.n_columns)
+            self._solver_state = WarmStartState.from_state(solver, classes, pattern, transitions)
 
 
-def weighted_steps(allowed: Array, start: bool, stop: bool) -> Array:
-    """Give weights to all allowed steps between labels, and if asked to first and last labels."""
-    weighted = allowed.copy()
-    weighted[-1] &= bool(start)
-    weighted[:, -1] &= bool(stop)
-    weighted[-1, -1] = False
-    return weighted
+class OnlineTagger(TrainedTagger):
+    """Base class of those that can also learn from a stream."""
+
+    @abstractmethod
+    def _train_one_pass(
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        random: RandomState,
+        workers: Workers,
+    ) -> tuple[OptimizeResult, WarmStartState]:
+        """Learn from one more part of the stream."""
+
+    def _partial_fit(
+        self,
+        X: SequencesLike,
+        y: LabelsLike,
+        classes: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+    ) -> Self:
+        self._check_parameters()
+        if self.early_stopping:
+            raise ValueError("partial_fit holds nothing out, so it needs early_stopping=False")
+        random, earlier = check_seed(self.random_state), self._warm_start_state()
+        known_classes = stream_classes(classes, earlier.classes if earlier else None)
+        with Workers(self.n_jobs) as workers:
+            data, constraints = read_training_data(
+                X,
+                y,
+                sample_weight,
+                self.constraints,
+                known_classes,
+                earlier=self._constraints if earlier else None,
+            )
+            data = self._with_class_costs(data, is_stream=True)
+            transitions = self._choose_transitions(data.y, constraints.allowed, earlier)
+            index = self._build_index(data, transitions, earlier, is_stream=True)
+            result, solver_state = self._train_one_pass(data, index, earlier, random, workers)
+        result = result._replace(losses=[*getattr(self, "loss_curve_", ()), *result.losses])
+        self._set_result(index, constraints, result, solver_state, self._temperature)
+        return self
 
 
-def edge_keys_of(edge_features: Any) -> list[str] | None:
-    """Check that parameter, and give its keys if it is a list."""
+def read_edge_keys(edge_features: object) -> list[str] | None:
+    """Check the parameter `edge_features`, and give its keys if it is a list."""
     if isinstance(edge_features, bool | None):
         return None
-    is_list = isinstance(edge_features, list | tuple | set)
-    if not (is_list and all(isinstance(key, str) for key in edge_features)):
-        raise TypeError(
-            f"edge_features must be None, True or a list of keys, got {describe(edge_features)}"
-        )
-    return list(edge_features)
+    if isinstance(edge_features, list | tuple | set) and all(
+        isinstance(key, str) for key in edge_features
+    ):
+        return list(edge_features)
+    raise TypeError(
+        f"edge_features must be None, True or a list of keys, got {describe(edge_features)}"
+    )

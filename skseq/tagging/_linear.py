@@ -1,76 +1,45 @@
-"""What the taggers with linear scores share: weights that can be read, explained and reused."""
+"""What the taggers with linear scores share: weights that can be read and explained."""
 
-from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
+from skseq._typing import Label
+from skseq._validation import check_number
 from skseq.chain import NoPathError
-from skseq.corpus import Corpus, check_number
-from skseq.linear import Edges, Matched, Weights, column_names, named
+from skseq.corpus import Corpus
+from skseq.linear import LinearModel, LinearScorer
 from skseq.tagging._base import BaseTagger
 from skseq.tagging._batch import TokenScorer
-
-
-class Contribution(NamedTuple):
-    """How much one feature or transition favours the best path over its rival.
-
-    Attributes
-    ----------
-    token : int
-        The feature's token, or the token that the transition enters.
-    name : str
-        The feature's name, or for a transition both paths' labels. In a `MEMM`, "normaliser" is
-        the difference that the earlier labels make to the sum of the token's softmax.
-    value : float
-    """
-
-    token: int
-    name: str
-    value: float
-
-
-class Explanation(NamedTuple):
-    """Why a token has its label.
-
-    Attributes
-    ----------
-    label, runner_up : str or int
-        Its label on the best path, and on the best path that gives it another.
-    margin : float
-        The difference of those paths' scores, which is the log of the ratio of their probabilities.
-    contributions : list of Contribution
-        The largest first. They sum to `margin`, and cover every token at which the paths differ.
-    """
-
-    label: Any
-    runner_up: Any
-    margin: float
-    contributions: list[Contribution]
+from skseq.tagging._explanation import Explanation, explain_difference
 
 
 class LinearTagger(BaseTagger):
     """Base class of taggers whose scores are sums of weights."""
 
-    _weights: Weights
-    _edges: Edges
-    _edge_weights: Array
+    # None before a fit, and in a MEMM whose local model is another estimator.
+    _model: LinearModel | None = None
+
+    def _require_model(self) -> LinearModel:
+        if self._model is None:
+            check_is_fitted(self)
+            raise AttributeError(
+                f"a {type(self).__name__} with an estimator has no weights of its own"
+            )
+        return self._model
 
     def _scorer(self, corpus: Corpus) -> TokenScorer:
-        return self._weights.match(corpus)
+        return self._require_model().weights.scorer(corpus)
 
-    def _check_weights(self) -> None:
-        """Require the model to have weights."""
-        check_is_fitted(self)
-
-    def _normalisers(self, matched: Matched, path: Array) -> Array:
-        """Give what a path is charged at each token, to make local probabilities of its scores."""
+    def _log_normalisers(self, scorer: LinearScorer, path: Array) -> Array:
+        """Give what a locally normalised model takes off a path's score at each token."""
         return np.zeros(len(path))
 
-    def top_features(self, label: Any, n: int = 10) -> list[tuple[str, float]]:
+    def top_features(self, label: Label, n: int = 10) -> list[tuple[str, float]]:
         """List the features with the highest weights for a label.
 
         Parameters
@@ -91,7 +60,7 @@ class LinearTagger(BaseTagger):
         best = np.argsort(-row.data, kind="stable")[:n]
         return list(zip(names[row.indices[best]].tolist(), row.data[best].tolist(), strict=True))
 
-    def explain(self, sequence: Any, token: int) -> Explanation:
+    def explain(self, sequence: Iterable[object], token: int) -> Explanation:
         """Show what favours a token's label on the best path over the runner-up.
 
         Parameters
@@ -105,55 +74,30 @@ class LinearTagger(BaseTagger):
         -------
         Explanation
         """
-        self._check_weights()
-        matched = self._weights.match(Corpus.from_dicts([sequence]))
-        if matched.corpus.n_tokens == 0:
+        model, corpus = self._require_model(), Corpus.from_dicts([sequence])
+        scorer = model.weights.scorer(corpus)
+        if corpus.n_tokens == 0:
             raise ValueError("the sequence has no token to explain")
-        check_number("token", token, 0, integer=True, at_most=matched.corpus.n_tokens - 1)
-        scores = self._scorer(matched.corpus).scores(0, matched.corpus.n_tokens)
+        check_number("token", token, 0, integer=True, at_most=corpus.n_tokens - 1)
+        scores = self._scorer(corpus).scores(0, corpus.n_tokens)
         best = self._chain.viterbi(scores)
         scores[token, best[token]] = -np.inf
         try:
             rival = self._chain.viterbi(scores)
         except NoPathError:
             raise ValueError(f"token {token} can have no other label") from None
-
-        values: dict[tuple[int, str], float] = defaultdict(float)
-        for t, gain in enumerate(
-            self._normalisers(matched, rival) - self._normalisers(matched, best)
-        ):
-            values[t, "normaliser"] = float(gain)
-        n, order = len(self.classes_), max(self._edges.order, 1)
-        weights = dict(zip(self._edges.steps(), self._edge_weights.tolist(), strict=True))
-        paths = [[n] * order + path.tolist() + [n] for path in (best, rival)]
-        column_of = self._edges.column_of()
-        for t in range(len(scores) + 1):
-            ours, theirs = steps = [tuple(path[t : t + order + 1]) for path in paths]
-            if ours == theirs:
-                continue
-            names = (" -> ".join(map(str, step)) for step in named(self.classes_, steps, "|"))
-            own, other = (sum(weights.get(step[k:], 0) for k in range(order + 1)) for step in steps)
-            values[t, " rather than ".join(names)] += own - other
-            for name, row in matched.terms(t) if t < len(scores) else ():
-                row = np.append(row, 0)  # for the column -1
-                own, other = (row[step[-1]] + row[column_of[step[-2:]]] for step in steps)
-                values[t, name] += float(own - other)
-        found = [Contribution(*key, value) for key, value in values.items() if value]
-        found.sort(key=lambda contribution: -contribution.value)
-        labels = self.classes_[[best[token], rival[token]]].tolist()
-        return Explanation(labels[0], labels[1], float(sum(values.values())), found)
+        gains = self._log_normalisers(scorer, rival) - self._log_normalisers(scorer, best)
+        return explain_difference(model, scorer, best, rival, token, gains)
 
     @property
     def feature_names_(self) -> Array:
         """The features that have weights, of shape (n_features,). A vector's are ``key[i]``."""
-        self._check_weights()
-        return np.array(self._weights.feature_names(), dtype=object)
+        return np.array(self._require_model().weights.feature_names(), dtype=object)
 
     @property
     def coef_(self) -> csr_array:
         """The features' weights for labels, as a sparse copy of shape (n_classes, n_features)."""
-        self._check_weights()
-        return self._weights.to_matrix().T.tocsr()[: len(self.classes_)]
+        return self._require_model().weights.to_matrix().T.tocsr()[: len(self.classes_)]
 
     @property
     def transitions_(self) -> Array:
@@ -173,30 +117,38 @@ class LinearTagger(BaseTagger):
     @property
     def state_features_(self) -> dict[tuple[Any, ...], float]:
         """A new dict from (feature, label) to each weight that is not zero."""
-        return self._weights_by_name(1)
+        return self._weights_by_name(n_labels=1)
 
     @property
     def edge_features_(self) -> dict[tuple[Any, ...], float]:
         """A new dict from (feature, previous label or None, label) to each non-zero weight."""
-        return self._weights_by_name(2)
+        return self._weights_by_name(n_labels=2)
 
     @property
     def transition_features_(self) -> dict[tuple[Any, ...], float]:
         """A new dict from two labels in a row, or three at order 2, to each non-zero weight."""
-        self._check_weights()
-        steps = zip(
-            named(self.classes_, self._edges.steps()), self._edge_weights.tolist(), strict=True
-        )
+        model = self._require_model()
+        names = model.transitions.weight_names(model.classes)
         return {
-            step: weight for step, weight in steps if weight and None not in step and len(step) > 1
+            labels: weight
+            for labels, weight in zip(names, model.transition_weights.tolist(), strict=True)
+            if weight and len(labels) > 1 and None not in labels
         }
 
     def _pair_scores(self) -> Array:
-        self._check_weights()
-        return self._edges.pair_scores(self._edge_weights)
+        model = self._require_model()
+        return model.transitions.pair_scores(model.transition_weights)
 
     def _weights_by_name(self, n_labels: int) -> dict[tuple[Any, ...], float]:
-        names, weights = self.feature_names_, self._weights.to_matrix().tocoo()
-        columns = column_names(self.classes_, self._edges)
-        entries = zip(names[weights.row], weights.col.tolist(), weights.data.tolist(), strict=True)
-        return {(name, *columns[c]): w for name, c, w in entries if len(columns[c]) == n_labels}
+        model = self._require_model()
+        matrix, labels = (
+            model.weights.to_matrix().tocoo(),
+            model.transitions.column_names(model.classes),
+        )
+        features = self.feature_names_[matrix.row]
+        entries = zip(features, matrix.col.tolist(), matrix.data.tolist(), strict=True)
+        return {
+            (feature, *labels[column]): weight
+            for feature, column, weight in entries
+            if len(labels[column]) == n_labels
+        }

@@ -1,35 +1,46 @@
 """The maximum-entropy Markov model."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from collections.abc import Collection
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.chain import Choices
-from skseq.corpus import Candidates, Corpus, Labels, check_number, describe
-from skseq.learn import Workers
+from skseq._state import State, StateReader
+from skseq._typing import (
+    ClassWeightLike,
+    ConstraintsLike,
+    LabelsLike,
+    RandomStateLike,
+    SequencesLike,
+)
+from skseq._validation import check_number, describe
+from skseq.chain import LocalSoftmax
+from skseq.corpus import Corpus, Labels, PartialLabels
+from skseq.learn import OptimizeResult, Workers, check_n_jobs
 from skseq.linear import (
-    Edges,
+    FitCallback,
     Intercepts,
-    Ledger,
-    LocalLoss,
-    Matched,
-    Problem,
-    Schedule,
-    Task,
-    Trained,
-    likelihood_of,
+    LinearModel,
+    LinearScorer,
+    LocalTransitions,
+    TrainingData,
+    TransitionStructure,
+    WarmStartState,
+    WeightIndex,
+    fit_lbfgs,
 )
 from skseq.tagging._base import DECODERS
-from skseq.tagging._batch import Batch, TokenScorer
-from skseq.tagging._classifier import Classifier, offsets_between
-from skseq.tagging._fitting import TrainedTagger, edge_keys_of, weighted_steps
-from skseq.tagging._training import read_training_set
+from skseq.tagging._batch import ScoredInput, TokenScorer
+from skseq.tagging._constraints import Constraints
+from skseq.tagging._fitting import TrainedTagger, read_edge_keys
+from skseq.tagging._local_classifier import LocalClassifier, offsets_between
+from skseq.tagging._training import read_training_data
 
 
 class MEMM(TrainedTagger):
@@ -80,20 +91,25 @@ class MEMM(TrainedTagger):
     """
 
     _decoders = (*DECODERS, "greedy")
+    _transitions_class = LocalTransitions
+
+    # The local model is either this or the linear `_model`. The other is None.
+    _classifier: LocalClassifier | None = None
+    _softmax: LocalSoftmax
 
     def __init__(
         self,
-        estimator: Any = None,
+        estimator: BaseEstimator | None = None,
         order: int = 1,
         decoder: str = "viterbi",
-        edge_features: Any = None,
+        edge_features: bool | Collection[str] | None = None,
         *,
         c1: float = 0.0,
         c2: float = 0.5,
         pairs: str = "seen",
         min_count: int = 1,
-        constraints: Any = "auto",
-        class_weight: Any = None,
+        constraints: ConstraintsLike = "auto",
+        class_weight: ClassWeightLike = None,
         max_iter: int = 1000,
         tol: float = 5e-4,
         early_stopping: bool = False,
@@ -101,7 +117,7 @@ class MEMM(TrainedTagger):
         n_iter_no_change: int = 10,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.estimator = estimator
@@ -125,13 +141,13 @@ class MEMM(TrainedTagger):
         self.verbose = verbose
 
     @property
-    def estimator_(self) -> Any:
+    def estimator_(self) -> BaseEstimator | None:
         """The fitted copy of `estimator`; None without one, or if there was only one label."""
         check_is_fitted(self)
-        return self._classifier and self._classifier.estimator
+        return self._classifier.estimator if self._classifier else None
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the local classifier. If this fails, the model stays as it was.
 
         Parameters
@@ -146,21 +162,19 @@ class MEMM(TrainedTagger):
         if self.estimator is None:
             return super().fit(X, y, sample_weight)
         self._check_parameters()
-        with Workers(self.n_jobs) as workers:
-            data = read_training_set(X, y, sample_weight, self.constraints)
-            classifier = Classifier(self._seeded(), self._task(*data[:2], workers))
-        for name in _OF_OUR_OWN_MODEL:
-            self.__dict__.pop(name, None)
-        self._classifier: Classifier | None = classifier
-        self._chain, self._choices = classifier.chain, classifier.choices
-        self.classes_, self.scheme_ = data.examples.y.classes, data.scheme
+        check_n_jobs(self.n_jobs)
+        data, constraints = read_training_data(X, y, sample_weight, self.constraints)
+        classifier = LocalClassifier.fit(
+            _seeded_clone(self.estimator, self.random_state),
+            data,
+            constraints.allowed,
+            self.order,
+            self.min_count,
+            has_edge_features=bool(self.edge_features),
+            edge_keys=self._edge_keys(),
+        )
+        self._set_classifier(classifier, data.y.classes, constraints)
         return self
-
-    def _seeded(self) -> Any:
-        """Copy the estimator, and give it our seed wherever it has none."""
-        parameters = self.estimator.get_params().items()
-        unset = [key for key, value in parameters if key.endswith("random_state") and value is None]
-        return clone(self.estimator).set_params(**dict.fromkeys(unset, self.random_state))
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -186,79 +200,126 @@ class MEMM(TrainedTagger):
                 raise ValueError(f"{name} does not apply to an estimator; set that one's own")
 
     def _edge_keys(self) -> list[str] | None:
-        return edge_keys_of(self.edge_features)
+        return read_edge_keys(self.edge_features)
 
-    def _choose_edges(self, y: Candidates, allowed: Array, earlier: Ledger | None) -> Edges:
+    def _choose_transitions(
+        self, y: PartialLabels, allowed: Array, earlier: WarmStartState | None
+    ) -> TransitionStructure:
         if self.order == 0:
             return Intercepts(allowed)
-        weighted = weighted_steps(allowed, start=True, stop=False)
-        return Edges(allowed, weighted, self.order, bool(self.edge_features))
+        return LocalTransitions.all_allowed(
+            allowed,
+            start=True,
+            stop=False,
+            order=self.order,
+            has_edge_features=bool(self.edge_features),
+        )
 
     def _train(
-        self, task: Task, ledger: Ledger | None, schedule: Schedule | None, random: RandomState
-    ) -> Trained:
-        assert schedule is not None
-        return Problem(LocalLoss, task, self.c1, self.c2).lbfgs(ledger, schedule)
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        callback: FitCallback,
+        random: RandomState,
+        workers: Workers,
+    ) -> tuple[OptimizeResult, WarmStartState | None]:
+        result = fit_lbfgs(
+            data,
+            index,
+            self.c1,
+            self.c2,
+            earlier,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            callback=callback,
+            workers=workers,
+        )
+        return result, None
 
-    def _validator(self, held: Task) -> Callable[[Array], float]:
-        return likelihood_of(LocalLoss, held)
-
-    def _set_inference(self, edges: Edges, edge_weights: Array) -> None:
-        chain = edges.chain(edge_weights, local=True)
-        if edges.order:
-            self._choices = edges.choices(edge_weights)
+    def _set_model(self, model: LinearModel, constraints: Constraints) -> None:
+        super()._set_model(model, constraints)
+        transitions, weights = model.transitions, model.transition_weights
+        assert isinstance(transitions, LocalTransitions)
+        if transitions.order == 0:  # greedy decoding must still obey the constraints
+            self._softmax = LocalSoftmax.between(transitions.pair_scores(weights))
         else:
-            self._choices = Choices.between(edges.pair_scores(edge_weights))
-        self._chain, self._classifier = chain, None
+            self._softmax = transitions.softmax(weights)
+        self._classifier = None
+
+    def _set_classifier(
+        self, classifier: LocalClassifier, classes: Array, constraints: Constraints
+    ) -> None:
+        self._classifier, self._constraints = classifier, constraints
+        self._chain, self._softmax = classifier.chain, classifier.softmax
+        self._model = self._convergence = None
+        self.classes_, self.scheme_ = classes, constraints.scheme
+
+    def __skseq_getstate__(self) -> State | None:
+        if self._classifier is None:
+            return super().__skseq_getstate__()
+        return {
+            "classes": self.classes_,
+            "constraints": self._constraints.to_state(),
+            "classifier": self._classifier.to_state(),
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        if not saved.has("classifier"):
+            super().__skseq_setstate__(state)
+            return
+        classes = saved.labels()
+        constraints = Constraints.from_state(saved.section("constraints"), len(classes))
+        classifier = LocalClassifier.from_state(saved.section("classifier"), constraints.allowed)
+        self._set_classifier(classifier, classes, constraints)
 
     def _scorer(self, corpus: Corpus) -> TokenScorer:
         if self._classifier:
-            return self._classifier.match(corpus)
-        matched = self._weights.match(corpus)
-        return _Normalised(matched, self._choices) if self._edges.order else matched
+            return self._classifier.scorer(corpus)
+        model = self._require_model()
+        scorer = model.weights.scorer(corpus)
+        return _NormalisedScorer(scorer, self._softmax) if model.transitions.order else scorer
 
-    def _decode(self, batch: Batch) -> Array:
+    def _decode(self, scored: ScoredInput) -> Array:
         if self.decoder != "greedy":
-            return super()._decode(batch)
-        local = batch.scorer.matched if isinstance(batch.scorer, _Normalised) else batch.scorer
-        return batch.by_block(
-            lambda scores, offsets, _: self._choices.greedy(scores, offsets), local.scores
+            return super()._decode(scored)
+        scorer = scored.scorer
+        local = scorer.linear if isinstance(scorer, _NormalisedScorer) else scorer
+        return scored.by_block(
+            lambda scores, offsets, _: self._softmax.greedy(scores, offsets), local.scores
         )
 
-    def _check_weights(self) -> None:
-        super()._check_weights()
-        if self._classifier:
-            raise AttributeError("a MEMM with an estimator has no weights of its own")
-
-    def _normalisers(self, matched: Matched, path: Array) -> Array:
-        if self._edges.order == 0:
-            return super()._normalisers(matched, path)
-        offsets = matched.corpus.offsets
-        history = Labels(self.classes_, path, offsets).history(self._edges.order + 1)[:, :-1]
-        log_z = self._choices.log_normalisers(matched.scores(0, len(path)), offsets)
-        return log_z[np.arange(len(path)), self._edges.states.find(history)]
+    def _log_normalisers(self, scorer: LinearScorer, path: Array) -> Array:
+        transitions = self._require_model().transitions
+        assert isinstance(transitions, LocalTransitions)
+        if transitions.order == 0:  # they are the same on every path
+            return super()._log_normalisers(scorer, path)
+        offsets = scorer.corpus.offsets
+        histories = transitions.find_histories(Labels(self.classes_, path, offsets))
+        log_z = self._softmax.log_normalisers(scorer.scores(0, len(path)), offsets)
+        return log_z[np.arange(len(path)), histories]
 
 
-_OF_OUR_OWN_MODEL = (
-    "_weights",
-    "_edges",
-    "_edge_weights",
-    "n_iter_",
-    "converged_",
-    "loss_curve_",
-    "validation_scores_",
-)
+def _seeded_clone(estimator: BaseEstimator, random_state: RandomStateLike) -> BaseEstimator:
+    """Copy an estimator, and give it this seed wherever it has none."""
+    seeds = {
+        name: random_state
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    }
+    return clone(estimator).set_params(**seeds)
 
 
-class _Normalised(NamedTuple):
-    """Linear scores, as log probabilities for the chain."""
+class _NormalisedScorer(NamedTuple):
+    """Linear scores, turned into log probabilities for the chain."""
 
-    matched: Matched
-    choices: Choices
+    linear: LinearScorer
+    softmax: LocalSoftmax
 
     def scores(self, low: int, high: int) -> Array:
-        offsets = offsets_between(self.matched.corpus, low, high)
-        return self.choices.normalised(self.matched.scores(low, high), offsets)
+        offsets = offsets_between(self.linear.corpus, low, high)
+        return self.softmax.normalised(self.linear.scores(low, high), offsets)
 
     def share_known(self) -> float:
-        return self.matched.share_known()
+        return self.linear.share_known()

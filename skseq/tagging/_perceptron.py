@@ -1,34 +1,42 @@
 """The structured perceptron."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import Candidates, check_option
-from skseq.learn import cut_blocks, fit_temperature
-from skseq.linear import (
-    ChainLoss,
-    Edges,
-    Ledger,
-    Schedule,
-    Task,
-    Trained,
-    likelihood_of,
-    train_perceptron,
+from skseq._typing import (
+    ClassWeightLike,
+    ConstraintsLike,
+    LabelsLike,
+    RandomStateLike,
+    SequencesLike,
 )
-from skseq.tagging._fitting import TrainedTagger, weighted_steps
-from skseq.tagging._training import hold_out, labelled_sequences
+from skseq._validation import check_option
+from skseq.corpus import PartialLabels
+from skseq.learn import OptimizeResult, Workers, fit_temperature
+from skseq.linear import (
+    FitCallback,
+    LinearModel,
+    TrainingData,
+    TransitionStructure,
+    WarmStartState,
+    WeightIndex,
+    fit_perceptron,
+    log_likelihood_function,
+    partial_fit_perceptron,
+)
+from skseq.tagging._fitting import OnlineTagger
 
 # With fewer labelled sequences, none can be spared for the temperature.
 MIN_TO_CALIBRATE = 10
 
 
-class StructuredPerceptron(TrainedTagger):
+class StructuredPerceptron(OnlineTagger):
     """Averaged perceptron for sequences (Collins 2002).
 
     After each sequence that it tags wrongly, it adds the features of the right labels to the
@@ -92,9 +100,9 @@ class StructuredPerceptron(TrainedTagger):
         *,
         pairs: str = "seen",
         min_count: int = 1,
-        constraints: Any = "auto",
+        constraints: ConstraintsLike = "auto",
         fit_boundaries: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeightLike = None,
         decoder: str = "viterbi",
         max_iter: int = 1000,
         tol: float = 1e-3,
@@ -103,7 +111,7 @@ class StructuredPerceptron(TrainedTagger):
         n_iter_no_change: int = 10,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
         verbose: bool = False,
     ) -> None:
         self.average = average
@@ -128,10 +136,16 @@ class StructuredPerceptron(TrainedTagger):
     def temperature_(self) -> float:
         """What the weights were divided by: 1 unless `fit` calibrated, on ten sequences or more."""
         check_is_fitted(self)
-        return self._divisor
+        return self._temperature
 
     @atomic
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: SequencesLike,
+        y: LabelsLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn from more sequences in one pass. They may bring new features and labels.
 
         The temperature stays as it was.
@@ -147,55 +161,83 @@ class StructuredPerceptron(TrainedTagger):
         -------
         self
         """
-        return self._extend(X, y, classes, sample_weight)
+        return self._partial_fit(X, y, classes, sample_weight)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         for name in ("average", "calibrate", "fit_boundaries"):
             check_option(name, getattr(self, name), (True, False))
 
-    def _choose_edges(self, y: Candidates, allowed: Array, earlier: Ledger | None) -> Edges:
-        return Edges(allowed, weighted_steps(allowed, self.fit_boundaries, self.fit_boundaries))
+    def _choose_transitions(
+        self, y: PartialLabels, allowed: Array, earlier: WarmStartState | None
+    ) -> TransitionStructure:
+        return TransitionStructure.all_allowed(
+            allowed, start=self.fit_boundaries, stop=self.fit_boundaries
+        )
 
     def _train(
-        self, task: Task, ledger: Ledger | None, schedule: Schedule | None, random: RandomState
-    ) -> Trained:
-        return train_perceptron(task, ledger, schedule, random, self.average)
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        callback: FitCallback,
+        random: RandomState,
+        workers: Workers,
+    ) -> tuple[OptimizeResult, WarmStartState | None]:
+        return fit_perceptron(
+            data,
+            index,
+            earlier,
+            average=self.average,
+            random=random,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            callback=callback,
+        )
 
-    def _validator(self, held: Task) -> Callable[[Array], float]:
-        corpus, y, sample_weight = held.examples
+    def _train_one_pass(
+        self,
+        data: TrainingData,
+        index: WeightIndex,
+        earlier: WarmStartState | None,
+        random: RandomState,
+        workers: Workers,
+    ) -> tuple[OptimizeResult, WarmStartState]:
+        return partial_fit_perceptron(data, index, earlier, average=self.average, random=random)
 
+    def _validation_score(
+        self, held_out: TrainingData, index: WeightIndex, workers: Workers
+    ) -> Callable[[Array], float]:
         def accuracy(weights: Array) -> float:
-            matched = held.layout.weights(weights).match(corpus)
-            chain, path = held.edges.chain(weights[held.layout.size :]), []
-            for first, last in cut_blocks(corpus.offsets, chain.n_labels):
-                offsets = corpus.offsets[first : last + 1]
-                scores = matched.scores(offsets[0], offsets[-1])
-                path.append(chain.viterbi(scores, offsets - offsets[0]))
-            return y.accuracy(np.concatenate(path), sample_weight)
+            path = LinearModel.from_vector(index, weights).viterbi(held_out.corpus)
+            return held_out.y.accuracy(path, held_out.sample_weight)
 
         return accuracy
 
-    def _temperature(
-        self, task: Task, held: Task | None, weights: Array, random: RandomState
+    def _fit_temperature(
+        self,
+        data: TrainingData,
+        held_out: TrainingData | None,
+        index: WeightIndex,
+        weights: Array,
+        random: RandomState,
+        workers: Workers,
     ) -> float:
         if not self.calibrate:
             return 1.0
-        if self.warm_start and getattr(self, "_divisor", 1) != 1:
-            return self._divisor  # any sequence that could be held out may have been trained on
-        if held is None:
-            if len(labelled_sequences(task.examples)) < MIN_TO_CALIBRATE:
+        if self.warm_start and self._temperature != 1:
+            return self._temperature  # any sequence that could be held out may have been trained on
+        if held_out is None:
+            if len(data.labelled_sequences()) < MIN_TO_CALIBRATE:
                 return 1.0
-            # The pairs are chosen afresh, for those seen only in held-out sequences would tell.
-            examples, rest = hold_out(task.examples, self.validation_fraction, random)
-            layout = self._layout(examples, task.edges)
-            task = task._replace(examples=examples, layout=layout)
-            schedule = Schedule(self.max_iter, self.tol, lambda *_: False)
-            weights = self._train(task, None, schedule, random).weights
-            held = task._replace(examples=rest)
-        corpus, _, sample_weight = examples = held.examples
-        examples = examples._replace(sample_weight=sample_weight / examples.mean_weight())
-        likelihood = likelihood_of(ChainLoss, held._replace(examples=examples))
-        scores = held.layout.weights(weights).match(corpus).scores(0, min(corpus.n_tokens, 5000))
-        scores = scores[:, : held.edges.n_labels]
-        return fit_temperature(lambda coolness: -likelihood(coolness * weights), scores)
+            data, held_out = data.split(self.validation_fraction, random)
+            # The pairs are chosen afresh: those seen only when held out would leak the labels.
+            assert isinstance(index.structure, TransitionStructure)
+            index = self._build_index(data, index.structure)
+            result, _ = self._train(data, index, None, lambda *_: False, random, workers)
+            weights = result.x
+        held_out = held_out.divide_weights(held_out.mean_weight())
+        log_likelihood = log_likelihood_function(held_out, index, workers)
+        scorer = index.feature_weights(weights).scorer(held_out.corpus)
+        scores = scorer.scores(0, min(held_out.corpus.n_tokens, 5000))[:, : len(index.classes)]
+        return fit_temperature(lambda inverse: -log_likelihood(inverse * weights), scores)

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq.corpus import Corpus, check_option, read_classes, split
+from skseq._validation import check_option
+from skseq.corpus import Corpus, read_classes, split
 from skseq.tagging._base import DECODERS
 from skseq.tagging._table import SequenceTable
 

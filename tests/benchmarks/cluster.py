@@ -11,7 +11,8 @@ import dask.bag
 from common import ours, row, table, workloads
 from distributed import Client, LocalCluster
 
-from skseq.linear._loss import Loss
+from skseq.linear import LogLinearLoss
+from skseq.linear._distributed import DistributedLoss
 
 
 def part(name, k, n):
@@ -26,7 +27,8 @@ def loopback_bytes():
 
 def a_pass(X, y):
     """Give the median seconds and bytes of a pass, and the model."""
-    seconds, sizes, evaluate = [], [], Loss.evaluate
+    loss_class = LogLinearLoss if isinstance(X, list) else DistributedLoss
+    seconds, sizes, evaluate = [], [], loss_class.loss_gradient
 
     def timed(*arguments):
         size, start = loopback_bytes(), time.perf_counter()
@@ -35,7 +37,7 @@ def a_pass(X, y):
         sizes.append(loopback_bytes() - size)
         return result
 
-    with patch.object(Loss, "evaluate", timed), warnings.catch_warnings(action="ignore"):
+    with patch.object(loss_class, "loss_gradient", timed), warnings.catch_warnings(action="ignore"):
         model = ours(tol=1e-6).fit(X, y)
     return statistics.median(seconds), statistics.median(sizes), model
 

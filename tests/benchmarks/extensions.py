@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from skseq import CRF, RowClassifier, TokenFeatures
 from skseq.io import read_conll
-from skseq.linear import Loss
+from skseq.linear import LogLinearLoss
 from skseq.metrics import span_f1_score
 from skseq.spans import labels_to_spans
 
@@ -107,7 +107,7 @@ def dense_vectors():
     dicts = ([dict(zip(keys, vector, strict=True)) for vector in rows.tolist()] for rows in X)
     log = peer(max_iterations=12, min_freq=-1e9).fit(dicts, y).training_log_.iterations
     theirs = statistics.median(entry["time"] / entry["linesearch_trials"] for entry in log)
-    times, evaluate = [], Loss.evaluate
+    times, evaluate = [], LogLinearLoss.loss_gradient
 
     def timed(*arguments, **options):
         start = time.perf_counter()
@@ -115,7 +115,7 @@ def dense_vectors():
         times.append(time.perf_counter() - start)
         return result
 
-    with patch.object(Loss, "evaluate", timed):
+    with patch.object(LogLinearLoss, "loss_gradient", timed):
         ours().fit(X, y)
     for name, mine in (
         ("a pass", statistics.median(times)),

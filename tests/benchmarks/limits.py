@@ -7,7 +7,7 @@ import numpy as np
 from common import NAMES, ours, row, seconds, table, workloads
 from threadpoolctl import threadpool_limits
 
-from skseq.linear._loss import Loss
+from skseq.linear import LogLinearLoss
 
 
 def machine():
@@ -20,14 +20,14 @@ def machine():
 
 def work_of(loss):
     """Count a pass's useful multiply-adds, those with padding, and the bytes that it streams."""
-    n, useful, padded, n_bytes = loss._edges.n_labels, 0, 0, 12 * len(loss.penalty.units)
-    for block in (part.block for part in loss._parts):
+    n, useful, padded, n_bytes = loss.index.structure.n_labels, 0, 0, 12 * loss.index.size
+    for block in (labelled.features for labelled in loss.blocks):
         n_rows = 3 * n * block._n_tokens + 2 * len(block._reads.rows)
-        useful += n * n_rows + 2 * block._n_sums
-        padded += block._width * n_rows + 2 * block._n_sums
+        useful += n * n_rows + 2 * block._n_item_weights
+        padded += block._width * n_rows + 2 * block._n_item_weights
         # Indices are read on the way there and back. Scores are written, read, written and read.
-        n_bytes += 2 * sum(own.nbytes for own in (*block._items, *block._reads))
-        n_bytes += 16 * block._n_tokens * block._width + (8 + 4 + 4 + 16) * block._n_sums
+        n_bytes += 2 * sum(array.nbytes for array in (*block._items, *block._reads))
+        n_bytes += 16 * block._n_tokens * block._width + (8 + 4 + 4 + 16) * block._n_item_weights
     return useful, padded, n_bytes
 
 
@@ -38,10 +38,14 @@ if __name__ == "__main__":
         "workload", "a pass", "arithmetic: useful; with padding", "traffic", "over the larger limit"
     )
     for name in NAMES:
-        with patch.object(Loss, "evaluate", autospec=True, side_effect=Loss.evaluate) as spy:
+        with patch.object(
+            LogLinearLoss, "loss_gradient", autospec=True, side_effect=LogLinearLoss.loss_gradient
+        ) as spy:
             ours().fit(*workloads.load(name))
         loss, x, gradient, _ = spy.call_args.args
-        a_pass = statistics.median(seconds(loss.evaluate, x, gradient, False) for _ in range(21))
+        a_pass = statistics.median(
+            seconds(loss.loss_gradient, x, gradient, False) for _ in range(21)
+        )
         useful, padded, n_bytes = work_of(loss)
         row(
             name,

@@ -14,7 +14,7 @@ from memory import megabytes
 
 from skseq import Corpus, HashedFeatures, TokenFeatures
 from skseq.io import read_conll
-from skseq.linear._loss import Loss
+from skseq.linear import LogLinearLoss
 
 
 def write_text(path, n_copies):
@@ -62,7 +62,7 @@ def hashed(path):
 
 def measure(read, path, max_iter):
     warm_up()
-    start, passes, evaluate = time.perf_counter(), [], Loss.evaluate
+    start, passes, evaluate = time.perf_counter(), [], LogLinearLoss.loss_gradient
     corpus, y = read(path)
     reading, early = time.perf_counter() - start, megabytes("VmHWM")
 
@@ -72,12 +72,15 @@ def measure(read, path, max_iter):
         passes[-1] += time.perf_counter()
         return result
 
-    with patch.object(Loss, "evaluate", timed), warnings.catch_warnings(action="ignore"):
+    with (
+        patch.object(LogLinearLoss, "loss_gradient", timed),
+        warnings.catch_warnings(action="ignore"),
+    ):
         model = ours(max_iter=max_iter).fit(corpus, y)
     peak, a_pass = megabytes("VmHWM"), np.median(passes)
     return (
         f"{corpus.n_tokens:,}",
-        f"{len(model._weights.values):,}",
+        f"{len(model._model.weights.values):,}",
         f"{reading:.0f} s",
         f"{a_pass:.2f} s, {1e9 * a_pass / corpus.n_tokens:.0f} ns a token",
         f"{early / 1024:.1f} GB; {peak / 1024:.1f} GB",

@@ -1,7 +1,9 @@
+import gzip
 import hashlib
 import io
 import json
 import pickle
+import re
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -12,7 +14,7 @@ import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -20,8 +22,9 @@ from sklearn.pipeline import make_pipeline, make_union
 
 import skseq
 from skseq import CRF, load, save
+from skseq.io._saving import format1
 from skseq.io._saving.archive import FORMAT
-from skseq.io._saving.classes import CONTAINERS, PLACES, name_of
+from skseq.io._saving.classes import BUILT_IN, CONTAINERS, built_in_name
 from tests import zoo
 from tests.naive import TOY_X, TOY_Y
 
@@ -40,28 +43,54 @@ def test_a_model_comes_back_whole(name, tmp_path):
     assert vars(loaded).keys() == vars(model).keys()
     assert repr(getattr(loaded, "classes_", None)) == repr(getattr(model, "classes_", None))
     if hasattr(model, "partial_fit"):
-        for own in (model, loaded):
-            own.partial_fit(*data)
+        for item in (model, loaded):
+            item.partial_fit(*data)
         assert_array_equal(zoo.answer(loaded, data[0]), zoo.answer(model, data[0]))
     assert_allclose(zoo.answer(load(tmp_path / "unfitted").fit(*data), data[0]), expected)
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_stored_models_of_every_format_still_open(name):
-    assert (STORED / f"format-{FORMAT}/{name}.skseq").exists()
-    for path in STORED.glob(f"*/{name}.skseq"):
-        model, expected = load(path, return_notes=True)
-        data = MODELS[name][1:]
-        assert_allclose(zoo.answer(model, data[0]), expected, rtol=1e-5, atol=1e-9)
-        getattr(model, "partial_fit", model.fit)(*data)
+def test_the_stored_model_of_this_format_opens_and_goes_on_training(name):
+    model, *data = MODELS[name]
+    stored, expected = load(STORED / f"format-{FORMAT}/{name}.skseq", return_notes=True)
+    assert_allclose(zoo.answer(stored, data[0]), expected, rtol=1e-5, atol=1e-9)
+    if hasattr(model, "partial_fit"):
+        fresh = clone(model).fit(*data).partial_fit(*data)
+        stored.partial_fit(*data)
+        assert_allclose(zoo.answer(stored, data[0]), zoo.answer(fresh, data[0]), atol=1e-3)
+
+
+def entries_of(model):
+    save(model, file := io.BytesIO())
+    return json.loads(zipfile.ZipFile(file).read("model.json"))["objects"]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_file_holds_only_public_classes_and_documented_fields(name):
+    model, *data = MODELS[name]
+    manual = Path(__file__).parents[2] / "docs/saving.md"
+    if not manual.exists():
+        pytest.skip("needs the docs")
+    for entry in entries_of(clone(model).fit(*data)):
+        assert entry["class"] in BUILT_IN
+        for field in entry.get("state", {}):
+            assert f"`{field}`" in manual.read_text("utf-8"), entry["class"]
+
+
+def test_the_converter_of_format_1_uses_nothing_else_of_the_library():
+    for path in Path(format1.__file__).parent.glob("*.py"):
+        imports = re.findall(r"^\s*(?:from|import) (skseq\S*)", path.read_text(), re.MULTILINE)
+        assert all(re.match(r"skseq.io._saving.(format1|values)", name) for name in imports), path
 
 
 def test_every_class_has_a_stored_model():
-    texts = (zipfile.ZipFile(path).read("model.json") for path in STORED.glob("*/*.skseq"))
+    texts = (zipfile.ZipFile(path).read("model.json") for path in STORED.glob(f"format-{FORMAT}/*"))
     stored = {entry["class"] for text in texts for entry in json.loads(text)["objects"]}
-    assert PLACES.keys() - stored - CONTAINERS.keys() == {"skseq.neural.EncoderFeatures"}
-    kinds = {own for own in vars(skseq).values() if isinstance(own, type)}
-    left = {own for own in kinds if issubclass(own, BaseEstimator) and name_of(own) is None}
+    assert BUILT_IN - stored - CONTAINERS == {"skseq.neural.EncoderFeatures"}
+    kinds = {item for item in vars(skseq).values() if isinstance(item, type)}
+    left = {
+        item for item in kinds if issubclass(item, BaseEstimator) and built_in_name(item) is None
+    }
     assert left == {skseq.SentenceFeatures}  # which always holds a function
 
 
@@ -76,7 +105,7 @@ PLAIN = (
 )
 KEYS = st.integers() | st.text() | st.tuples(st.text(), st.none())
 VALUES = st.recursive(
-    PLAIN, lambda own: st.lists(own) | st.tuples(own) | st.dictionaries(KEYS, own), max_leaves=8
+    PLAIN, lambda item: st.lists(item) | st.tuples(item) | st.dictionaries(KEYS, item), max_leaves=8
 )
 
 
@@ -107,8 +136,84 @@ def test_other_values_containers_and_routing(tmp_path):
     assert repr(found[1:]) == repr(notes[1:])
 
 
-class Mine(CRF):
-    pass
+def test_the_choice_of_output_is_kept():
+    model = skseq.KMeans(2).set_output(transform="pandas").fit(zoo.ROWS)
+    assert list(round_trip(model).transform(zoo.ROWS).columns) == ["kmeans0", "kmeans1"]
+
+
+def round_trip(model, **options):
+    save(model, file := io.BytesIO())
+    return load(io.BytesIO(file.getvalue()), **options)
+
+
+def test_file_objects(tmp_path):
+    model = CRF().fit(TOY_X, TOY_Y)
+    with (tmp_path / "model").open("wb") as file:
+        file.write(b"ahead")
+        save(model, file, notes="kept")
+        assert not file.closed
+    with (tmp_path / "model").open("rb") as file:
+        file.read(5)
+        loaded, notes = load(file, return_notes=True)
+    assert (loaded.state_features_, notes) == (model.state_features_, "kept")
+    with gzip.open(tmp_path / "model.gz", "wb") as file:
+        save(model, file)
+    with gzip.open(tmp_path / "model.gz") as file:
+        assert load(file).state_features_ == model.state_features_
+    for call in (lambda file: save(model, file), load):
+        with pytest.raises(TypeError, match="binary mode"):
+            call(io.StringIO())
+    with pytest.raises(ValueError, match="the file was not written by"):
+        load(io.BytesIO())
+
+
+class Shouting(CRF):
+    def predict(self, X, known=None):
+        return [[label + "!" for label in labels] for labels in super().predict(X, known)]
+
+
+class Counting(CRF):
+    def fit(self, X, y, sample_weight=None):
+        self.n_sequences_ = len(X)
+        return super().fit(X, y, sample_weight)
+
+
+class CountingWithHook(Counting):
+    def __skseq_getstate__(self):
+        state = super().__skseq_getstate__()
+        return state and state | {"n_sequences": self.n_sequences_}
+
+    def __skseq_setstate__(self, state):
+        super().__skseq_setstate__(state)
+        self.n_sequences_ = state["n_sequences"]
+
+
+def test_a_users_class_is_built_only_if_it_is_passed():
+    model = make_pipeline(Shouting(c2=0.1)).fit(TOY_X, TOY_Y)
+    with pytest.raises(ValueError, match=r"classes=\[Shouting\]"):
+        round_trip(model)
+    with pytest.raises(ValueError, match=r"classes=\[Shouting\]"):
+        round_trip(model, classes=[Counting])
+    assert round_trip(model, classes=[Shouting]).predict(TOY_X) == [["J!", "N!"], ["N!"]]
+    for classes in (Shouting, [dict], ["Shouting"]):
+        with pytest.raises(TypeError, match="classes must"):
+            round_trip(model, classes=classes)
+
+
+def test_a_subclass_keeps_its_own_attributes_through_the_hook():
+    model = CountingWithHook().fit(TOY_X, TOY_Y)
+    loaded = round_trip(model, classes=[CountingWithHook])
+    assert (loaded.n_sequences_, loaded.state_features_) == (2, model.state_features_)
+    assert not hasattr(round_trip(CountingWithHook(), classes=[CountingWithHook]), "classes_")
+
+
+def test_a_fault_outside_the_file_is_not_blamed_on_it(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("no compiler")
+
+    monkeypatch.setattr(skseq.corpus.Vocabulary, "add", fail)
+    with pytest.raises(RuntimeError, match="no compiler"):
+        load(WHOLE)
 
 
 @pytest.mark.parametrize(
@@ -120,16 +225,15 @@ class Mine(CRF):
             "TokenFeatures.functions.*joblib",
         ),
         (skseq.MEMM(LogisticRegression()), "MEMM.estimator.*sklearn LogisticRegression.*joblib"),
-        (Mine(), "Mine.*joblib"),
-        (None, "best_estimator_"),
+        (lambda: Counting().fit(TOY_X, TOY_Y), "Counting.*n_sequences_.*__skseq_getstate__"),
+        (lambda: GridSearchCV(CRF(), {}, cv=2).fit(TOY_X, TOY_Y), "best_estimator_"),
     ],
-    ids=str,
 )
 def test_what_is_refused_leaves_the_old_file(model, message, tmp_path):
     (path := tmp_path / "model").write_text("old")
     with pytest.raises(TypeError, match=message):
-        save(GridSearchCV(CRF(), {}, cv=2).fit(TOY_X, TOY_Y) if model is None else model, path)
-    assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
+        save(model() if callable(model) else model, path)
+    assert [item.read_text() for item in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
@@ -140,7 +244,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
     monkeypatch.setattr(np.lib.format, "write_array", fail)
     with pytest.raises(OSError, match=r"No space.*model"):
         save(CRF().fit(TOY_X, TOY_Y), path)
-    assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
+    assert [item.read_text() for item in tmp_path.iterdir()] == ["old"]
 
 
 WHOLE = STORED / "format-1/crf_order_2.skseq"
@@ -187,9 +291,17 @@ def arrays_become(function):
         (lambda _, data: data, {"version": FORMAT + 1}, "Upgrade skseq"),
         (arrays_become(np.zeros_like), {"is_signed": False}, "checksum"),
         (lambda _, data: data.replace(b"skseq.CRF", b"os.system"), {}, "os.system"),
-        (arrays_become(lambda own: own.astype(object)), {}, "does not match its header"),
-        (arrays_become(lambda own: own * 999 if own.dtype == np.uint16 else own), {}, "do not fit"),
-        (arrays_become(lambda own: own[:5] if own.dtype == np.uint8 else own), {}, "do not fit"),
+        (arrays_become(lambda item: item.astype(object)), {}, "does not match its header"),
+        (
+            arrays_become(lambda item: item * 999 if item.dtype == np.uint16 else item),
+            {},
+            "columns must",
+        ),
+        (
+            arrays_become(lambda item: item[:5] if item.dtype == np.uint8 else item),
+            {},
+            "offsets must",
+        ),
     ],
 )
 def test_an_edited_file_is_refused(tmp_path, change, options, message):

@@ -3,34 +3,36 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet
 
-from skseq.learn import Evaluation, Penalty, Workers, minimize
+from skseq.learn import Penalty, Workers, lbfgs
 
 
 class Squares:
     """Half the squared error of ``A @ x`` against b; A is a matrix, or a vector for a diagonal."""
 
-    dtype, sensitivity = np.dtype(np.float64), 0
+    dtype, step_scales = np.dtype(np.float64), 0
 
     def __init__(self, A, b, c1=0.0, c2=0.0):
         self.A, self.b, self.penalty = A, b, Penalty(c1, c2, np.ones(A.shape[-1]))
 
-    def evaluate(self, x, gradient, with_scaling):
+    def loss_gradient(self, x, gradient, with_curvature=False):
         error = (self.A @ x if self.A.ndim == 2 else self.A * x) - self.b
         gradient += error @ self.A if self.A.ndim == 2 else error * self.A
-        # A scaling that keeps changing must not upset the history.
-        return Evaluation((error**2).sum() / 2, 1.5 + np.sin(x) if with_scaling else None)
+        return (error**2).sum() / 2, x if with_curvature else None
+
+    def inverse_hessian_diagonal(self, x):
+        return 1.5 + np.sin(x)  # a preconditioner that keeps changing must not upset the history
 
 
 def solve(objective, memory=7, max_iter=2000, n_jobs=None):
     with Workers(n_jobs) as workers:
-        start = np.zeros(len(objective.penalty.units))
+        start = np.zeros(len(objective.penalty.scales))
         options = {
             "memory": memory,
             "max_iter": max_iter,
             "tol": 1e-13,
-            "watch": lambda loss, x: False,
+            "callback": lambda loss, x: False,
         }
-        return minimize(objective, start, workers=workers, **options)
+        return lbfgs(objective, objective.penalty, objective, start, workers=workers, **options)
 
 
 @pytest.mark.parametrize("memory", [1, 7, 40])
@@ -62,8 +64,8 @@ def test_threads_change_no_bit(c1):
 
 def test_a_wrong_gradient_is_not_called_converged():
     class Uphill(Squares):
-        def evaluate(self, x, gradient, with_scaling):
+        def loss_gradient(self, x, gradient, with_curvature=False):
             gradient += 1
-            return Evaluation(1 + 1e30 * np.abs(x).sum(), np.ones(len(x)))
+            return 1 + 1e30 * np.abs(x).sum(), x
 
     assert not solve(Uphill(np.ones(3), np.ones(3))).converged

@@ -12,7 +12,6 @@ from skseq.io import read_conllu
 from skseq.metrics import span_f1_score
 from skseq.neural import NeuralTagger, chain_loss
 from skseq.neural._network import Network
-from skseq.tagging import Past
 from tests.naive import enumerate_chain, path_score, tagged
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -70,9 +69,7 @@ def test_training_measures_the_likelihood_that_prediction_gives(output):
     )
     tagger = small(output=output, max_iter=3).fit(X, SPANS[:40])
     for labels in (SPANS[:40], y):
-        trainer, lessons, *_ = tagger._prepare(
-            X, labels, None, tagger._model, Past(tagger.classes_, None)
-        )
+        trainer, lessons, *_ = tagger._prepare(X, labels, None, tagger._model, tagger.classes_)
         expected = tagger.log_likelihood(X, labels).sum() / sum(map(len, X))
         assert trainer.held_out(lessons.labelled()) == pytest.approx(expected, rel=1e-4)
 

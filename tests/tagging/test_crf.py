@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from skseq import CRF, Corpus, TokenFeatures
 from skseq.datasets import load_sample
 from skseq.learn import _workers
-from skseq.linear import _layout
+from skseq.linear import _index
 from tests import naive
 from tests.naive import TOY_X, TOY_Y
 
@@ -249,7 +249,7 @@ def test_bad_parameters_are_named(name, value):
 def test_models_past_the_limits_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="5,001 distinct labels"):
         CRF().fit([[{}] * 5001], [range(5001)])
-    monkeypatch.setattr(_layout, "MAX_WEIGHTS", 3)
+    monkeypatch.setattr(_index, "MAX_WEIGHTS", 3)
     with pytest.raises(ValueError, match="4 weights"):
         CRF(pairs="all").fit(TOY_X, TOY_Y)
 

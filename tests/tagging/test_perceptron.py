@@ -63,16 +63,21 @@ def test_the_temperature_calibrates_and_changes_no_label(average, early_stopping
         return [[{"word": t["word"], "rare": str(next(rare))} for t in s] for s in X], y
 
     (X, y), (X_new, y_new) = noisy(0), noisy(1)
-    plain, cooled = (
+    plain, apply_temperature = (
         StructuredPerceptron(average, calibrate, early_stopping=early_stopping).fit(X, y, [8] * 400)
         for calibrate in (False, True)
     )
-    assert plain.temperature_ == 1 != cooled.temperature_
-    assert plain.predict(X_new).tolist() == cooled.predict(X_new).tolist()
-    assert_allclose(cooled.transitions_ * cooled.temperature_, plain.transitions_)
-    assert cooled.log_likelihood(X_new, y_new).sum() > plain.log_likelihood(X_new, y_new).sum()
-    confidence = np.vstack(cooled.predict_proba(X_new)).max(axis=1).mean()
-    assert confidence == pytest.approx(cooled.score(X_new, y_new), abs=0.04)
+    assert plain.temperature_ == 1 != apply_temperature.temperature_
+    assert plain.predict(X_new).tolist() == apply_temperature.predict(X_new).tolist()
+    assert_allclose(
+        apply_temperature.transitions_ * apply_temperature.temperature_, plain.transitions_
+    )
+    assert (
+        apply_temperature.log_likelihood(X_new, y_new).sum()
+        > plain.log_likelihood(X_new, y_new).sum()
+    )
+    confidence = np.vstack(apply_temperature.predict_proba(X_new)).max(axis=1).mean()
+    assert confidence == pytest.approx(apply_temperature.score(X_new, y_new), abs=0.04)
 
 
 def test_the_temperature_is_sane_with_little_or_perfect_data():

@@ -1,53 +1,83 @@
-"""Models as JSON values and arrays, and back."""
+"""Plain values and stored objects as JSON and arrays, and back. No class of skseq is built here."""
 
 import datetime
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import RandomState
 from scipy.sparse import csr_array, csr_matrix
-from sklearn import config_context
-from sklearn.base import BaseEstimator
 
 from skseq._jit import Array
-from skseq.io._saving.checks import check_part
-from skseq.io._saving.classes import CONTAINERS, class_named, name_of
+from skseq._state import State
+
+Json: TypeAlias = Any
+
+ARRAY_KINDS = "biufUSmM"
 
 # Types whose text says everything, and how to read it.
-_TEXTS: dict[type, Callable[[str], Any]] = {
+_TEXT_TYPES: dict[type, Callable[[str], object]] = {
     float: float,
     Decimal: Decimal,
     datetime.date: datetime.date.fromisoformat,
     datetime.datetime: datetime.datetime.fromisoformat,
 }
+_TEXT_PARSERS = {kind.__name__: parse for kind, parse in _TEXT_TYPES.items()}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_SPARSE = {"csr_array": csr_array, "csr_matrix": csr_matrix}
+_SPARSE_TYPES = {"csr_array": csr_array, "csr_matrix": csr_matrix}
 
-ARRAY_KINDS = "biufUSmM"
+
+@dataclass(eq=False)
+class StoredObject:
+    """An estimator or another object as a file describes it.
+
+    Attributes
+    ----------
+    class_name : str
+        A built-in class's import path, or the bare name of a user's class.
+    parameters : dict
+        The arguments of an estimator's constructor.
+    state : dict or None
+        What ``__skseq_getstate__`` gave.
+    requests : dict
+        For metadata routing, the arguments of each ``set_<method>_request``.
+    output : dict
+        The arguments of ``set_output``.
+    """
+
+    class_name: str
+    parameters: dict[str, Any]
+    state: State | None
+    requests: dict[str, dict[str, Any]] = field(default_factory=dict)
+    output: dict[str, Any] = field(default_factory=dict)
 
 
 class Writer:
-    """Collects a model's objects and arrays. Each is stored once, after all that it refers to."""
+    """Collects a model's objects and arrays. Each is stored once, after all that it refers to.
 
-    def __init__(self) -> None:
-        self.objects: list[dict[str, Any]] = []
+    `describe_object` turns a live object into a `StoredObject`, or gives None if it cannot.
+    """
+
+    def __init__(self, describe_object: Callable[[object], StoredObject | None]) -> None:
+        self.objects: list[Json] = []
         self.arrays: list[Array] = []
-        self._seen: dict[Any, tuple[Any, dict[str, Any]]] = {}
+        self._describe_object = describe_object
+        # Each value is kept beside its reference, so that no other can take its address.
+        self._references: dict[object, tuple[object, Json]] = {}
 
-    def encode(self, value: Any, place: str) -> Any:
+    def encode(self, value: Any, place: str) -> Json:
         """Give a value as JSON. `place` says where it is, for an error."""
         kind = type(value)
         if value is None or kind in (bool, int, str) or (kind is float and math.isfinite(value)):
             return value
         if kind is list:
             return [self.encode(item, place) for item in value]
-        if kind in _TEXTS:
+        if kind in _TEXT_TYPES:
             return {kind.__name__: str(value)}
         if kind in _COLLECTIONS.values():
             items = value if kind is tuple else sorted(value, key=repr)
@@ -64,84 +94,71 @@ class Writer:
             return {"scalar": self.encode(np.array(value), place)}
         if kind is RandomState:
             return {"random": self.encode(value.get_state(), place)}
-        if kind in _SPARSE.values():
+        if kind in _SPARSE_TYPES.values():
             parts = [value.data, value.indices, value.indptr, list(map(int, value.shape))]
             return {kind.__name__: self.encode(parts, place)}
-        return self._shared(value, place)
+        if kind in (np.ndarray, np.memmap):
+            return self._encode_array(value, place)
+        return self._encode_object(value, place)
 
-    def _shared(self, value: Any, place: str) -> dict[str, Any]:
-        is_array = type(value) in (np.ndarray, np.memmap)
-        if is_array and value.dtype == object:
-            return {"objects": [self.encode(value.ravel().tolist(), place), value.shape]}
-        key = repr(value.__array_interface__) if is_array else id(value)
-        if key not in self._seen:
-            if is_array and value.dtype.kind in ARRAY_KINDS:
-                self.arrays.append(value)
-                self._seen[key] = value, {"array": len(self.arrays) - 1}
-            else:
-                self.objects.append(self._object(value, place))
-                self._seen[key] = value, {"object": len(self.objects) - 1}
-        return self._seen[key][1]
+    def _encode_array(self, array: Array, place: str) -> Json:
+        if array.dtype == object:
+            return {"objects": [self.encode(array.ravel().tolist(), place), array.shape]}
+        if array.dtype.kind not in ARRAY_KINDS:
+            raise _cannot_save(array, place)
+        key = repr(array.__array_interface__)
+        if key not in self._references:
+            self.arrays.append(array)
+            self._references[key] = array, {"array": len(self.arrays) - 1}
+        return self._references[key][1]
 
-    def _object(self, value: Any, place: str) -> dict[str, Any]:
-        if (name := name_of(kind := type(value))) is None:
-            raise _refusal(value, place)
-        parameters, state = _parts_of(value)
-        entry: dict[str, Any] = {"class": name}
-        if "_metadata_request" in state:
-            entry["requests"] = _requests_of(state.pop("_metadata_request"), kind)
-        for key, own in (
-            ("parameters", parameters),
-            ("state", {} if name in CONTAINERS else state),
-        ):
-            entry[key] = {k: self.encode(v, f"{kind.__name__}.{k}") for k, v in own.items()}
+    def _encode_object(self, value: object, place: str) -> Json:
+        if id(value) not in self._references:
+            stored = self._describe_object(value)
+            if stored is None:
+                raise _cannot_save(value, place)
+            self.objects.append(self._entry(stored, type(value).__name__))
+            self._references[id(value)] = value, {"object": len(self.objects) - 1}
+        return self._references[id(value)][1]
+
+    def _entry(self, stored: StoredObject, place: str) -> Json:
+        def encode_fields(fields: dict[str, Any]) -> Json:
+            return {key: self.encode(value, f"{place}.{key}") for key, value in fields.items()}
+
+        entry = {"class": stored.class_name, "parameters": encode_fields(stored.parameters)}
+        if stored.state is not None:
+            entry["state"] = encode_fields(stored.state)
+        if stored.requests:
+            entry["requests"] = stored.requests
+        if stored.output:
+            entry["output"] = stored.output
         return entry
 
 
-def _parts_of(value: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Give the arguments that build an object, and the attributes to set after that."""
-    kind = type(value)
-    if isinstance(value, tuple):
-        return value._asdict(), {}  # type: ignore[attr-defined]
-    if "__reduce__" in vars(kind):
-        return dict(zip(inspect.signature(kind).parameters, value.__reduce__()[1], strict=True)), {}
-    parameters = value.get_params(deep=False) if isinstance(value, BaseEstimator) else {}
-    return parameters, {
-        key: own
-        for key, own in vars(value).items()
-        if key not in parameters and not isinstance(getattr(kind, key, None), cached_property)
-    }
-
-
-def _requests_of(request: Any, kind: type) -> dict[str, Any]:
-    """Give the arguments of each ``set_..._request``."""
-    methods = (
-        name[4:-8] for name in dir(kind) if name.startswith("set_") and name.endswith("_request")
-    )
-    return {method: getattr(request, method).requests for method in methods}
-
-
-def _refusal(value: Any, place: str) -> TypeError:
+def _cannot_save(value: object, place: str) -> TypeError:
     if hasattr(value, "cv_results_"):
         return TypeError(f"cannot save a fitted {type(value).__name__}; save its best_estimator_")
-    what = f"a {type(value).__module__.partition('.')[0]} {type(value).__name__}"
     if inspect.isroutine(value):
         what = f"the function {value.__name__}"
+    else:
+        what = f"a {type(value).__module__.partition('.')[0]} {type(value).__name__}"
     return TypeError(
-        f"cannot save {place}, which is or holds {what}. The format takes only skseq's own "
-        "classes, Pipelines and plain values; use joblib.dump for this model"
+        f"cannot save {place}, which is or holds {what}. The format takes skseq's classes, "
+        "Pipelines, plain values, and classes that have __skseq_getstate__ and "
+        "__skseq_setstate__. For any other model use joblib.dump"
     )
 
 
 class Reader:
-    """Builds the objects of a file, in order."""
+    """Decodes a file's JSON. An object becomes a `StoredObject`, and is not built."""
 
-    def __init__(self, objects: list[dict[str, Any]], arrays: list[Array]) -> None:
-        self._arrays, self._objects = arrays, list[Any]()
-        for entry in objects:
-            self._objects.append(self._object(entry))
+    def __init__(self, entries: list[Json], arrays: list[Array]) -> None:
+        self._arrays = arrays
+        self.objects: list[StoredObject] = []
+        for entry in entries:
+            self.objects.append(self._decode_entry(entry))
 
-    def decode(self, value: Any) -> Any:
+    def decode(self, value: Json) -> Any:
         """Undo `Writer.encode`."""
         if isinstance(value, list):
             return list(map(self.decode, value))
@@ -151,17 +168,19 @@ class Reader:
         content = self.decode(content)
         if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](content)
-        if tag in _SPARSE:
-            matrix = _SPARSE[tag](tuple(content[:3]), shape=tuple(content[3]))
+        if tag in _SPARSE_TYPES:
+            data, indices, indptr, shape = content
+            matrix = _SPARSE_TYPES[tag]((data, indices, indptr), shape=tuple(shape))
             matrix.check_format()
             return matrix
         match tag:
             case "array":
                 return self._arrays[content]
             case "object":
-                return self._objects[content]
+                return self.objects[content]
             case "objects":
-                return np.fromiter(content[0], object).reshape(content[1])
+                items, shape = content
+                return np.fromiter(items, object).reshape(shape)
             case "dict":
                 return dict(zip(*content, strict=True))
             case "range":
@@ -173,22 +192,26 @@ class Reader:
             case "scalar":
                 return content[()]
             case "random":
-                (random := RandomState()).set_state(content)
-                return random
-        return {kind.__name__: read for kind, read in _TEXTS.items()}[tag](content)
+                return _random_state(content)
+        return _TEXT_PARSERS[tag](content)
 
-    def _object(self, entry: dict[str, Any]) -> Any:
-        kind = class_named(entry["class"])
-        parameters, state = (
-            {key: self.decode(own) for key, own in entry[part].items()}
-            for part in ("parameters", "state")
+    def _decode_entry(self, entry: Json) -> StoredObject:
+        def decode_fields(fields: Json) -> dict[str, Any]:
+            return {key: self.decode(value) for key, value in fields.items()}
+
+        return StoredObject(
+            class_name=str(entry["class"]),
+            parameters=decode_fields(entry["parameters"]),
+            state=decode_fields(entry["state"]) if "state" in entry else None,
+            requests={method: dict(names) for method, names in entry.get("requests", {}).items()},
+            output=dict(entry.get("output", {})),
         )
-        check_part(entry["class"], parameters | state)
-        is_built = issubclass(kind, BaseEstimator | tuple) or "__reduce__" in vars(kind)
-        value = kind(**parameters) if is_built else object.__new__(kind)
-        if state:
-            vars(value).update(state)
-        with config_context(enable_metadata_routing=True):
-            for method, requests in entry.get("requests", {}).items():
-                getattr(value, f"set_{method}_request")(**requests)
-        return value
+
+
+def _random_state(state: tuple[Any, ...]) -> RandomState:
+    _, key, position, *_ = state
+    if not 0 <= position <= len(key):  # numpy would read past the key
+        raise ValueError("a RandomState's position is out of range")
+    random = RandomState()
+    random.set_state(state)
+    return random

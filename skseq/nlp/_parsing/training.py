@@ -8,7 +8,7 @@ from numpy.random import RandomState
 
 from skseq._jit import Array, offsets_of
 from skseq.corpus import take_runs
-from skseq.learn import Descent, Penalty, Result, Workers
+from skseq.learn import FTRLProximal, OptimizeResult, Penalty, Workers
 from skseq.nlp._parsing.hashing import N_VARIANTS
 from skseq.nlp._parsing.heads import HeadModel, Piece, cut_pieces, head_rows
 from skseq.nlp._parsing.parts import Parts
@@ -21,7 +21,7 @@ _LEAST_PLACES, _ROOMY, _CROWDING, _MOST_PLACES = 1 << 16, 1 << 21, 7, 1 << 24
 # An epoch takes about this many steps, and a step's sentences are shared among threads in pieces.
 _STEPS, _PIECES = 64, 4
 
-# About the number of features of a word's parts, which `Descent` needs to know.
+# About the number of features of a word's parts, which `FTRLProximal` needs to know.
 _CROWD = 200
 
 
@@ -65,7 +65,7 @@ class _TreeLoss:
     def __init__(
         self, model: HeadModel, steps: list[list[Piece]], c2: float, workers: Workers
     ) -> None:
-        self._model, self._steps, self._workers, self.n_parts = model, steps, workers, len(steps)
+        self._model, self._steps, self._workers, self.n_batches = model, steps, workers, len(steps)
         n_words = sum(len(piece.heads) for step in steps for piece in step)
         n_features = n_words * sum(table.shape[1] for table in model.templates)
         wanted = max(_LEAST_PLACES, min(n_features, _ROOMY), n_features // _CROWDING)
@@ -73,7 +73,7 @@ class _TreeLoss:
         self.usual = np.ones(len(model.weights) or size, self.dtype)
         self.penalty = Penalty(0.0, c2, self.usual)
 
-    def evaluate_part(self, index: int, x: Array, gradient: Array) -> float:
+    def batch_loss_gradient(self, batch: int, x: Array, gradient: Array) -> float:
         """Give one step's loss at `x`, and add its gradient to `gradient`."""
         model, total = self._model, 0.0
 
@@ -85,7 +85,7 @@ class _TreeLoss:
             loss = (log_z * piece.weights).sum() - (scores * weights)[counts].sum()
             return parts, float(loss), (beliefs - counts) * weights
 
-        for parts, loss, residuals in self._workers.map(of_piece, self._steps[index]):
+        for parts, loss, residuals in self._workers.map(of_piece, self._steps[batch]):
             parts.add_gradient(gradient, residuals)
             total += loss
         return total
@@ -98,7 +98,7 @@ def train(
     schedule: tuple[int, float, Callable[[float], bool]],
     random: RandomState,
     workers: Workers,
-) -> Result:
+) -> OptimizeResult:
     """Descend for `max_iter` epochs, or until one gains less than `tol` of the first one's loss."""
     (max_iter, tol, show), loss = schedule, _TreeLoss(model, steps, c2, workers)
     losses: list[float] = []
@@ -108,7 +108,7 @@ def train(
         show(value)
         return len(losses) > 1 and losses[-2] - value <= tol * abs(losses[0])
 
-    state = np.zeros((3, len(loss.usual)), loss.dtype)
-    state[0, : len(model.weights)] = model.weights
-    descent = Descent(loss, state, _CROWD)
+    start = np.zeros(len(loss.usual), loss.dtype)
+    start[: len(model.weights)] = model.weights
+    descent = FTRLProximal(loss, loss.penalty, loss.usual, _CROWD, start)
     return descent.minimize(random, max_iter, 0, has_settled)

@@ -8,18 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import (
-    Names,
-    Vocabulary,
-    category_text,
-    check_key,
-    describe,
-    flatten_sequences,
-    is_null,
-    locate,
-    split,
-    take_runs,
-)
+from skseq._validation import check_key, describe, flatten_sequences, locate
+from skseq.corpus import Names, Vocabulary, category_text, is_null, split, take_runs
 from skseq.features import Column, read_columns, spell, to_column
 
 MAX_WORDS = 1_000

@@ -20,7 +20,7 @@ from skseq._jit.vector import exp, fma, lanes, largest, load, maximum, splat, st
 from skseq.chain._results import NoPathError, check_offsets, check_scores
 
 
-class States(NamedTuple):
+class LabelHistories(NamedTuple):
     """What a chooser can remember. The last state is the start.
 
     Attributes
@@ -35,7 +35,7 @@ class States(NamedTuple):
     following: Array
 
     @classmethod
-    def build(cls, allowed: Array, order: int) -> "States":
+    def build(cls, allowed: Array, order: int) -> "LabelHistories":
         """Lay out the histories that `allowed` permits; its last row is the boundary."""
         n = len(allowed) - 1
         if order == 0:
@@ -54,7 +54,7 @@ class States(NamedTuple):
         return np.searchsorted(self.history @ digits, history @ digits)
 
 
-class Choices:
+class LocalSoftmax:
     """The local distributions of a maximum-entropy Markov model.
 
     At token t in state s, label j has a probability in proportion to the exponential of
@@ -65,7 +65,7 @@ class Choices:
 
     def __init__(
         self,
-        states: States,
+        states: LabelHistories,
         table: Array,
         extra: Array,
         final: Array,
@@ -77,13 +77,13 @@ class Choices:
         self._table = padded(table, dtype, -np.inf)
 
     @classmethod
-    def between(cls, pairs: Array) -> "Choices":
+    def between(cls, pairs: Array) -> "LocalSoftmax":
         """Build from first-order scores, whose last row and column are the boundary."""
         n, allowed = len(pairs) - 1, pairs > -np.inf
-        return cls(States.build(allowed, 1), pairs[:, :n], np.zeros((0, n)), allowed[:n, n])
+        return cls(LabelHistories.build(allowed, 1), pairs[:, :n], np.zeros((0, n)), allowed[:n, n])
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Choices, (self.states, self.table, self.extra, self.final, self.dtype)
+        return LocalSoftmax, (self.states, self.table, self.extra, self.final, self.dtype)
 
     def expect(
         self, scores: Array, offsets: Array, tokens: Array, states: Array, weights: Array

@@ -10,11 +10,11 @@ from skseq._jit import Array, as_input, kernel, padded
 from skseq._jit.products import multiply_row
 from skseq._jit.vector import exp, lanes, load, store
 from skseq.chain._chain import Chain
-from skseq.chain._choices import softmax
+from skseq.chain._local_softmax import softmax
 from skseq.chain._results import NoPathError, check_offsets, check_scores, require_paths
 
 
-class Segmented:
+class CheckpointedChain:
     """Whole sequences in one segment, or one sequence in several. ``score(i)`` scores segment i.
 
     A first pass keeps the forward message between segments. Each segment is then an ordinary

@@ -1,6 +1,7 @@
 """Checks on the nesting of `X` and `y`, on sample weights, and on parameters."""
 
 import reprlib
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from itertools import chain
 from numbers import Integral, Real
@@ -11,6 +12,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
 from skseq._jit import Array, offsets_of
+from skseq._typing import ClassWeightLike
 
 # Weights and parameters stay below this, so that their sums and products are finite.
 LARGEST = 1e100
@@ -25,6 +27,11 @@ def describe(value: object) -> str:
     if shape := getattr(value, "shape", None):
         return f"{type(value).__name__} of shape {shape}"
     return f"{type(value).__name__} {reprlib.repr(value)}"
+
+
+def is_bag(value: object) -> bool:
+    """Say whether this is a Dask bag, without importing Dask."""
+    return "dask.bag" in sys.modules and isinstance(value, sys.modules["dask.bag"].Bag)
 
 
 def _iterate(value: Any) -> Iterator[Any] | None:
@@ -122,6 +129,39 @@ def check_sample_weight(
     if n_sequences and not is_part and top < 1 / LARGEST:
         raise ValueError(f"sample_weight is zero for every {unit}" + f", or {top}" * bool(top))
     return np.where(weights < top / LARGEST, 0, weights)  # one over such a share may overflow
+
+
+def check_class_weight(
+    class_weight: ClassWeightLike,
+    classes: Array,
+    counts: Array | None,
+    at_least: float = 0.0,
+    more_classes_may_come: bool = False,
+) -> Array:
+    """Give each class's weight, of shape (n_classes,).
+
+    `counts` holds each class's total sample weight, for "balanced". It is None in `partial_fit`,
+    which cannot know it. A class that never occurs gets the weight 1.
+    """
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        if counts is None:
+            raise ValueError("partial_fit cannot know class_weight='balanced'; give a mapping")
+        return np.divide(counts.mean(), counts, out=np.ones(len(counts)), where=counts > 0)
+    if not isinstance(class_weight, Mapping):
+        raise TypeError(
+            "class_weight must be None, 'balanced' or a mapping from classes to weights, "
+            f"got {describe(class_weight)}"
+        )
+    labels = classes.tolist()
+    # A fold may lack a class. A name is taken for a mistake only if some class then has no weight.
+    may_name_others = more_classes_may_come or all(label in class_weight for label in labels)
+    for label, weight in class_weight.items():
+        check_number(f"class_weight[{label!r}]", weight, at_least)
+        if label not in labels and not may_name_others:
+            raise ValueError(f"class_weight names {label!r}, which is not among the classes in y")
+    return np.array([class_weight.get(label, 1) for label in labels], np.float64)
 
 
 def check_number(

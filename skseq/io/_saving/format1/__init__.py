@@ -1,0 +1,35 @@
+"""Converts the objects of a format 1 file, as skseq 0.1.0 wrote them, to format 2.
+
+Format 1 stored each object's private attributes, and inner classes such as ``linear.Weights``.
+This package is the only code that knows those fields. It is frozen: it turns data into data and
+uses nothing else of skseq, so no change to the library needs a change here. A later format gets a
+converter of its own, which starts from format 2.
+
+Nothing is checked here. The classes check the converted state, as they do any other.
+"""
+
+from skseq.io._saving.format1 import emissions, features, hmm, linear, networks, neural, nlp, rows
+from skseq.io._saving.values import StoredObject
+
+# Each takes an old object, and gives its new state, or None if it was not fitted.
+_CONVERTERS = {
+    **emissions.CONVERTERS,
+    **features.CONVERTERS,
+    **hmm.CONVERTERS,
+    **linear.CONVERTERS,
+    **networks.CONVERTERS,
+    **neural.CONVERTERS,
+    **nlp.CONVERTERS,
+    **rows.CONVERTERS,
+}
+
+
+def upgrade(objects: list[StoredObject]) -> None:
+    """Give each public object its new state, in place. Nothing then refers to the inner ones."""
+    # A converter may read the old fields of the objects that it holds, so none changes until last.
+    states = {
+        old: _CONVERTERS[old.class_name](old) for old in objects if old.class_name in _CONVERTERS
+    }
+    for stored in objects:
+        stored.output = dict((stored.state or {}).get("_sklearn_output_config", {}))
+        stored.state = states.get(stored)
