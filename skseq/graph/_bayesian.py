@@ -10,6 +10,7 @@ from numpy.random import RandomState
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State
 from skseq._validation import check_number, check_option, check_seed, describe
 from skseq.emissions import SUM_TOLERANCE
 from skseq.graph._conditionals import Conditionals
@@ -138,6 +139,15 @@ class BayesianNetwork(Network):
         _check_acyclic(network.edges)
         return network
 
+    def __skseq_setstate__(self, state: State) -> None:
+        super().__skseq_setstate__(state)
+        children = [factor.variables[-1:] for factor in self.factors_]
+        if children != [(variable,) for variable in self.variables_]:
+            raise ValueError("factors must hold one table for each variable, in their order")
+        for factor in self.factors_:
+            conditional(factor)
+        _check_acyclic(self.edges_)
+
     @property
     def edges_(self) -> list[tuple[Any, Any]]:
         """Each (parent, child)."""
@@ -220,11 +230,10 @@ class BayesianNetwork(Network):
             Factor([names[v] for v in s], t, states)
             for s, t in zip(scopes, model.tables, strict=True)
         ]
-        self._product, self.loss_curve_ = FactorGraph(factors, states), np.array(climb.losses)
+        self._product = FactorGraph(factors, states)
         self._n_rows = float(sample.weights.sum())
-        self.n_iter_, self.converged_ = (
-            len(climb.losses) or 1,
-            climb.converged or not model.is_latent,
+        self._set_convergence(
+            climb.losses, climb.converged or not model.is_latent, len(climb.losses) or 1
         )
         return self
 

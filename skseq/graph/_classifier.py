@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_key, check_number
 from skseq.corpus import check_column_names, holds_dicts, read_classes
 from skseq.emissions import BayesClassifier, log
@@ -82,6 +83,45 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.dict = tags.input_tags.string = True
         return tags
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "network_"):
+            return None
+        return {
+            "classes": self.classes_,
+            "network": self.network_,
+            "bin_edges": self.bin_edges_,
+            "input": {
+                "has_dicts": self._has_dicts,
+                "column_names": getattr(self, "feature_names_in_", None),
+            },
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        reader = StateReader(state)
+        self.classes_ = reader.classes()
+        self.network_ = reader.instance("network", BayesianNetwork)
+        reader.require("network", self.network_.__sklearn_is_fitted__(), "fitted")
+        column_states = self.network_.states_
+        _, class_states = column_states.popitem()
+        has_classes = class_states == tuple(self.classes_.tolist())
+        reader.require("classes", has_classes, "the states of the network's last variable")
+
+        self.bin_edges_ = {}
+        for name in reader.instance("bin_edges", dict):
+            reader.require("bin_edges", name in column_states, "keyed by the network's variables")
+            n_edges = len(column_states[name]) - 1
+            edges = reader.section("bin_edges").floats(name, (n_edges,), -np.inf, np.inf)
+            reader.require("bin_edges", (edges[:-1] <= edges[1:]).all(), "sorted")
+            self.bin_edges_[name] = edges
+
+        input_format = reader.section("input")
+        self._has_dicts = input_format.flag("has_dicts")
+        if not self._has_dicts:
+            self.n_features_in_ = len(column_states)
+            if input_format.has("column_names"):
+                shape = (self.n_features_in_,)
+                self.feature_names_in_ = input_format.array("column_names", shape, "O")
 
     @atomic
     def fit(self, X: Any, y: Any) -> Self:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import describe
 
 States = Mapping[Any, Sequence[Any]]
@@ -76,6 +77,16 @@ class Factor:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Factor, (self.variables, self.values, self.states)
+
+    def __skseq_getstate__(self) -> State:
+        return {"variables": list(self.variables), "states": self.states, "values": self.values}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        reader = StateReader(state)
+        variables = reader.instance("variables", list)
+        reader.require("variables", _are_names(variables), "a list of names")
+        values = reader.floats("values", (None,) * len(variables), at_least=0, at_most=np.inf)
+        Factor.__init__(self, variables, values, read_states(reader))
 
     def __getitem__(self, states: Any) -> float:
         """Give one value, by a state for each variable or by a mapping from variable to state."""
@@ -184,6 +195,22 @@ def check_states(variable: Any, states: Any) -> tuple[Any, ...]:
     if None in (names := distinct(f"the states of {variable!r}", states)):
         raise ValueError(f"None means missing, so it cannot be a state of {variable!r}")
     return names
+
+
+def read_states(reader: StateReader) -> States:
+    """Read the field "states" of a saved state. The constructors check the rest of it."""
+    states = reader.instance("states", dict)
+    is_valid = all(isinstance(names, tuple) and _are_names(names) for names in states.values())
+    reader.require("states", is_valid, "a dict from each variable to a tuple of its states")
+    return states
+
+
+def _are_names(names: Iterable[object]) -> bool:
+    try:
+        hash(tuple(names))
+    except TypeError:
+        return False
+    return True
 
 
 def check_variable(states: States, variable: Any) -> None:

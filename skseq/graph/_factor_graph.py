@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skseq._calls import warn
 from skseq._jit import Array, offsets_of
+from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, describe
 from skseq.corpus import is_null
 from skseq.emissions import log
@@ -22,6 +23,7 @@ from skseq.graph._factor import (
     check_variable,
     distinct,
     mapping_of,
+    read_states,
     state_index,
 )
 from skseq.graph._junction_tree import Answers, JunctionTree, Potentials
@@ -98,6 +100,16 @@ class FactorGraph:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return FactorGraph, (self.factors, self.states, self.max_memory)
+
+    def __skseq_getstate__(self) -> State:
+        return {"factors": list(self.factors), "states": self.states, "max_memory": self.max_memory}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        reader = StateReader(state)
+        factors = reader.instance("factors", list)
+        reader.require("factors", all(map(_is_factor, factors)), "a list of factors")
+        # Like an estimator's parameter, max_memory is checked where it is used.
+        FactorGraph.__init__(self, factors, read_states(reader), reader.unchecked("max_memory"))
 
     def marginals(
         self, evidence: Evidence = None, method: str = "auto"
@@ -329,11 +341,16 @@ class FactorGraph:
     def _adopt(self, factor: Any) -> Any:
         """Note a table's states, and put them in the order that they have elsewhere."""
         if not isinstance(factor, Factor):
-            if not (hasattr(factor, "variables") and hasattr(factor, "messages")):
+            if not _is_factor(factor):
                 raise TypeError(f"expected a Factor, got {describe(factor)}")
             return factor
         states = {v: self.states.setdefault(v, own) for v, own in factor.states.items()}
         return factor if states == factor.states else Factor(states, factor.aligned(states), states)
+
+
+def _is_factor(factor: object) -> bool:
+    has_messages = hasattr(factor, "variables") and hasattr(factor, "messages")
+    return isinstance(factor, Factor) or has_messages
 
 
 def refuse_impossible(log_z: Array) -> None:

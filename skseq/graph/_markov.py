@@ -172,9 +172,9 @@ class MarkovNetwork(Network):
             )
             for scope, part, shape in zip(scopes, parts, shapes, strict=True)
         ]
-        self._product, self.loss_curve_ = FactorGraph(factors, states), np.array(losses)
+        self._product = FactorGraph(factors, states)
         self._n_rows = float(sample.weights.sum())
-        self.n_iter_, self.converged_ = len(losses), converged
+        self._set_convergence(losses, converged)
         return self
 
     def _scopes(self, states: States, sample: Sample) -> list[list[int]]:

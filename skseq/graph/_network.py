@@ -11,18 +11,20 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, check_sample_weight, check_seed
 from skseq.emissions import log
 from skseq.graph._cells import UNKNOWN, Cells
 from skseq.graph._counts import Sample
-from skseq.graph._factor import Factor, check_variable, mapping_of
+from skseq.graph._factor import Factor, check_variable, mapping_of, read_states
 from skseq.graph._factor_graph import Beliefs, Evidence, FactorGraph
+from skseq.learn import ConvergenceMixin
 
 # The most cells that one call may draw.
 MAX_DRAWN = 200_000_000
 
 
-class Network(BaseEstimator, ABC):
+class Network(ConvergenceMixin, BaseEstimator, ABC):
     """Base class of the networks. Evidence and methods are as in `FactorGraph`."""
 
     states: Any
@@ -48,6 +50,22 @@ class Network(BaseEstimator, ABC):
         tags.input_tags.allow_nan = tags.input_tags.categorical = True
         tags.input_tags.dict = tags.input_tags.string = True
         return tags
+
+    def __skseq_getstate__(self) -> State | None:
+        if not self.__sklearn_is_fitted__():
+            return None
+        return {
+            "factors": list(self._product.factors),
+            "states": self._product.states,
+            "total_sample_weight": self._n_rows,
+            "convergence": self._convergence_state(),
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        reader = StateReader(state)
+        self._product = FactorGraph(reader.list_of("factors", Factor), read_states(reader))
+        self._n_rows = reader.number("total_sample_weight", at_least=0)
+        self._restore_convergence(reader)
 
     @property
     def variables_(self) -> list[Any]:
