@@ -13,11 +13,11 @@ from skseq.emissions._categorical import Categorical
 from skseq.emissions._choice import (
     HasEmission,
     by_block,
-    choose,
-    cut_rows,
-    start_from_clusters,
-    start_rows,
-    wants_symbols,
+    initialise_from_clusters,
+    is_categorical,
+    make_family,
+    row_blocks,
+    sample_rows,
 )
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
 from skseq.emissions._gaussian import Gaussian
@@ -40,14 +40,14 @@ __all__ = [
     "Words",
     "as_distributions",
     "by_block",
-    "choose",
-    "cut_rows",
     "given_array",
+    "initialise_from_clusters",
+    "is_categorical",
     "log",
+    "make_family",
     "most_probable",
     "one_hot",
     "posterior",
-    "start_from_clusters",
-    "start_rows",
-    "wants_symbols",
+    "row_blocks",
+    "sample_rows",
 ]

@@ -93,11 +93,16 @@ class Emission(BaseEstimator, ABC):
 
     # The rest is how models use a family. A subclass rarely needs it.
 
+    def check_fitted(self, n_components: int) -> None:
+        """Raise ValueError unless it is fitted, with this many components."""
+        if not any(name.endswith("_") for name in vars(self)):
+            raise ValueError(f"{type(self).__name__} is not fitted")
+
     def copy(self) -> Self:
         """Copy it with all that it has learnt."""
         return deepcopy(self)
 
-    def learn(self, observations: Observations) -> None:
+    def fit_encoding(self, observations: Observations) -> None:
         """Check the parameters, and note the symbols or columns of more training data."""
         if not hasattr(self, "n_values_"):
             self.n_values_: int = self._matrix(observations).shape[1]
@@ -135,29 +140,29 @@ class Emission(BaseEstimator, ABC):
         seen = slice(None) if self.takes_missing else ~np.isnan(X[:, 0])
         return self.statistics(X if self.takes_missing else X[seen], weights[seen])
 
-    def ground(self, X: Any) -> None:
+    def fit_scale(self, X: Any) -> None:
         """Note the scale of all the data, before copies are fitted to parts of it."""
 
-    def share_known(self, observations: Observations) -> float:
+    def known_fraction(self, observations: Observations) -> float:
         """Give the share of the observations' features that the model knows."""
         return 1.0
 
     @property
-    def is_given(self) -> bool:
+    def has_initial_values(self) -> bool:
         """Whether the parameters say where to start."""
         return False
 
-    def use_given(self, n_components: int) -> None:
+    def use_initial_values(self, n_components: int) -> None:
         """Take those starting values as the fitted ones."""
 
-    def partition(self, X: Any, n_components: int, random: RandomState) -> Array:
+    def initial_responsibilities(self, X: Any, n_components: int, random: RandomState) -> Array:
         """Share observations out among the components, to start from: by default, by k-means."""
         return cluster(X, n_components, random)
 
-    def start(self, X: Any, weights: Array, random: RandomState) -> None:
+    def initialise(self, X: Any, weights: Array, random: RandomState) -> None:
         """Set first parameters from a sample of the data."""
         self.update(self.summarise(X, weights))
-        self.use_given(weights.shape[1])
+        self.use_initial_values(weights.shape[1])
 
     def _checked(self, scores: Array, n_rows: int, n_components: int) -> Array:
         if np.shape(scores) != (n_rows, n_components):

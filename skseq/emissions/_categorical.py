@@ -70,14 +70,14 @@ class Categorical(Emission):
         """P(symbol | component), given that the symbol is a known one."""
         return np.exp(self._table[:_UNSEEN].T) / (1 - self.unseen_)
 
-    def learn(self, observations: Observations) -> None:
+    def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
         symbols, codes = self._symbols(observations)
         is_fitted = hasattr(self, "_table")
         if not hasattr(self, "_index"):
             self._index = self._given_index()
         new = [symbol for symbol in symbols if symbol not in self._index]
-        if new and self.is_given and not is_fitted:
+        if new and self.has_initial_values and not is_fitted:
             place = observations.place(int(np.argmax(codes == symbols.index(new[0]))))
             raise ValueError(f"{place}: the given probabilities have no column for {new[0]!r}")
         self._index |= {symbol: i for i, symbol in enumerate(_sorted(new), len(self._index))}
@@ -129,32 +129,32 @@ class Categorical(Emission):
         return self.symbols_[draw(self.probabilities_, components, random)].tolist()
 
     @property
-    def is_given(self) -> bool:
+    def has_initial_values(self) -> bool:
         return self.probabilities is not None
 
-    def use_given(self, n_components: int) -> None:
-        if self.is_given:
+    def use_initial_values(self, n_components: int) -> None:
+        if self.has_initial_values:
             self._index = getattr(self, "_index", None) or self._given_index()
             n, side = len(self._index), round(n_components**0.5)
             shapes = [(n_components, n), *[(side, side, n)] * (side * side == n_components)]
             table = given_array("probabilities", self.probabilities, *shapes)
             self._set(as_distributions("probabilities", table).reshape(-1, n).T, 0)
 
-    def partition(self, X: Any, n_components: int, random: RandomState) -> Array:
+    def initial_responsibilities(self, X: Any, n_components: int, random: RandomState) -> Array:
         # Drawn in order of first occurrence, so that renaming the symbols changes nothing.
         _, firsts, codes = np.unique(X, return_index=True, return_inverse=True)
         return random.dirichlet(np.ones(n_components), len(firsts))[firsts.argsort().argsort()][
             codes
         ]
 
-    def start(self, X: Any, weights: Array, random: RandomState) -> None:
+    def initialise(self, X: Any, weights: Array, random: RandomState) -> None:
         counts = self.statistics(X, weights).dense(len(self._index))
         self._set(
             counts + 0.1 * counts.sum(axis=0) / max(len(counts), 1), 0
         )  # so none is impossible
-        self.use_given(weights.shape[1])
+        self.use_initial_values(weights.shape[1])
 
-    def share_unseen(self, share: float) -> None:
+    def set_unseen_probability(self, share: float) -> None:
         """Keep another share for unseen symbols, so that models can be compared on them."""
         self._set(self.probabilities_.T, share)
 
@@ -175,7 +175,7 @@ class Categorical(Emission):
 
     def _given_index(self) -> dict[Any, int]:
         symbols = self.symbols
-        if symbols is None and self.is_given:
+        if symbols is None and self.has_initial_values:
             shapes = (None, None), (None, None, None)
             symbols = range(given_array("probabilities", self.probabilities, *shapes).shape[-1])
         listed = (

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import describe
 from skseq.corpus import Corpus, Observations, Symbols
 from skseq.emissions._base import Emission
@@ -43,6 +44,23 @@ class HasEmission:
             return getattr(family, name)
         return object.__getattribute__(self, name)  # a property's own error, or the usual one
 
+    def _set_emission(self, name: str, family: Emission) -> None:
+        """Keep a fitted family, and note the parameters that it was made from."""
+        self.emission_, self.distribution_ = name, family
+        self._settings = self._family_settings()
+
+    def _emission_state(self) -> State:
+        """Give the field "emission" of a saved state."""
+        return {"name": self.emission_, "family": self.distribution_, "settings": self._settings}
+
+    def _restore_emission(self, state: StateReader, n_components: int) -> None:
+        """Read that field from the state that holds it. The family must have `n_components`."""
+        saved = state.section("emission")
+        self.emission_ = saved.instance("name", str)
+        self.distribution_ = saved.instance("family", Emission)  # type: ignore[type-abstract]
+        self.distribution_.check_fitted(n_components)
+        self._settings = saved.instance("settings", dict)
+
     def _family_settings(self) -> dict[str, str]:
         names = ("emission", "alpha", "covariance_type", "min_variance")
         return {name: repr(vars(self)[name]) for name in names if name in vars(self)}
@@ -56,14 +74,14 @@ class HasEmission:
                 )
 
 
-def wants_symbols(emission: Any) -> bool:
+def is_categorical(emission: Any) -> bool:
     """Say whether a family, or its name, is categorical."""
     return isinstance(emission, Categorical) or (
         isinstance(emission, str) and emission == "categorical"
     )
 
 
-def choose(
+def make_family(
     emission: Any, observations: Observations, alpha: float, gaussian: Gaussian
 ) -> tuple[str, Emission]:
     """Give the name of the family, and a new one that has learnt the symbols or columns."""
@@ -91,7 +109,7 @@ def choose(
     if (
         type(family) is Categorical
         and (is_wide or isinstance(values, Corpus))
-        and not family.is_given
+        and not family.has_initial_values
     ):
         family = Independent(family.alpha, "categorical")
     elif isinstance(values, Corpus):
@@ -99,7 +117,7 @@ def choose(
             family.emission = _for_dicts(family.emission or Gaussian(), alpha)
         else:
             family = _for_dicts(family, alpha)
-    family.learn(observations)
+    family.fit_encoding(observations)
     return name, family
 
 
@@ -114,31 +132,33 @@ def _for_dicts(family: Emission, alpha: float) -> Emission:
     return family if reads_dicts else Independent(alpha, family)
 
 
-def cut_rows(X: Any, n_components: int) -> list[slice]:
+def row_blocks(X: Any, n_components: int) -> list[slice]:
     """Cut encoded observations into blocks that stay in the cache, unless their sums would not."""
     n, width = X.shape[0], X.shape[-1] if isinstance(X, np.ndarray) and X.ndim == 2 else 0
     size = min(max(_BLOCK_CELLS // (width + n_components), 2 * width, 256), _BLOCK_ROWS)
     return [slice(*bounds) for bounds in pairwise([*range(0, n, size), n])] or [slice(0, 0)]
 
 
-def start_rows(n_rows: int, n_components: int, random: RandomState) -> Array:
+def sample_rows(n_rows: int, n_components: int, random: RandomState) -> Array:
     """Choose the rising observations that EM starts from."""
     most = max(START_ROWS, 50 * n_components)
     return np.arange(n_rows) if n_rows <= most else np.unique(random.randint(n_rows, size=most))
 
 
-def start_from_clusters(family: Emission, X: Any, n_components: int, random: RandomState) -> Array:
+def initialise_from_clusters(
+    family: Emission, X: Any, n_components: int, random: RandomState
+) -> Array:
     """Give a family first parameters, and give the components' shares."""
-    sample = X[start_rows(X.shape[0], n_components, random)]
-    if family.is_given:
+    sample = X[sample_rows(X.shape[0], n_components, random)]
+    if family.has_initial_values:
         weights = np.full((sample.shape[0], n_components), 1 / n_components)
     else:
-        weights = family.partition(sample, n_components, random)
-    family.start(sample, weights, random)
+        weights = family.initial_responsibilities(sample, n_components, random)
+    family.initialise(sample, weights, random)
     return weights.sum(axis=0) / len(weights)
 
 
 def by_block(function: Callable[[Any, slice], Any], X: Any, n_components: int) -> Any:
-    """Yield ``function(block, its rows)`` for the blocks of `cut_rows`."""
-    blocks = cut_rows(X, n_components)
+    """Yield ``function(block, its rows)`` for the blocks of `row_blocks`."""
+    blocks = row_blocks(X, n_components)
     return (function(X if len(blocks) == 1 else X[rows], rows) for rows in blocks)

@@ -56,7 +56,7 @@ class _Bag(_Counts):
         """The columns' names, if the model was fitted on feature dicts."""
         return np.array(self._vectoriser.feature_names(), dtype=object)
 
-    def learn(self, observations: Observations) -> None:
+    def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
         earlier = getattr(self, "_vectoriser", None)
         if isinstance(observations.values, Corpus) and (earlier or not hasattr(self, "n_values_")):
@@ -64,11 +64,11 @@ class _Bag(_Counts):
             self.n_values_ = len(self._vectoriser.vocabulary) + sum(
                 self._vectoriser.widths.values()
             )
-        super().learn(observations)
+        super().fit_encoding(observations)
 
-    def start(self, X: Any, weights: Array, random: RandomState) -> None:
+    def initialise(self, X: Any, weights: Array, random: RandomState) -> None:
         alpha, self.alpha = self.alpha, max(self.alpha, 0.01)  # the sample may lack a column
-        super().start(X, weights, random)
+        super().initialise(X, weights, random)
         self.alpha = alpha
 
     def _matrix(self, observations: Observations) -> Any:
@@ -232,11 +232,11 @@ class Poisson(_Counts):
         return random.poisson(self.rates_[components])
 
     @property
-    def is_given(self) -> bool:
+    def has_initial_values(self) -> bool:
         return self.rates is not None
 
-    def use_given(self, n_components: int) -> None:
-        if self.is_given:
+    def use_initial_values(self, n_components: int) -> None:
+        if self.has_initial_values:
             width = getattr(self, "n_values_", None)
             shapes = [(n_components, width), *[(n_components,)] * (width in (1, None))]
             rates = given_array("rates", self.rates, *shapes).reshape(n_components, -1)

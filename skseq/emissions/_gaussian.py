@@ -66,14 +66,14 @@ class Gaussian(Emission):
         """Whether the columns are independent."""
         return self.covariance_type in ("spherical", "diag")
 
-    def learn(self, observations: Observations) -> None:
+    def fit_encoding(self, observations: Observations) -> None:
         check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         check_number("min_variance", self.min_variance, 0)
         for name in check_names("fixed", self.fixed, ("means", "covariances")):
             if getattr(self, name) is None:
                 raise ValueError(f"fixed names {name!r}, which are not given")
         self._floor: Array | None = None
-        super().learn(observations)
+        super().fit_encoding(observations)
 
     def encode(self, observations: Observations) -> Any:
         X = super().encode(observations)
@@ -84,7 +84,7 @@ class Gaussian(Emission):
             )
         return X
 
-    def ground(self, X: Any) -> None:
+    def fit_scale(self, X: Any) -> None:
         whole = diagonal_moments(X, np.ones((X.shape[0], 1)))
         self._ground: tuple[Array, Array] = self._survey(
             whole.counts.T, whole.means.T, whole.scatter.T
@@ -146,10 +146,10 @@ class Gaussian(Emission):
         return self.means_[components] + noise
 
     @property
-    def is_given(self) -> bool:
+    def has_initial_values(self) -> bool:
         return self.means is not None
 
-    def use_given(self, n_components: int) -> None:
+    def use_initial_values(self, n_components: int) -> None:
         means, covariances = getattr(self, "means_", None), getattr(self, "covariances_", None)
         if self.means is not None:
             width = getattr(self, "n_values_", None)

@@ -94,7 +94,7 @@ class Independent(Emission):
         keys = [(key, {TRUE: True, FALSE: False}.get(kind, text)) for key, kind, text in names]
         return dict(zip(keys, self._parts[_SYMBOLS].probabilities_.T, strict=True))
 
-    def learn(self, observations: Observations) -> None:
+    def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
         if not hasattr(self, "_parts"):
             self._symbols, self._numbers = Vocabulary(), Vocabulary()
@@ -123,7 +123,7 @@ class Independent(Emission):
         for key, width in widths.items():
             part = self._parts.setdefault(key, clone(family))
             part.n_values_ = width
-            part.learn(Observations(np.zeros((0, width))))
+            part.fit_encoding(Observations(np.zeros((0, width))))
         self._warn_of_counts(corpus)
 
     def encode(self, observations: Observations) -> "_Records":
@@ -163,18 +163,20 @@ class Independent(Emission):
     def n_parameters(self) -> int:
         return sum(part.n_parameters() for part in self._parts.values())
 
-    def ground(self, X: "_Records") -> None:
+    def fit_scale(self, X: "_Records") -> None:
         for key, rows in X.parts.items():
-            self._parts[key].ground(rows)
+            self._parts[key].fit_scale(rows)
 
-    def share_known(self, observations: Observations) -> float:
+    def known_fraction(self, observations: Observations) -> float:
         corpus = self._corpus(observations)
         keys = corpus.names.keys()[0]
         known = (self._keys.find(keys) >= 0) | (self._numbers.find(corpus.names) >= 0)
         shares = np.append(known[corpus.ids], [key in self._widths for key in corpus.vectors])
         return float(shares.mean()) if len(shares) else 1.0
 
-    def partition(self, X: "_Records", n_components: int, random: RandomState) -> Array:
+    def initial_responsibilities(
+        self, X: "_Records", n_components: int, random: RandomState
+    ) -> Array:
         parts = [X.parts[_SYMBOLS]]
         for rows in list(X.parts.values())[1:]:  # numbers in units of their spread, missing at 0
             cells = (rows.matrix if isinstance(rows, Entries) else _all_cells(rows)).tocoo()
@@ -186,10 +188,10 @@ class Independent(Emission):
             parts.append(csr_array((x, (row, column)), shape=cells.shape))
         return cluster(hstack(parts, format="csr"), n_components, random)
 
-    def start(self, X: "_Records", weights: Array, random: RandomState) -> None:
+    def initialise(self, X: "_Records", weights: Array, random: RandomState) -> None:
         self._n_components, self._fitted = weights.shape[1], list(X.parts)
         for key, rows in X.parts.items():
-            self._parts[key].start(rows, weights, random)
+            self._parts[key].initialise(rows, weights, random)
 
     def _corpus(self, observations: Observations) -> Corpus:
         values = observations.values

@@ -40,8 +40,8 @@ class Mixture(Emission):
         self.emission = emission
         self.weights = weights
 
-    def learn(self, observations: Observations) -> None:
-        self._parts().learn(observations)
+    def fit_encoding(self, observations: Observations) -> None:
+        self._parts().fit_encoding(observations)
 
     def encode(self, observations: Observations) -> Any:
         return self.parts_.encode(observations)
@@ -72,35 +72,35 @@ class Mixture(Emission):
         parts = components * self.n_parts + draw(self.weights_, components, random)
         return self.parts_.sample(parts, random)
 
-    def ground(self, X: Any) -> None:
-        self.parts_.ground(X)
+    def fit_scale(self, X: Any) -> None:
+        self.parts_.fit_scale(X)
 
-    def share_known(self, observations: Observations) -> float:
-        return self.parts_.share_known(observations)
+    def known_fraction(self, observations: Observations) -> float:
+        return self.parts_.known_fraction(observations)
 
     @property
-    def is_given(self) -> bool:
-        return self.emission is not None and self.emission.is_given
+    def has_initial_values(self) -> bool:
+        return self.emission is not None and self.emission.has_initial_values
 
-    def use_given(self, n_components: int) -> None:
+    def use_initial_values(self, n_components: int) -> None:
         shape = n_components, self.n_parts
-        self._parts().use_given(n_components * self.n_parts)
+        self._parts().use_initial_values(n_components * self.n_parts)
         self.weights_ = np.full(shape, 1 / self.n_parts)
         if self.weights is not None:
             self.weights_ = as_distributions("weights", given_array("weights", self.weights, shape))
 
-    def partition(self, X: Any, n_components: int, random: RandomState) -> Array:
-        return self.parts_.partition(X, n_components, random)
+    def initial_responsibilities(self, X: Any, n_components: int, random: RandomState) -> Array:
+        return self.parts_.initial_responsibilities(X, n_components, random)
 
-    def start(self, X: Any, weights: Array, random: RandomState) -> None:
+    def initialise(self, X: Any, weights: Array, random: RandomState) -> None:
         shares = np.repeat(weights[:, :, None] / self.n_parts, self.n_parts, axis=2)
         for k, own in enumerate(weights.T):
-            if own.any() and not self.is_given:  # split what is mainly the component's
+            if own.any() and not self.has_initial_values:  # split what is mainly the component's
                 rows = np.flatnonzero(own >= 0.5 * own.max())
-                parts = self.parts_.partition(X[rows], self.n_parts, random)
+                parts = self.parts_.initial_responsibilities(X[rows], self.n_parts, random)
                 shares[rows, k] = own[rows, None] * (parts + 0.001)
-        self.parts_.start(X, shares.reshape(len(shares), -1), random)
-        self.use_given(weights.shape[1])
+        self.parts_.initialise(X, shares.reshape(len(shares), -1), random)
+        self.use_initial_values(weights.shape[1])
 
     def _parts(self) -> Emission:
         check_number("n_parts", self.n_parts, 1, integer=True)

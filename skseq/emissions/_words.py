@@ -29,7 +29,7 @@ class Words(Categorical):
     A word's counts gain `alpha` in all, shared out by that guess. An unknown word has only those.
     """
 
-    def learn_spelling(self, labelled: Tally) -> None:
+    def fit_spelling(self, labelled: Tally) -> None:
         """Fit the guesses to the counts of labelled words."""
         words, counts = list(self._index), labelled.dense(len(self._index))
         totals = counts.sum(axis=1)

@@ -19,12 +19,12 @@ from skseq.emissions import (
     HasEmission,
     as_distributions,
     by_block,
-    choose,
     given_array,
+    initialise_from_clusters,
     log,
+    make_family,
     most_probable,
     posterior,
-    start_from_clusters,
 )
 from skseq.learn import MAX_STARTS, EMRun, Workers, best_em_run, progress_bar, warn_unconverged
 
@@ -140,7 +140,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
         family = self._family(observations, resumes)
         encoded = family.encode(observations)
         blocks = list(by_block(lambda *block: block, encoded, self.n_components))
-        n_starts = 1 if resumes or family.is_given else self.n_init
+        n_starts = 1 if resumes or family.has_initial_values else self.n_init
         with Workers(self.n_jobs) as workers, progress_bar("GaussianMixture", self.verbose) as show:
             models = (
                 [_Mixed(self.weights_, family)]
@@ -202,16 +202,16 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
             if len(self.weights_) != self.n_components:
                 raise ValueError("warm_start needs the same n_components")
             family = self.distribution_.copy()
-            family.learn(observations)
+            family.fit_encoding(observations)
             return family
         given = self.means_init, self.covariances_init
         gaussian = Gaussian(self.covariance_type, self.min_variance, *given)
-        return choose(gaussian, observations, 1.0, gaussian)[1]
+        return make_family(gaussian, observations, 1.0, gaussian)[1]
 
     def _starts(self, family: Emission, X: Any, n_starts: int) -> Iterator["_Mixed"]:
         random, n = check_seed(self.random_state), self.n_components
         for _ in range(n_starts):
-            weights = start_from_clusters(own := family.copy(), X, n, random)
+            weights = initialise_from_clusters(own := family.copy(), X, n, random)
             if self.weights_init is not None:
                 given = given_array("weights_init", self.weights_init, (n,))
                 weights = as_distributions("weights_init", given)

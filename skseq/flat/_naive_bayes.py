@@ -20,11 +20,11 @@ from skseq.emissions import (
     Multinomial,
     as_distributions,
     by_block,
-    choose,
     given_array,
+    is_categorical,
     log,
+    make_family,
     one_hot,
-    wants_symbols,
 )
 from skseq.learn import add
 
@@ -115,7 +115,7 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
         observations, family = Observations(read_later_rows(self, X)), self.distribution_.copy()
         codes = read_classes(y, observations.n_tokens, declared=classes, earlier=self.classes_)[1]
         weights = check_sample_weight(sample_weight, len(codes), "row")
-        family.learn(_weighted(observations, weights))
+        family.fit_encoding(_weighted(observations, weights))
         earlier = self.class_count_, deepcopy(self._statistics)
         self._count(family, observations, self.classes_, codes, weights, earlier)
         return self
@@ -123,15 +123,15 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
     def _begin(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         check_number("alpha", self.alpha, 0)
         row_format = RowFormat.of(
-            X, True, str(self.emission) == "auto" or wants_symbols(self.emission)
+            X, True, str(self.emission) == "auto" or is_categorical(self.emission)
         )
         observations = Observations(row_format.read(X))
         classes, codes = read_classes(y, observations.n_tokens, declared=classes)
         weights = check_sample_weight(sample_weight, len(codes), "row")
-        name, family = choose(
+        name, family = make_family(
             self.emission, _weighted(observations, weights), self.alpha, Gaussian()
         )
-        if family.is_given:
+        if family.has_initial_values:
             raise ValueError("NaiveBayes only counts, so its emission can hold no starting values")
         if family.is_iterative:
             raise ValueError(f"NaiveBayes only counts, which does not fit {name} emissions")

@@ -73,7 +73,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         weights = check_sample_weight(sample_weight, len(observations))
         kept = observations.only(weights > 0)
         name, family = template._choose(kept, kept.n_tokens / len(classes))
-        family.ground(family.encode(kept))
+        family.fit_scale(family.encode(kept))
         hmms = []
         for code, label in enumerate(classes.tolist()):
             own = observations.only((codes == code) & (weights > 0))
@@ -87,7 +87,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
                 warn(message, ConvergenceWarning)
         families = [h.distribution_ for h in hmms if isinstance(h.distribution_, Categorical)]
         for own_family in families:  # else an unseen symbol would favour the smallest class
-            own_family.share_unseen(min(other.unseen_ for other in families))
+            own_family.set_unseen_probability(min(other.unseen_ for other in families))
         self.hmms_, self.classes_ = hmms, classes
         self.class_prior_ = np.bincount(codes, weights) / weights.sum()
         return self

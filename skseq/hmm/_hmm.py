@@ -21,7 +21,14 @@ from skseq._validation import (
     is_bag,
 )
 from skseq.corpus import Observations
-from skseq.emissions import Categorical, Emission, Gaussian, choose, given_array, wants_symbols
+from skseq.emissions import (
+    Categorical,
+    Emission,
+    Gaussian,
+    given_array,
+    is_categorical,
+    make_family,
+)
 from skseq.hmm._markov import Markov, Rules
 from skseq.hmm._queries import BaseHMM
 from skseq.hmm._starts import PLANS, Shape, start_emission
@@ -212,11 +219,13 @@ class HMM(BaseHMM):
             raise ValueError("symbols name the columns of a table; give a family its own")
         tables = {"start": start, "transitions": transitions, "end": False if end is None else end}
         hmm = cls(n, emissions, **tables, **parameters)
-        is_given = emissions.is_given  # else it was fitted elsewhere, and keeps what it learnt
+        is_given = (
+            emissions.has_initial_values
+        )  # else it was fitted elsewhere, and keeps what it learnt
         shape, family = hmm._check_parameters(), clone(emissions) if is_given else emissions.copy()
         if not (is_given or any(name.endswith("_") for name in vars(family))):
             raise ValueError(f"emissions must hold given or fitted values, but {family} has none")
-        family.use_given(hmm._n_emitters())
+        family.use_initial_values(hmm._n_emitters())
         hmm._keep(type(family).__name__.lower(), hmm._markov(shape.given, family, shape))
         return hmm
 
@@ -269,9 +278,9 @@ class HMM(BaseHMM):
 
     def _observe(self, X: Any) -> Observations:
         is_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
-        if is_table and not (str(self.emission) == "auto" or wants_symbols(self.emission)):
+        if is_table and not (str(self.emission) == "auto" or is_categorical(self.emission)):
             X = X.astype(np.float64)  # which is refused, as it may well be one sequence
-        return Observations.read(X, wants_symbols(self.emission))
+        return Observations.read(X, is_categorical(self.emission))
 
     def _choose(self, observations: Observations, n_tokens: float) -> tuple[str, Emission]:
         """Choose a family for tokens like these, of which a model will learn from so many."""
@@ -280,7 +289,7 @@ class HMM(BaseHMM):
         if self._resumes():
             self._check_same_family("warm_start")
             family = self.distribution_.copy()
-            family.learn(observations)
+            family.fit_encoding(observations)
             return self.emission_, family
         floor: Any = self.min_variance
         if str(floor) == "auto":
@@ -289,7 +298,7 @@ class HMM(BaseHMM):
             n_others = observations.values.shape[1] - 1 if is_full else 0
             floor = float(np.clip(3 * n_others / n_rows, 1e-6, 0.5))
         gaussian = Gaussian(self.covariance_type, floor)
-        name, family = choose(self.emission, observations, self.alpha, gaussian)
+        name, family = make_family(self.emission, observations, self.alpha, gaussian)
         if self.emit_on == "transitions" and not isinstance(family, Categorical):
             raise ValueError(f"emit_on='transitions' needs symbols, but the emissions are {name}")
         return name, family
@@ -300,7 +309,7 @@ class HMM(BaseHMM):
         encoded = shards.map(Part.encoded, family)
         runs = encoded.map(Part.runs, self._n_emitters())
         X, offsets = tokens.rows(family, encoded), tokens.offsets
-        is_settled = family.is_given and shape.given[:-1].any()
+        is_settled = family.has_initial_values and shape.given[:-1].any()
         n_starts = 1 if self._resumes() or is_settled or self.n_components == 1 else self.n_init
         with Workers(self.n_jobs) as workers, progress_bar("HMM", self.verbose) as show:
             models = self._starts(family, X, offsets, shape, n_starts, random)
@@ -349,7 +358,7 @@ class HMM(BaseHMM):
         is_given = {
             "start": self.start is not None,
             "transitions": self.transitions is not None,
-            "emission": isinstance(self.emission, Emission) and self.emission.is_given,
+            "emission": isinstance(self.emission, Emission) and self.emission.has_initial_values,
         }
         for name in check_names("fixed", self.fixed, _FIXABLE):
             if not (is_given[name] or self._resumes()):

@@ -7,7 +7,7 @@ from numpy.random import RandomState
 
 from skseq._jit import Array
 from skseq.chain import Arcs, Chain, Lattice
-from skseq.emissions import Emission, Words, cut_rows, log, start_rows
+from skseq.emissions import Emission, Words, log, row_blocks, sample_rows
 from skseq.hmm._markov import normalised, weighted_logs
 from skseq.hmm._tokens import Part, Tokens
 from skseq.learn import Shards, add, cut_blocks
@@ -53,12 +53,12 @@ class Labelled:
 
         family = self._family
         if family.is_iterative and earlier is None:
-            rows = start_rows(int(tokens.offsets[-1]), self._n_labels, random)
+            rows = sample_rows(int(tokens.offsets[-1]), self._n_labels, random)
             shares = np.vstack(tokens.fetch(_shares, rows))
-            family.start(tokens.rows(family, encoded)[rows], shares, random)
+            family.initialise(tokens.rows(family, encoded)[rows], shares, random)
         statistics = encoded.total(_summarise, family)
         if isinstance(family, Words):
-            family.learn_spelling(statistics)
+            family.fit_spelling(statistics)
         if earlier is None:
             self.maximise((counts, statistics))
         else:  # the counts only set the priors, and the family is as the earlier fit left it
@@ -117,7 +117,7 @@ def _count_steps(part: Part, order: int) -> Array:
 
 def _summarise(part: Part, family: Emission) -> Any:
     tokens, statistics = np.arange(part.X.shape[0]), None
-    for block in cut_rows(part.X, len(part.y.classes)) if len(tokens) else ():
+    for block in row_blocks(part.X, len(part.y.classes)) if len(tokens) else ():
         statistics = add(statistics, family.summarise(part.X[block], _shares(part, tokens[block])))
     return statistics
 

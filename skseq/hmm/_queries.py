@@ -18,7 +18,7 @@ from skseq._validation import (
 )
 from skseq.chain import CheckpointedChain
 from skseq.corpus import Observations, PartialLabels, split
-from skseq.emissions import HasEmission, wants_symbols
+from skseq.emissions import HasEmission, is_categorical
 from skseq.hmm._markov import Markov, Run, cut_runs
 from skseq.learn import Workers, over_bags
 
@@ -239,7 +239,7 @@ class BaseHMM(HasEmission, BaseEstimator):
 
     def _read(self, X: Any) -> Observations:
         check_is_fitted(self)
-        return Observations.read(X, wants_symbols(self.distribution_))
+        return Observations.read(X, is_categorical(self.distribution_))
 
     def _each_run(
         self, X: Any, question: Callable[[CheckpointedChain, Run], Array]

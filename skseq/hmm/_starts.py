@@ -11,9 +11,9 @@ from skseq.emissions import (
     Emission,
     as_distributions,
     given_array,
+    initialise_from_clusters,
     one_hot,
-    start_from_clusters,
-    start_rows,
+    sample_rows,
 )
 from skseq.hmm._markov import normalised
 
@@ -100,13 +100,13 @@ def start_emission(
 ) -> None:
     """Give a family first parameters for n components."""
     way, stay = plan
-    if family.is_given or way == "clusters":
-        start_from_clusters(family, X, n, random)
+    if family.has_initial_values or way == "clusters":
+        initialise_from_clusters(family, X, n, random)
     elif way == "stages":  # each state takes an equal part of every sequence
-        rows = start_rows(X.shape[0], n, random)
+        rows = sample_rows(X.shape[0], n, random)
         owners = np.searchsorted(offsets, rows, "right") - 1
         stages = (rows - offsets[owners]) * n // np.diff(offsets)[owners]
-        family.start(X[rows], one_hot(stages, n) + 0.01 / n, random)
+        family.initialise(X[rows], one_hot(stages, n) + 0.01 / n, random)
     else:
         _start_from_windows(family, X, n, round(stay), random)
 
@@ -124,7 +124,7 @@ def _start_from_windows(family: Emission, X: Any, n: int, length: int, random: R
     weights = one_hot(np.repeat(np.arange(n_windows), length), n_windows)
     weights += min(2 / length, 0.3) / n_windows
     trial = family.copy()
-    trial.start(sample, weights, random)
+    trial.initialise(sample, weights, random)
     fits = (
         np.maximum(trial.scores(sample, n_windows), -1e6).reshape(n_windows, length, -1).sum(axis=1)
     )
@@ -133,4 +133,4 @@ def _start_from_windows(family: Emission, X: Any, n: int, length: int, random: R
         lost = np.maximum(np.diag(fits) - fits[:, chosen].max(axis=1), 0)
         lost = (lost / max(lost.max(), 1e-300)) ** 2 + 1e-12
         chosen.append(random.choice(n_windows, p=lost / lost.sum()))
-    family.start(sample, weights[:, chosen], random)
+    family.initialise(sample, weights[:, chosen], random)

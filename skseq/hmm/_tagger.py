@@ -16,8 +16,8 @@ from skseq.emissions import (
     Gaussian,
     HasEmission,
     Words,
-    choose,
-    wants_symbols,
+    is_categorical,
+    make_family,
 )
 from skseq.hmm._labelled import Labelled, blocks_of
 from skseq.hmm._tokens import Part, Tokens
@@ -162,7 +162,7 @@ class HMMTagger(HasEmission, BaseTagger):
         self
         """
         self._check_parameters()
-        read = partial(_read_part, wants_symbols(self.emission), is_bag(X))
+        read = partial(_read_part, is_categorical(self.emission), is_bag(X))
         shards = shards_of(read, X=X, y=y, sample_weight=sample_weight)
         if shards.is_here:
             labels, constraints = shards.total(lambda p: constrain_labels(p.y, self.constraints))
@@ -178,8 +178,8 @@ class HMMTagger(HasEmission, BaseTagger):
             name, family = self._choose(tokens.kinds(), len(classes))
         else:
             name, family = self.emission_, self.distribution_.copy()
-            family.learn(tokens.kinds())
-        if family.is_given and not family.is_iterative:
+            family.fit_encoding(tokens.kinds())
+        if family.has_initial_values and not family.is_iterative:
             raise ValueError("HMMTagger starts from counts, so its emission can hold no values")
         encoded, model = (
             shards.map(Part.encoded, family),
@@ -235,11 +235,13 @@ class HMMTagger(HasEmission, BaseTagger):
     def _choose(self, observations: Observations, n_labels: int) -> tuple[str, Emission]:
         gaussian = Gaussian(self.covariance_type)
         if _has_words(observations) and str(self.emission) == "auto":
-            return "categorical", choose(Words(self.alpha), observations, self.alpha, gaussian)[1]
-        return choose(self.emission, observations, self.alpha / n_labels, gaussian)
+            return "categorical", make_family(
+                Words(self.alpha), observations, self.alpha, gaussian
+            )[1]
+        return make_family(self.emission, observations, self.alpha / n_labels, gaussian)
 
     def _read(self, X: Any) -> Observations:
-        return Observations.read(X, wants_symbols(self.distribution_))
+        return Observations.read(X, is_categorical(self.distribution_))
 
     def _scorer(self, observations: Observations) -> "_Emitted":
         encoded = self.distribution_.encode(observations)
@@ -288,4 +290,4 @@ class _Emitted(NamedTuple):
         return self.family.scores(self.encoded[low:high], self.n_labels)
 
     def share_known(self) -> float:
-        return self.family.share_known(self.observations)
+        return self.family.known_fraction(self.observations)
