@@ -7,6 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array, filled_bounds
+from skseq._state import State, StateReader
 from skseq.corpus import Corpus, Names, Vocabulary
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
@@ -108,6 +109,17 @@ class CaseFeatures(SequenceTransformer):
         counts = np.zeros((len(numbers), 2), np.int64)
         counts[numbers >= 0] = self.counts_[numbers[numbers >= 0]]
         return _features(counts, caps, offsets)
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "counts_"):
+            return None
+        return {"words": self._vocabulary.to_state(), "counts": self.counts_}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        self._vocabulary = Vocabulary.from_state(saved.section("words"), is_text=True)
+        counts = saved.indices("counts", (len(self._vocabulary), 2), stop=2**62)
+        self.counts_ = counts.astype(np.int64, copy=False)
 
     def _read(self, X: Any) -> tuple[Names, Column, Array]:
         words, _, offsets = read_columns(X, self.word_key, ())

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import offsets_of
+from skseq._state import State, StateReader
 from skseq._validation import check_number, describe, iter_sequences
 from skseq.corpus import (
     FALSE,
@@ -109,6 +110,15 @@ class HashedFeatures(SequenceTransformer):
                 raise ValueError(f"counting from sequence {first}: {error}") from error
             first += len(corpus)
         return self._named(concatenate(parts))
+
+    def __skseq_getstate__(self) -> State | None:
+        return {"transformer": self.transformer_} if hasattr(self, "transformer_") else None
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        transformer = saved.unchecked("transformer")
+        saved.require("transformer", hasattr(transformer, "transform"), "a transformer")
+        self.transformer_ = transformer
 
     def _check_parameters(self) -> None:
         check_number("n_features", self.n_features, 1, integer=True, at_most=2**28)

@@ -1,14 +1,45 @@
 """Features from lists of words and phrases."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from skseq._calls import atomic
+from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, describe
 from skseq.corpus import Corpus
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns
+
+
+class _PhraseIndex:
+    """Phrases, each with the names of the lists that hold it. They are case-folded if asked."""
+
+    def __init__(self, lists_of: dict[tuple[str, ...], list[str]], ignore_case: bool) -> None:
+        self.lists_of = lists_of
+        self.ignore_case = ignore_case
+
+    @cached_property
+    def _with_prefixes(self) -> dict[tuple[str, ...], list[str]]:
+        """Add each proper prefix of a phrase, with no lists, so that a search knows to go on."""
+        prefixes = (phrase[:n] for phrase in self.lists_of for n in range(1, len(phrase)))
+        return {prefix: [] for prefix in prefixes} | self.lists_of
+
+    def match(self, words: list[str]) -> list[dict[str, list[str]]]:
+        """Give each word its positions (B, I, E or S) in the phrases of each list."""
+        index = self._with_prefixes
+        tokens: list[dict[str, list[str]]] = [{} for _ in words]
+        for start in range(len(words)):
+            for end in range(start + 1, len(words) + 1):
+                names = index.get(tuple(words[start:end]))
+                if names is None:
+                    break
+                positions = "S" if end == start + 1 else "B" + "I" * (end - start - 2) + "E"
+                for name in names:
+                    for token, position in zip(tokens[start:end], positions, strict=True):
+                        token[name] = sorted({*token.get(name, ()), position})
+        return tokens
 
 
 class GazetteerFeatures(SequenceTransformer):
@@ -51,7 +82,7 @@ class GazetteerFeatures(SequenceTransformer):
         -------
         self
         """
-        self._indices = {self.ignore_case: self._build_index()}
+        self._index = self._build_index()
         return self
 
     def transform(self, X: Any) -> Corpus:
@@ -66,24 +97,33 @@ class GazetteerFeatures(SequenceTransformer):
         -------
         Corpus
         """
-        index = getattr(self, "_indices", {}).get(self.ignore_case) or self._build_index()
-        return Corpus.from_dicts([_matches(words, index) for words in _sentences(self, X)])
+        index = getattr(self, "_index", None)
+        if index is None or index.ignore_case != self.ignore_case:
+            index = self._build_index()
+        return Corpus.from_dicts([index.match(words) for words in _sentences(self, X)])
 
-    def _build_index(self) -> dict[tuple[str, ...], list[str]]:
-        """Map each phrase to its lists' names, and each start of a phrase to no names."""
-        index: dict[tuple[str, ...], list[str]] = {}
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "_index"):
+            return None
+        return {"phrases": self._index.lists_of, "ignore_case": self._index.ignore_case}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        phrases = saved.instance("phrases", dict)
+        is_valid = all(_are_words(words) and _are_words(names) for words, names in phrases.items())
+        saved.require("phrases", is_valid, "a dict from tuples of words to lists of names")
+        self._index = _PhraseIndex(phrases, saved.flag("ignore_case"))
+
+    def _build_index(self) -> _PhraseIndex:
+        lists_of: dict[tuple[str, ...], list[str]] = {}
         for name, phrase in _entries("phrases", self.phrases):
             words = phrase.split() if isinstance(phrase, str) else phrase
-            if not (
-                isinstance(words, list | tuple) and words and all(isinstance(w, str) for w in words)
-            ):
+            if not _are_words(words):
                 raise ValueError(f"phrases[{name!r}]: expected some words, got {describe(phrase)}")
-            key = tuple(_folded(self, list(words)))
-            for length in range(1, len(key) + 1):
-                names = index.setdefault(key[:length], [])
+            names = lists_of.setdefault(tuple(_folded(self, list(words))), [])
             if name not in names:
                 names.append(name)
-        return index
+        return _PhraseIndex(lists_of, bool(self.ignore_case))
 
 
 class TriggerFeatures(SequenceTransformer):
@@ -184,16 +224,8 @@ def _sentences(transformer: GazetteerFeatures | TriggerFeatures, X: Any) -> Iter
     return (words[low:high] for low, high in pairwise(offsets))
 
 
-def _matches(
-    words: list[str], index: dict[tuple[str, ...], list[str]]
-) -> list[dict[str, list[str]]]:
-    tokens: list[dict[str, list[str]]] = [{} for _ in words]
-    for start in range(len(words)):
-        for end in range(start + 1, len(words) + 1):
-            if (names := index.get(tuple(words[start:end]))) is None:
-                break
-            places = "S" if end == start + 1 else "B" + "I" * (end - start - 2) + "E"
-            for name in names:
-                for token, place in zip(tokens[start:end], places, strict=True):
-                    token[name] = sorted({*token.get(name, ()), place})
-    return tokens
+def _are_words(value: object) -> bool:
+    """Say whether this is a list or tuple of at least one string."""
+    if not isinstance(value, list | tuple):
+        return False
+    return len(value) > 0 and all(isinstance(word, str) for word in value)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_number, describe, is_bag, locate
 from skseq.corpus import Corpus, merge_tokens, split
 from skseq.features._base import SequenceTransformer
@@ -145,6 +146,12 @@ class TokenFeatures(SequenceTransformer):
                 "Give tokens in the same form as in fit"
             )
         return self._featurise(words, fields, offsets)
+
+    def __skseq_getstate__(self) -> State | None:
+        return {"columns": self.columns_} if hasattr(self, "columns_") else None
+
+    def __skseq_setstate__(self, state: State) -> None:
+        self.columns_ = StateReader(state).list_of("columns", str)
 
     def _read(self, X: Any) -> tuple[list[str], dict[str, list[Any]], Array]:
         self._check_parameters()

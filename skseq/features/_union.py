@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import offsets_of
+from skseq._state import State, StateReader
 from skseq._validation import check_same_lengths, describe, iter_sequences
 from skseq.corpus import Corpus, merge_tokens
 from skseq.features._base import SequenceTransformer
@@ -138,6 +139,28 @@ class TokenUnion(SequenceTransformer):
         parts = getattr(self, "transformers_", None) or self._active()
         return _merge(X, {name: part.transform(X) for name, part in parts})
 
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "transformers_"):
+            return None
+        return {
+            "transformers": {
+                name: "passthrough" if _is_passthrough(part) else part
+                for name, part in self.transformers_
+            }
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        parts = saved.section("transformers")
+        saved.require("transformers", parts.field_names(), "at least one transformer")
+        self.transformers_ = []
+        for name in parts.field_names():
+            part = parts.unchecked(name)
+            if isinstance(part, str) and part == "passthrough":
+                part = SentenceFeatures(_unchanged)
+            parts.require(name, hasattr(part, "transform"), "a transformer or 'passthrough'")
+            self.transformers_.append((name, part))
+
     def _labels(self, y: Any) -> Any:
         """Leave a generator unread for the next step, unless a foreign part may want it."""
         parts = (part for _, part in self._active())
@@ -188,6 +211,10 @@ def _as_transformer(name: str, part: Any) -> Any:
 
 def _unchanged(sequence: Any) -> Any:
     return sequence
+
+
+def _is_passthrough(part: object) -> bool:
+    return isinstance(part, SentenceFeatures) and part.function is _unchanged
 
 
 def _rereadable(data: Any, name: str = "X") -> Any:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._calls import atomic
 from skseq._files import FilePath, read_lines
 from skseq._jit import Array, offsets_of
+from skseq._state import State, StateReader
 from skseq._validation import describe
 from skseq.corpus import TRUE, Corpus, Names, Vectors, Vocabulary, assemble, mark
 from skseq.features._base import SequenceTransformer
@@ -104,6 +105,17 @@ class WordVectors(SequenceTransformer):
         vectors = {"vector": Vectors(np.flatnonzero(rows >= 0), self.vectors_[rows[rows >= 0]])}
         flags = Names.pack([mark("no vector", TRUE)]), np.zeros((rows < 0).sum()), np.empty(0)
         return assemble(*flags, offsets_of(rows < 0), offsets, vectors)
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "vectors_"):
+            return None
+        return {"words": self._vocabulary.to_state(), "vectors": self.vectors_}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        self._vocabulary = Vocabulary.from_state(saved.section("words"), is_text=True)
+        self.vectors_ = saved.floats("vectors", (len(self._vocabulary), None), dtype=np.float32)
+        saved.require("vectors", self.vectors_.size, "a table that is not empty")
 
 
 def _checked(place: str, word: Any, values: Any, shape: tuple[int, ...] | None) -> Array:

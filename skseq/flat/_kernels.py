@@ -8,6 +8,7 @@ from sklearn.utils.extmath import row_norms
 
 from skseq._jit import Array, as_input, kernel, padded, padded_width
 from skseq._jit.vector import exp, fma, lanes, load, maximum, splat, store
+from skseq._state import StateReader
 from skseq.flat._offsets import centre_of, shifted
 
 KERNELS = ("linear", "poly", "rbf", "precomputed")
@@ -20,6 +21,16 @@ class Kernel(NamedTuple):
     gamma: float
     degree: int
     coef0: float
+
+    @classmethod
+    def from_state(cls, state: StateReader) -> "Kernel":
+        """Read the fields from a model file."""
+        return cls(
+            name=state.option("name", KERNELS),
+            gamma=state.number("gamma", 0, np.inf),
+            degree=state.integer("degree", 0, 2**63 - 1),
+            coef0=state.number("coef0"),
+        )
 
 
 class Gram:

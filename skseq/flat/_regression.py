@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, check_sample_weight
 from skseq.flat._least_squares import solve_dense, solve_sparse
 from skseq.flat._matrix import MatrixEstimator, finite_scores
@@ -107,6 +108,30 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         """Give the targets, as an array of shape (n_rows,) or (n_rows, n_targets)."""
         rows = self._later_matrix(X, [np.float64, np.float32])
         return finite_scores(lambda rows: rows @ self.coef_.T + self.intercept_, rows)
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "coef_"):
+            return None
+        return {
+            **self._input_state(),
+            "coef": self.coef_,
+            "intercept": np.atleast_1d(self.intercept_),
+            "n_iter": self.n_iter_,
+            "converged": self.converged_,
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        n_features = self._restore_input(saved)
+        # A fit on extreme values can overflow. `predict` refuses scores that are not finite.
+        if saved.instance("coef", np.ndarray).ndim == 1:
+            self.coef_ = saved.array("coef", (n_features,), "f")
+            self.intercept_ = saved.array("intercept", (1,), "f")[0]
+        else:
+            self.coef_ = saved.array("coef", (None, n_features), "f")
+            self.intercept_ = saved.array("intercept", (len(self.coef_),), "f")
+        self.n_iter_ = saved.integer("n_iter", 1)
+        self.converged_ = saved.flag("converged")
 
     def _solve(self, rows: Any, targets: Array, weights: Array) -> tuple[Array, Array, int, bool]:
         (n_rows, width), precision = rows.shape, np.finfo(rows.dtype).eps

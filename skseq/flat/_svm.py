@@ -1,15 +1,24 @@
 """The support vector machine."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
-from skseq._validation import LARGEST, check_number, check_option, check_seed
+from skseq._state import State, StateReader
+from skseq._validation import (
+    LARGEST,
+    are_offsets,
+    check_number,
+    check_option,
+    check_seed,
+    is_within,
+)
 from skseq.corpus import read_classes
 from skseq.flat._classifier import (
     ScoringClassifier,
@@ -124,7 +133,7 @@ class SVM(ScoringClassifier):
         check_is_fitted(self)
         if self._function.name != "linear":
             raise AttributeError("coef_ is only there for the linear kernel")
-        return self._sign() * self._machines.weights(self.support_vectors_)
+        return _sklearn_sign(len(self.classes_)) * self._machines.weights(self.support_vectors_)
 
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -169,13 +178,11 @@ class SVM(ScoringClassifier):
                 temperature = temperature_of(scores, codes[held], weights[held])
         if not found.converged:
             warn_unconverged(self, self.max_iter, self.max_iter)
-        self._function: Kernel = function
-        self._machines: Machines = found.stages[-1]
-        self.classes_, self.temperature_ = classes, temperature
-        self.support_, self.n_support_, coefficients, intercepts = self._machines
-        self.support_vectors_ = rows[self.support_[: 0 if function.name == "precomputed" else None]]
-        self.dual_coef_, self.intercept_ = self._sign() * coefficients, self._sign() * intercepts
-        self._gram = _gram(function, self._machines, self.support_vectors_)
+        machines = found.stages[-1]
+        support_vectors = rows[:0] if function.name == "precomputed" else rows[machines.support]
+        self._set_model(classes, function, machines, support_vectors)
+        self._gram = _gram(function, machines, support_vectors)
+        self.temperature_ = temperature
         self.loss_curve_, self.n_iter_, self.converged_ = found[1:]
         self._remember(facts)
         return self
@@ -196,6 +203,72 @@ class SVM(ScoringClassifier):
         by_pair = self.decision_function_shape == "ovo" and len(self.classes_) > 2
         return self._margins(X) if by_pair else super().decision_function(X)
 
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "dual_coef_"):
+            return None
+        return {
+            **self._input_state(),
+            "classes": self.classes_,
+            "kernel": self._function._asdict(),
+            "support": self.support_,
+            "n_support": self.n_support_,
+            "support_vectors": self.support_vectors_,
+            "dual_coef": self.dual_coef_,
+            "intercept": self.intercept_,
+            "temperature": self.temperature_,
+            "convergence": {
+                "n_iter": self.n_iter_,
+                "converged": self.converged_,
+                "loss_curve": self.loss_curve_,
+            },
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        n_features = self._restore_input(saved)
+        classes = saved.classes()
+        n_classes = len(classes)
+        saved.require("classes", 2 <= n_classes <= MAX_CLASSES, f"from 2 to {MAX_CLASSES} classes")
+        n_pairs = n_classes * (n_classes - 1) // 2
+        function = Kernel.from_state(saved.section("kernel"))
+        is_precomputed = function.name == "precomputed"
+
+        support = saved.indices("support", (None,), stop=n_features if is_precomputed else 2**31)
+        n_support = saved.indices("n_support", (n_classes,), stop=len(support) + 1)
+        saved.require("n_support", n_support.sum() == len(support), f"{len(support)} in all")
+        sign = _sklearn_sign(n_classes)
+        machines = Machines(
+            support.astype(np.int32),
+            n_support.astype(np.int32),
+            sign * saved.floats("dual_coef", (n_classes - 1, len(support))),
+            sign * saved.floats("intercept", (n_pairs,)),
+        )
+        shape = (0 if is_precomputed else len(support), n_features)
+        self._set_model(classes, function, machines, _saved_support_vectors(saved, shape))
+        self.temperature_ = saved.number("temperature", 1e-300)
+
+        convergence = saved.section("convergence")
+        self.n_iter_ = convergence.indices("n_iter", (n_pairs,), stop=2**62)
+        self.converged_ = convergence.flag("converged")
+        self.loss_curve_ = convergence.array("loss_curve", (None,), "f")
+
+    def _set_model(
+        self, classes: Array, function: Kernel, machines: Machines, support_vectors: Any
+    ) -> None:
+        self.classes_ = classes
+        self._function = function
+        self._machines = machines
+        self.support_ = machines.support
+        self.n_support_ = machines.n_support
+        self.support_vectors_ = support_vectors
+        self.dual_coef_ = _sklearn_sign(len(classes)) * machines.coefficients
+        self.intercept_ = _sklearn_sign(len(classes)) * machines.intercepts
+
+    @cached_property
+    def _gram(self) -> Gram:
+        """Built on first use after loading, as it needs memory for every column, even if empty."""
+        return _gram(self._function, self._machines, self.support_vectors_)
+
     def _decide(self, X: Any) -> Array:
         return _scores(self._margins(X), len(self.classes_))
 
@@ -205,10 +278,6 @@ class SVM(ScoringClassifier):
             raise TypeError("a precomputed kernel must be dense, not sparse")
         with Workers(self.n_jobs) as workers:
             return self._machines.margins(self._gram, rows, workers)
-
-    def _sign(self) -> int:
-        """Of two classes, scikit-learn scores the second."""
-        return -1 if len(self.classes_) == 2 else 1
 
     def _check_parameters(self) -> None:
         for name in ("C", "tol"):
@@ -243,6 +312,23 @@ class SVM(ScoringClassifier):
                 raise ValueError("X has values so large that their variance overflows")
             gamma = gamma / spread if spread > 0 else 1.0
         return Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
+
+
+def _sklearn_sign(n_classes: int) -> int:
+    """Give -1 for two classes, where libsvm scores the first class and scikit-learn the second."""
+    return -1 if n_classes == 2 else 1
+
+
+def _saved_support_vectors(saved: StateReader, shape: tuple[int, int]) -> Any:
+    if not issparse(saved.unchecked("support_vectors")):
+        return saved.floats("support_vectors", shape, at_least=-np.inf, at_most=np.inf)
+    vectors = saved.instance("support_vectors", csr_array)
+    is_valid = vectors.shape == shape and vectors.dtype == np.float64
+    saved.require("support_vectors", is_valid, f"float64 of shape {shape}")
+    is_valid = are_offsets(vectors.indptr, shape[0], len(vectors.data))
+    is_valid = is_valid and is_within(vectors.indices, 0, shape[1])
+    saved.require("support_vectors", is_valid, "a valid CSR matrix")
+    return vectors
 
 
 def _gram(function: Kernel, machines: Machines, vectors: Any) -> Gram:

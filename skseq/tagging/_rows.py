@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_option
-from skseq.corpus import Corpus, read_classes, split
+from skseq.corpus import Corpus, RowFormat, input_state, read_classes, restore_input, split
 from skseq.tagging._base import DECODERS
-from skseq.tagging._table import SequenceTable
+from skseq.tagging._table import Schema, SequenceTable
 
 
 class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -93,6 +94,7 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             self.classes_ = np.union1d(self.classes_, np.array(tagger.classes_.tolist()))
         self._columns = np.searchsorted(_plain(self.classes_), tagger.classes_.tolist())
         self.tagger_, self._schema = tagger, table.schema
+        self._row_format = RowFormat(False, table.schema.categories, False)
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -131,6 +133,33 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             best = np.empty(len(order), np.intp)
             best[order] = self._columns[np.searchsorted(self.tagger_.classes_, path)]
         return self.classes_[best]
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "tagger_"):
+            return None
+        return {
+            "input": input_state(self),
+            "sequence_column": self._schema.sequence,
+            "is_sparse": self._schema.is_sparse,
+            "classes": self.classes_,
+            "tagger": self.tagger_,
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        restore_input(self, saved.section("input"))
+        saved.require("input", not self._row_format.has_dicts, "a table's columns")
+        categories = self._row_format.categories
+        sequence = saved.integer("sequence_column", 0, self.n_features_in_ - 1)
+        saved.require("sequence_column", sequence not in categories, "no column of categories")
+        self._schema = Schema(sequence, saved.flag("is_sparse"), categories)
+        self.classes_ = saved.classes()
+        self.tagger_ = saved.unchecked("tagger")
+        labels = getattr(self.tagger_, "classes_", None)
+        known = set(_plain(self.classes_).tolist())
+        is_valid = isinstance(labels, np.ndarray) and known.issuperset(labels.tolist())
+        saved.require("tagger", is_valid, "a fitted tagger whose labels are among the classes")
+        self._columns = np.searchsorted(_plain(self.classes_), self.tagger_.classes_.tolist())
 
     def _read(self, X: Any) -> tuple[Corpus, Array]:
         check_is_fitted(self)
