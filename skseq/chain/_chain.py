@@ -157,7 +157,7 @@ class Chain:
             counts += 0 if pairs is None else pairs
         return Posterior(log_z, marginals[:, : scores.shape[1]], counts if count_pairs else None)
 
-    def count_steps(self, posterior: Posterior, offsets: Array) -> Array:
+    def count_transitions(self, posterior: Posterior, offsets: Array) -> Array:
         """Give the expected steps from row to column, where the last of each is the boundary."""
         n, bounds, marginals = self.n_labels, filled_bounds(offsets), posterior.marginals
         counts = np.zeros((n + 1, n + 1))

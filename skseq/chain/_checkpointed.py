@@ -48,7 +48,7 @@ class CheckpointedChain:
         if self._offsets is not None:
             found = chain.forward_backward(self._score(0), self._offsets, weights, True, True)
             require_paths(found.marginals, self._offsets)
-            counts = chain.count_steps(found, self._offsets)
+            counts = chain.count_transitions(found, self._offsets)
             use(0, found.marginals[:, :n])
             return found.log_z, counts
         log_z, starts, lasts = self._messages(maximise=False)
@@ -58,7 +58,7 @@ class CheckpointedChain:
         for i in reversed(range(self._n_segments)):
             own = Chain(chain.transitions, starts[i], stop)
             found = own.forward_backward(self._score(i), None, weights, True, True)
-            steps = own.count_steps(found, np.array([0, len(found.marginals)]))
+            steps = own.count_transitions(found, np.array([0, len(found.marginals)]))
             steps[:, n] *= i == self._n_segments - 1
             if i:  # the step into this segment, and from it the marginals of the token before
                 before = softmax(chain.transitions.T + lasts[i - 1])[1]

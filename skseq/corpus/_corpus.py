@@ -5,15 +5,19 @@ from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from skseq._files import FilePath
 from skseq._jit import Array, as_input, kernel, offsets_of
 from skseq._validation import are_offsets, is_within, locate
 from skseq.corpus._encode import Vectors, encode
 from skseq.corpus._labels import take_runs
-from skseq.corpus._names import FALSE, SLACK, STRING, Names
+from skseq.corpus._names import FALSE, SLACK, STRING, Names, Vocabulary
 from skseq.corpus._storage import read_arrays, write_arrays
 from skseq.corpus._tokens import token_of, unmark
+
+# What `Corpus.find_features` gives for a name whose value is False.
+IS_FALSE = -2
 
 
 class Corpus:
@@ -146,7 +150,77 @@ class Corpus:
         sequences = np.arange(len(self))[index]
         if sequences.ndim != 1:
             raise IndexError("a Corpus takes an integer, a slice, or a 1-D mask or list of indices")
-        return take_tokens(self, *take_runs(self.offsets, sequences))
+        return self.take_tokens(*take_runs(self.offsets, sequences))
+
+    def take_tokens(self, tokens: Array, offsets: Array) -> "Corpus":
+        """Make a corpus of the chosen tokens, cut into sequences at `offsets`."""
+        tokens = as_input(tokens, np.int64)
+        token_offsets = offsets_of(self.token_offsets[tokens + 1] - self.token_offsets[tokens])
+        n_entries = token_offsets[-1]
+        names = self.names
+        ids = _copy_runs(self.ids, self.token_offsets, tokens, n_entries)
+        if n_entries < len(names):  # a small part should not pay for the names of the whole
+            names = names.take(ids)
+            ids = np.arange(n_entries)
+        values = self.values
+        if len(values):
+            values = _copy_runs(values, self.token_offsets, tokens, n_entries)
+        vectors = {}
+        for key, (owners, rows) in self.vectors.items():
+            nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
+            has_vector = owners[nearest] == tokens
+            vectors[key] = Vectors(np.flatnonzero(has_vector), rows[nearest[has_vector]])
+        return assemble(names, ids, values, token_offsets, offsets, vectors)
+
+    def refuse_nan(self) -> None:
+        """Raise on a missing value, for models that cannot marginalise it out."""
+        if len(self.values) and np.isnan(np.minimum.reduce(self.values)):
+            entry = np.argmax(np.isnan(self.values))
+            token = np.searchsorted(self.token_offsets, entry, side="right") - 1
+            key, _, _ = unmark(self.names[self.ids[entry]])
+            raise _nan_error(self, int(token), key)
+        for key, (tokens, rows) in self.vectors.items():
+            if np.isnan(rows.min()):
+                raise _nan_error(self, tokens[np.isnan(rows).any(axis=1).argmax()], key)
+
+    def check_widths(self, widths: Mapping[str, int]) -> None:
+        """Refuse vectors of another length than their key had in training."""
+        for key, (tokens, rows) in self.vectors.items():
+            if key in widths and rows.shape[1] != widths[key]:
+                raise ValueError(
+                    f"X, {locate(self.offsets, tokens[0])}, key {key!r}: expected a vector of "
+                    f"{widths[key]} values, as in training, got {rows.shape[1]}"
+                )
+
+    def find_features(self, vocabulary: Vocabulary) -> Array:
+        """Give each name's index in a model's vocabulary: -1 if unknown, `IS_FALSE` for False."""
+        names, marks = self.names.plain()
+        features = vocabulary.find(names)
+        features[marks == FALSE] = IS_FALSE
+        return features
+
+    def entries_matrix(self, columns: Array, n_columns: int, low: int, high: int) -> csr_array:
+        """Give the sparse features of the tokens ``low:high``, in shape (high - low, n_columns).
+
+        `columns` holds the column of each name. A name with a negative column is left out.
+        """
+        bounds = self.token_offsets[low : high + 1]
+        entries = slice(bounds[0], bounds[-1])
+        indices = columns[self.ids[entries]]
+        values = self.values[entries] if len(self.values) else np.ones(len(indices))
+        is_kept = indices >= 0
+        index_dtype = np.int32 if len(indices) < 2**31 else np.int64
+        indptr = offsets_of(is_kept)[bounds - bounds[0]].astype(index_dtype)
+        return csr_array((values[is_kept], indices[is_kept], indptr), shape=(high - low, n_columns))
+
+    def vector_rows(self, key: str, width: int, low: int, high: int, fill: float) -> Array:
+        """Give one key's vectors for the tokens ``low:high``, with `fill` where there is none."""
+        block = np.full((high - low, width), fill, np.float64)
+        if key in self.vectors:
+            tokens, rows = self.vectors[key]
+            inside = slice(*np.searchsorted(tokens, (low, high)))
+            block[tokens[inside] - low] = rows[inside]
+        return block
 
     def _decode(self, s: int, seen: dict[int, tuple[str, int, str]]) -> list[dict[str, Any]]:
         low, high = self.offsets[s : s + 2]
@@ -210,22 +284,6 @@ def _is_sound(corpus: Corpus) -> bool:
     )
 
 
-def take_tokens(corpus: Corpus, tokens: Array, offsets: Array) -> Corpus:
-    """Make a corpus of the chosen tokens, cut into sequences at `offsets`."""
-    runs = corpus.token_offsets, as_input(tokens, np.int64)
-    token_offsets = offsets_of(corpus.token_offsets[tokens + 1] - corpus.token_offsets[tokens])
-    names, ids = corpus.names, _copy_runs(corpus.ids, *runs, token_offsets[-1])
-    if len(ids) < len(names):  # a small part should not pay for the names of the whole
-        names, ids = names.take(ids), np.arange(len(ids))
-    values = _copy_runs(corpus.values, *runs, len(ids)) if len(corpus.values) else corpus.values
-    vectors = {}
-    for key, (owners, rows) in corpus.vectors.items():
-        nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
-        found = owners[nearest] == tokens
-        vectors[key] = Vectors(np.flatnonzero(found), rows[nearest[found]])
-    return assemble(names, ids, values, token_offsets, offsets, vectors)
-
-
 @kernel
 def _copy_runs(items: Array, offsets: Array, runs: Array, size: int) -> Array:
     """Lay the chosen runs end to end. Indexing would need eight more bytes for each item."""
@@ -235,17 +293,6 @@ def _copy_runs(items: Array, offsets: Array, runs: Array, size: int) -> Array:
             taken[at] = items[k]
             at += np.uint64(1)
     return taken
-
-
-def refuse_nan(corpus: Corpus) -> None:
-    """Raise on a missing value, for models that cannot sum it out."""
-    if len(corpus.values) and np.isnan(np.minimum.reduce(corpus.values)):
-        entry = np.argmax(np.isnan(corpus.values))
-        token = np.searchsorted(corpus.token_offsets, entry, side="right") - 1
-        raise _nan_error(corpus, int(token), unmark(corpus.names[corpus.ids[entry]])[0])
-    for key, (tokens, rows) in corpus.vectors.items():
-        if np.isnan(rows.min()):
-            raise _nan_error(corpus, tokens[np.isnan(rows).any(axis=1).argmax()], key)
 
 
 def _nan_error(corpus: Corpus, token: int, key: str) -> ValueError:

@@ -59,7 +59,7 @@ class Labels(NamedTuple):
             history[filled_bounds(self.offsets)[:-1], k] = len(self.classes)
         return history
 
-    def count_steps(self, sample_weight: Array, order: int) -> Array:
+    def count_transitions(self, sample_weight: Array, order: int) -> Array:
         """Count runs of ``order + 1`` codes, none -1. The last place on an axis is the boundary."""
         n, history = len(self.classes) + 1, self.history(order + 1)
         weights, lasts = (
@@ -113,7 +113,7 @@ class PartialLabels(NamedTuple):
         return cls(*encode_flat(flat, place), ends, offsets)
 
     @classmethod
-    def of(cls, labels: Labels) -> "PartialLabels":
+    def from_labels(cls, labels: Labels) -> "PartialLabels":
         """Wrap labels that are all known."""
         return cls(labels.classes, labels.codes, np.arange(len(labels.codes) + 1), labels.offsets)
 

@@ -61,6 +61,19 @@ class Names:
         return cls(data, offsets)
 
     @classmethod
+    def for_columns(cls, columns: Array) -> "Names":
+        """Give these columns the marked names of numbers ``x0``, ``x1``, ..., without a loop."""
+        powers = 10 ** np.arange(len(str(columns.max(initial=0))))[::-1]
+        text = np.empty((len(columns), len(powers) + 2), np.uint8)
+        text[:, 0] = ord("x")
+        text[:, 1:-1] = columns[:, None] // powers % 10 + ord("0")
+        text[:, -1] = NUMBER
+        is_used = np.ones(text.shape, bool)
+        is_used[:, 1:-2] = columns[:, None] >= powers[:-1]  # no leading zeros
+        data = np.append(text[is_used], np.zeros(SLACK, np.uint8))
+        return cls(data, offsets_of(is_used.sum(axis=1)))
+
+    @classmethod
     def concatenate(cls, parts: Sequence["Names"]) -> "Names":
         """Lay several lists end to end."""
         data = [part.data[:-SLACK] for part in parts] + [np.zeros(SLACK, np.uint8)]
@@ -103,6 +116,10 @@ class Names:
     def take(self, indices: Array) -> "Names":
         """Select names by index."""
         return self.join(indices[:, None])
+
+    def sorted_unique(self) -> "Names":
+        """Sort the distinct names, so that a model's columns do not depend on the rows' order."""
+        return Names.pack(sorted(set(self)))
 
     def prefixed(self, prefix: bytes) -> "Names":
         """Put the same bytes before every name."""

@@ -11,11 +11,17 @@ from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 
 from skseq._jit import Array, offsets_of
 from skseq._validation import describe, iter_sequences, locate
-from skseq.corpus._corpus import Corpus, assemble, take_tokens
+from skseq.corpus._corpus import Corpus, assemble
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import keep_runs
-from skseq.corpus._table import is_null
 from skseq.corpus._tokens import ROW_KEY
+
+
+def is_null(value: Any) -> bool:
+    """Say whether a value is None, NaN, or pandas' NA or NaT."""
+    if isinstance(value, str | Real):
+        return bool(value != value)
+    return str(value) in ("None", "<NA>", "NaT")
 
 
 class Symbols(NamedTuple):
@@ -37,7 +43,7 @@ class Symbols(NamedTuple):
         return cls(list(compress(symbols, known)), numbers[codes])
 
     @classmethod
-    def of_numbers(cls, numbers: Array) -> "Symbols":
+    def from_numbers(cls, numbers: Array) -> "Symbols":
         """Do the same for an array. Whole floats become integers."""
         if numbers.dtype.kind in "iu" and 0 <= numbers.min() <= numbers.max() < 4 * len(numbers):
             is_used = np.bincount(numbers.astype(np.intp, copy=False)) > 0
@@ -109,7 +115,7 @@ class Observations:
             token = k // matrix.shape[1] if row is None else int(row)
             raise ValueError(f"{self.place(token)}: expected {expected}, got {numbers[k]}")
 
-    def holding(self, values: Any) -> "Observations":
+    def with_values(self, values: Any) -> "Observations":
         """Give the same tokens in another form."""
         return Observations(values, None if self.is_table else self.offsets)
 
@@ -117,7 +123,7 @@ class Observations:
         """Empty the sequences outside a mask."""
         return self.take(*keep_runs(self.offsets, kept))
 
-    def specimens(self) -> "Observations":
+    def representatives(self) -> "Observations":
         """Give a few tokens that show every symbol or feature, and the kind of its values."""
         values = self.values
         if isinstance(values, Symbols):
@@ -162,7 +168,7 @@ class Observations:
             return Observations(Symbols(symbols, (codes[:-1] - 1).astype(np.int32)), offsets)
         is_corpus = isinstance(values, Corpus)
         return Observations(
-            take_tokens(values, tokens, offsets) if is_corpus else values[tokens], offsets
+            values.take_tokens(tokens, offsets) if is_corpus else values[tokens], offsets
         )
 
 
@@ -223,7 +229,7 @@ def _simply_joined(X: Any) -> Symbols | Array | None:
     if rows.size == 0 or rows.ndim > 2 or rows.dtype.kind not in "biuf":
         return None
     if rows.dtype.kind != "f" and rows.size == len(rows):
-        return Symbols.of_numbers(rows.ravel())
+        return Symbols.from_numbers(rows.ravel())
     if rows.dtype.kind == "f" and not all(map(len, X)):
         return None  # an empty array may have made them floats
     return rows.reshape(len(rows), -1).astype(np.float64, copy=False)

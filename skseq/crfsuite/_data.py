@@ -11,7 +11,7 @@ import numpy as np
 from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
 from skseq._jit import Array
 from skseq._validation import check_same_lengths, check_sample_weight, locate
-from skseq.corpus import Corpus, Labels, Vectoriser, refuse_nan
+from skseq.corpus import Corpus, Labels, Vectoriser
 
 _FIELD = re.compile(r"((?:\\[:\\]|[^:])*+)(?::(.*))?", re.DOTALL)
 _ESCAPE, _SPECIAL = re.compile(r"\\([:\\])"), re.compile(r"[:\\]")
@@ -105,7 +105,7 @@ def write_data(
     encoding : str, default="utf-8"
     """
     corpus, labels = Corpus.from_dicts(X), Labels.encode(y)
-    refuse_nan(corpus)
+    corpus.refuse_nan()
     check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
     if not (lengths := np.diff(corpus.offsets)).all():
         raise ValueError(
@@ -117,7 +117,7 @@ def write_data(
 
 
 def _lines(corpus: Corpus, labels: Labels, weights: Array) -> Iterator[str]:
-    vectoriser = Vectoriser.of(corpus)
+    vectoriser = Vectoriser.from_corpus(corpus)
     names, matrix = list(map(_escaped, vectoriser.feature_names())), vectoriser.matrix(corpus)
     classes = [_escaped(str(label)) for label in labels.classes]
     for label in classes:

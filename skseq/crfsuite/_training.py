@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from skseq._jit import Array, offsets_of
 from skseq._validation import LARGEST, check_number, check_option
-from skseq.corpus import Corpus, Labels, entries_matrix
+from skseq.corpus import Corpus, Labels
 from skseq.crfsuite._log import Recorder
 from skseq.learn import CONVERGENCE_WINDOW, OptimizeResult, Workers, warn_unconverged
 from skseq.linear import (
@@ -112,7 +112,7 @@ def train(
 def _choose_transitions(
     data: TrainingData, allowed: Array, settings: dict[str, Any]
 ) -> TransitionStructure:
-    counts = data.y.certain().count_steps(np.ones(len(data.corpus)), 1)
+    counts = data.y.certain().count_transitions(np.ones(len(data.corpus)), 1)
     min_count = max(settings["min_freq"], 0 if settings["all_possible_transitions"] else 1)
     weighted = counts >= min_count
     weighted[-1] = weighted[:, -1] = False  # CRFsuite has no weights for the first and last label
@@ -125,7 +125,7 @@ def _drop_rare_pairs(index: WeightIndex, data: TrainingData, min_freq: float) ->
     if not len(old.columns):
         return index
     features = index.features_of(corpus)
-    values = abs(entries_matrix(corpus, features, len(old.vocabulary), 0, corpus.n_tokens))
+    values = abs(corpus.entries_matrix(features, len(old.vocabulary), 0, corpus.n_tokens))
     one_hot = csr_array((np.ones(len(y.codes)), y.codes, y.ends), (corpus.n_tokens, len(y.classes)))
     is_kept = (values.T @ one_hot).tocsr()[old.rows(), old.columns] >= min_freq
     indptr = offsets_of(is_kept)[old.indptr]

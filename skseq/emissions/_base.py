@@ -120,7 +120,7 @@ class Emission(BaseEstimator, ABC):
         if not self.takes_missing:
             partly = np.isnan(X) & ~np.isnan(X).all(axis=1, keepdims=True)
             expected = f"all values or none, for {type(self).__name__}"
-            observations.holding(X).refuse(lambda _: partly.ravel(), expected)
+            observations.with_values(X).refuse(lambda _: partly.ravel(), expected)
         return X
 
     def scores(self, X: Any, n_components: int) -> Array:

@@ -191,7 +191,7 @@ class Categorical(Emission):
     def _symbols(self, observations: Observations) -> Symbols:
         values = observations.values
         if isinstance(values, np.ndarray) and values.shape[1] == 1:
-            found = Symbols.of_numbers(values[:, 0])
+            found = Symbols.from_numbers(values[:, 0])
             if found.symbols and {*map(type, getattr(self, "_index", ()))} == {str}:
                 raise TypeError("the model's symbols are strings, but X holds numbers")
             return found

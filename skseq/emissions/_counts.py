@@ -60,7 +60,7 @@ class _Bag(_Counts):
         check_number("alpha", self.alpha, 0)
         earlier = getattr(self, "_vectoriser", None)
         if isinstance(observations.values, Corpus) and (earlier or not hasattr(self, "n_values_")):
-            self._vectoriser: Vectoriser = Vectoriser.of(observations.values, earlier)
+            self._vectoriser: Vectoriser = Vectoriser.from_corpus(observations.values, earlier)
             self.n_values_ = len(self._vectoriser.vocabulary) + sum(
                 self._vectoriser.widths.values()
             )
@@ -102,7 +102,7 @@ class Multinomial(_Bag):
     def encode(self, observations: Observations) -> Any:
         X = super().encode(observations)
         is_bad = lambda x: (x < 0) | (x > LARGEST)  # noqa: E731
-        observations.holding(X).refuse(is_bad, "a count (Negative values in data are none)")
+        observations.with_values(X).refuse(is_bad, "a count (Negative values in data are none)")
         return X
 
     def statistics(self, X: Any, weights: Array) -> Array:
@@ -202,7 +202,9 @@ class Poisson(_Counts):
     def encode(self, observations: Observations) -> Any:
         X = super().encode(observations)
         is_bad = lambda x: (x < 0) | (x > np.floor(x)) | (x > LARGEST)  # noqa: E731
-        observations.holding(X).refuse(is_bad, "a whole count (Negative values in data are none)")
+        observations.with_values(X).refuse(
+            is_bad, "a whole count (Negative values in data are none)"
+        )
         return X
 
     def statistics(self, X: Any, weights: Array) -> tuple[Array, Array]:

@@ -20,12 +20,8 @@ from skseq.corpus import (
     Observations,
     Vocabulary,
     as_categories,
-    check_widths,
-    entries_matrix,
-    sorted_names,
     to_text,
     unmark,
-    vector_rows,
 )
 from skseq.emissions._base import Emission, cluster
 from skseq.emissions._counts import Multinomial
@@ -101,12 +97,12 @@ class Independent(Emission):
             self._parts: dict[Any, Any] = {_SYMBOLS: _Grouped(self.alpha)}
             self._widths: dict[str, int] = {}
         corpus, n_before = self._corpus(observations), len(self._numbers)
-        check_widths(corpus, self._widths)
+        corpus.check_widths(self._widths)
         present = corpus.ids[~np.isnan(corpus.values)] if len(corpus.values) else corpus.ids
         names = corpus.names.take(np.unique(present))
         is_number = names.keys()[1] == NUMBER
         self._symbols.add(names.take(np.flatnonzero(~is_number)))
-        self._numbers.add(sorted_names(names.take(np.flatnonzero(is_number))))
+        self._numbers.add(names.take(np.flatnonzero(is_number)).sorted_unique())
         self._group_symbols()
         self._widths |= {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
 
@@ -128,20 +124,20 @@ class Independent(Emission):
 
     def encode(self, observations: Observations) -> "_Records":
         corpus, n = self._corpus(observations), observations.n_tokens
-        check_widths(corpus, self._widths)
+        corpus.check_widths(self._widths)
         symbols, numbers = self._symbols.find(corpus.names), self._numbers.find(corpus.names)
         self._refuse_mixed_keys(observations, corpus)
-        found = {_SYMBOLS: entries_matrix(corpus, symbols, len(self._symbols), 0, n)}
-        dense = {key: vector_rows(corpus, key, w, 0, n, np.nan) for key, w in self._widths.items()}
+        found = {_SYMBOLS: corpus.entries_matrix(symbols, len(self._symbols), 0, n)}
+        dense = {key: corpus.vector_rows(key, w, 0, n, np.nan) for key, w in self._widths.items()}
         if len(self._numbers):
-            entries = entries_matrix(corpus, numbers, len(self._numbers), 0, n)
+            entries = corpus.entries_matrix(numbers, len(self._numbers), 0, n)
             if self._is_sparse:
                 found[_NUMBERS] = Entries(entries)
             else:
                 cells, dense[_NUMBERS] = entries.tocoo(), np.full(entries.shape, np.nan)  # type: ignore[index]
                 dense[_NUMBERS][cells.row, cells.col] = cells.data  # type: ignore[index]
         checked = {
-            k: self._parts[k].encode(observations.holding(rows)) for k, rows in dense.items()
+            k: self._parts[k].encode(observations.with_values(rows)) for k, rows in dense.items()
         }
         return _Records(found | checked)
 

@@ -22,7 +22,6 @@ from skseq.corpus import (
     assemble,
     concatenate,
     mark,
-    refuse_nan,
 )
 from skseq.features._base import SequenceTransformer
 from skseq.learn import over_bags
@@ -127,7 +126,7 @@ class HashedFeatures(SequenceTransformer):
 
     def _hashed(self, corpus: Corpus) -> Corpus:
         """Give a corpus without names, whose ids are twice the hashes, plus 1 for a number."""
-        refuse_nan(corpus)
+        corpus.refuse_nan()
         names, marks = corpus.names.plain()
         codes = np.fromiter(map(zlib.crc32, names), np.uint64, len(names))
         # A CRC alone would let names that differ in the same way collide together.

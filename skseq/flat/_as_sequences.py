@@ -7,8 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from skseq._jit import Array
-from skseq.corpus import PartialLabels, matrix_to_corpus
+from skseq.corpus import PartialLabels
 from skseq.linear import TrainingData, TransitionStructure, WarmStartState, WeightIndex
+from skseq.tables import matrix_to_corpus
 
 MAX_CLASSES = 5_000
 

@@ -27,7 +27,7 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
     classes_: Array
 
     @abstractmethod
-    def _decide(self, X: TableLike) -> Array:
+    def _class_scores(self, X: TableLike) -> Array:
         """Score the classes in shape (n_rows, n_classes), or of two the second in (n_rows, 1)."""
 
     def decision_function(self, X: TableLike) -> Array:
@@ -65,9 +65,9 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
 
     def _finite_scores(self, X: TableLike) -> Array:
         check_is_fitted(self)
-        return finite_scores(self._decide, X)
+        return finite_scores(self._class_scores, X)
 
-    def _weigh(
+    def _row_weights(
         self, classes: Array, codes: Array, sample_weight: ArrayLike | None, is_stream: bool = False
     ) -> Array:
         """Multiply the rows' weights by their classes'."""
@@ -88,8 +88,8 @@ class LinearClassifier(ConvergenceMixin, ScoringClassifier):
     coef_: Array
     intercept_: Array
 
-    def _decide(self, X: TableLike) -> Array:
-        return self._later_matrix(X, [np.float64, np.float32]) @ self.coef_.T + self.intercept_
+    def _class_scores(self, X: TableLike) -> Array:
+        return self._read_matrix(X, [np.float64, np.float32]) @ self.coef_.T + self.intercept_
 
     def _set_table(self, table: Array) -> None:
         """Take weights of shape (n_features + 1, n_classes), with the intercepts last."""

@@ -9,7 +9,7 @@ from sklearn.utils.extmath import row_norms
 from skseq._jit import Array, as_input, kernel, padded, padded_width
 from skseq._jit.vector import exp, fma, lanes, load, maximum, splat, store
 from skseq._state import StateReader
-from skseq.flat._offsets import centre_of, shifted
+from skseq.flat._offsets import column_offsets, subtract_offsets
 
 KERNELS = ("linear", "poly", "rbf", "precomputed")
 
@@ -42,8 +42,8 @@ class Gram:
         if function.name == "precomputed":
             self._base = base
             return
-        self._centre = centre_of(base) if function.name == "rbf" else np.zeros(base.shape[1])
-        base = shifted(base, self._centre)
+        self._centre = column_offsets(base) if function.name == "rbf" else np.zeros(base.shape[1])
+        base = subtract_offsets(base, self._centre)
         self._norms = padded(_squares(base)[None], np.float64, 0)
         # By columns, a sparse row meets only the rows that it shares a column with.
         self._base = _arrays(base.tocsc()) if issparse(base) else padded(base.T, np.float64, 0)
@@ -59,7 +59,7 @@ class Gram:
         """Give the kernel in shape (n_rows, width). The padding is finite, and means nothing."""
         if self._function.name == "precomputed":
             return padded(rows[:, self._base], np.float64, 0)
-        rows = shifted(rows, self._centre)
+        rows = subtract_offsets(rows, self._centre)
         if isinstance(self._base, tuple):
             products = np.zeros((rows.shape[0], self.width))
             _add_products(

@@ -20,7 +20,7 @@ from skseq.chain import softmax
 from skseq.emissions import given_array
 from skseq.flat._lloyd import Clusters, Lloyd
 from skseq.flat._matrix import MatrixEstimator, finite_scores
-from skseq.flat._offsets import centre_of, shifted
+from skseq.flat._offsets import column_offsets, subtract_offsets
 from skseq.learn import MAX_STARTS, warn_unconverged
 
 _FLOATS = [np.float64, np.float32]
@@ -117,7 +117,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
             check_number(name, getattr(self, name), 1, integer=True)
         check_number("tol", self.tol, 0)
         check_option("metric", self.metric, ("euclidean", "cosine"))
-        rows, facts = self._first_matrix(X, _FLOATS)
+        rows, facts = self._read_training_matrix(X, _FLOATS)
         weights = check_sample_weight(sample_weight, rows.shape[0], "row")
         if rows.shape[0] < self.n_clusters:
             raise ValueError(
@@ -144,7 +144,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         self.n_iter_, self.converged_ = len(best.losses), best.converged
         self._is_by_angle = self.metric == "cosine"
         self._n_features_out = self.n_clusters
-        self._remember(facts)
+        self._record_input(facts)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -172,7 +172,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
 
     def _nearness(self, X: Any) -> Array:
         """Give minus half the squared distances, less a number for each row."""
-        rows, centres = self._later_matrix(X, _FLOATS), self.cluster_centers_.astype(np.float64)
+        rows, centres = self._read_matrix(X, _FLOATS), self.cluster_centers_.astype(np.float64)
         if self._is_by_angle:
             return normalize(rows) @ centres.T
         middle = centres.mean(axis=0)
@@ -182,13 +182,13 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         return nearness
 
     def _squares(self, X: Any) -> Array:
-        rows, centres = self._later_matrix(X, _FLOATS), self.cluster_centers_
+        rows, centres = self._read_matrix(X, _FLOATS), self.cluster_centers_
         if self._is_by_angle:
             return np.maximum(2 - 2 * (normalize(rows) @ centres.T), 0)
-        origin = centre_of(centres).astype(rows.dtype)
+        origin = column_offsets(centres).astype(rows.dtype)
         if issparse(rows):  # only where the rows are full too
-            origin *= centre_of(rows) != 0
-        return euclidean_distances(shifted(rows, origin), centres - origin, squared=True)
+            origin *= column_offsets(rows) != 0
+        return euclidean_distances(subtract_offsets(rows, origin), centres - origin, squared=True)
 
     def _cluster(
         self, rows: Any, weights: Array, init: Array | None, random: RandomState
@@ -197,7 +197,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ma
         if by_angle:
             rows, init = normalize(rows), None if init is None else normalize(init)
         else:
-            rows = shifted(rows, origin := centre_of(rows, weights).astype(rows.dtype))
+            rows = subtract_offsets(
+                rows, origin := column_offsets(rows, weights).astype(rows.dtype)
+            )
         norms = row_norms(rows, squared=True)
         if not np.isfinite(total := norms.sum()):
             raise ValueError("X has values so large that their squares overflow")

@@ -11,18 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
-from skseq.corpus import (
-    Corpus,
-    RowFormat,
-    Vectoriser,
-    input_state,
-    read_later_rows,
-    remember_rows,
-    restore_input,
-)
+from skseq.corpus import Corpus, Vectoriser
+from skseq.tables import RowFormat, input_state, read_later_rows, record_input, restore_input
 
 
-class Source(NamedTuple):
+class TrainingInput(NamedTuple):
     """Training rows as they were given, and how they became a matrix of `width` columns."""
 
     X: Any
@@ -57,18 +50,18 @@ class MatrixEstimator(BaseEstimator):
             self._row_format, self._vectoriser, columns, getattr(self, "n_features_in_", 0)
         )
 
-    def _first_matrix(self, X: Any, dtype: Any = np.float64) -> tuple[Any, Source]:
-        """Give the training matrix, and what to `_remember` once the fit has succeeded."""
-        row_format = RowFormat.of(X)
+    def _read_training_matrix(self, X: Any, dtype: Any = np.float64) -> tuple[Any, TrainingInput]:
+        """Give the training matrix, and what to `_record_input` once the fit has succeeded."""
+        row_format = RowFormat.infer(X)
         return _training_matrix(X, row_format, row_format.read(X, dtype), None)
 
-    def _more_matrix(self, X: Any) -> tuple[Any, Source]:
+    def _read_more_training_matrix(self, X: Any) -> tuple[Any, TrainingInput]:
         """Do the same for more rows of a stream, in which dicts may have new features."""
         return _training_matrix(X, self._row_format, read_later_rows(self, X), self._vectoriser)
 
-    def _remember(self, source: Source) -> None:
+    def _record_input(self, source: TrainingInput) -> None:
         self._vectoriser = source.vectoriser
-        remember_rows(self, source.X, source.row_format)
+        record_input(self, source.X, source.row_format)
 
     def _input_state(self) -> State:
         """Give the fields "input" and "features" of a saved state."""
@@ -84,7 +77,7 @@ class MatrixEstimator(BaseEstimator):
             return self._vectoriser.n_columns
         return self.n_features_in_
 
-    def _later_matrix(self, X: Any, dtype: Any = np.float64) -> Any:
+    def _read_matrix(self, X: Any, dtype: Any = np.float64) -> Any:
         return _as_matrix(read_later_rows(self, X, dtype), self._vectoriser)
 
 
@@ -100,12 +93,12 @@ def finite_scores(score: Callable[[Any], Array], X: Any) -> Array:
 
 def _training_matrix(
     X: Any, row_format: RowFormat, rows: Any, earlier: Vectoriser | None
-) -> tuple[Any, Source]:
-    vectoriser = Vectoriser.of(rows, earlier) if isinstance(rows, Corpus) else None
+) -> tuple[Any, TrainingInput]:
+    vectoriser = Vectoriser.from_corpus(rows, earlier) if isinstance(rows, Corpus) else None
     if vectoriser and not (len(vectoriser.vocabulary) or vectoriser.widths):
         raise ValueError("X has no features")
     matrix = _as_matrix(rows, vectoriser)
-    return matrix, Source(X, row_format, vectoriser, matrix.shape[1])
+    return matrix, TrainingInput(X, row_format, vectoriser, matrix.shape[1])
 
 
 def _names(row_format: RowFormat, vectoriser: Vectoriser | None, columns: Any, width: int) -> Array:

@@ -16,14 +16,15 @@ from skseq._typing import (
 )
 from skseq._validation import check_number, check_option, check_seed
 from skseq.chain import softmax
-from skseq.corpus import Observations, read_classes
+from skseq.corpus import Observations
 from skseq.emissions import one_hot
 from skseq.flat._as_sequences import RowsAsSequences, single_token_transitions
 from skseq.flat._classifier import LinearClassifier
-from skseq.flat._offsets import centre_of, shifted
+from skseq.flat._offsets import column_offsets, subtract_offsets
 from skseq.flat._saga import saga
 from skseq.learn import OptimizeResult, Workers, progress_bar, warn_unconverged
 from skseq.linear import FitCallback, Intercepts, fit_cg, fit_gis, fit_lbfgs
+from skseq.tables import read_classes
 
 # With no more values times classes than this, going on to full precision costs next to nothing.
 _TINY = 20_000
@@ -127,9 +128,9 @@ class MaxEnt(LinearClassifier):
         self
         """
         self._check_parameters()
-        rows, source = self._first_matrix(X, [np.float64, np.float32])
+        rows, source = self._read_training_matrix(X, [np.float64, np.float32])
         classes, codes = read_classes(y, rows.shape[0])
-        weights = self._weigh(classes, codes, sample_weight)
+        weights = self._row_weights(classes, codes, sample_weight)
         rows, centre, scales = self._standardise(rows, weights)
 
         # Tables have shape (n_features + 1, n_classes), with the intercepts last.
@@ -155,7 +156,7 @@ class MaxEnt(LinearClassifier):
         self._set_table(table)
         self._set_convergence(losses, converged)
         self.classes_ = classes
-        self._remember(source)
+        self._record_input(source)
         return self
 
     def _check_parameters(self) -> None:
@@ -179,8 +180,8 @@ class MaxEnt(LinearClassifier):
             if self.fit_intercept:
                 centre = _as_vector(rows.min(axis=0))
         elif self.fit_intercept:
-            centre = centre_of(rows, weights)
-        rows = shifted(rows, centre)
+            centre = column_offsets(rows, weights)
+        rows = subtract_offsets(rows, centre)
         if not (self.c1 or self.c2):  # then tiny values matter as much as any
             max_abs = _as_vector(abs(rows).max(axis=0))
             scales = np.where((max_abs > 1e-300) & (max_abs < 1), max_abs, 1)

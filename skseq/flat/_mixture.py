@@ -12,7 +12,7 @@ from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._validation import check_number, check_option, check_result, check_seed
 from skseq.chain import softmax
-from skseq.corpus import Observations, RowFormat, read_later_rows, remember_rows
+from skseq.corpus import Observations
 from skseq.emissions import (
     Emission,
     Gaussian,
@@ -27,6 +27,7 @@ from skseq.emissions import (
     posterior,
 )
 from skseq.learn import MAX_STARTS, EMRun, Workers, best_em_run, progress_bar, warn_unconverged
+from skseq.tables import RowFormat, read_later_rows, record_input
 
 
 class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
@@ -131,7 +132,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
         check_number("tol", self.tol, 0)
         check_option("warm_start", self.warm_start, (True, False))
         resumes = self.warm_start and "weights_" in vars(self)
-        row_format = self._row_format if resumes else RowFormat.of(X, True, with_bools=True)
+        row_format = self._row_format if resumes else RowFormat.infer(X, True, with_bools=True)
         observations = Observations(read_later_rows(self, X) if resumes else row_format.read(X))
         if (n_rows := observations.n_tokens) < self.n_components:
             raise ValueError(
@@ -156,7 +157,7 @@ class GaussianMixture(HasEmission, DensityMixin, BaseEstimator):
         self._settings = self._family_settings()
         self.loss_curve_ = np.array(best.losses)
         self.n_iter_, self.converged_ = len(best.losses), best.converged
-        remember_rows(self, X, row_format)
+        record_input(self, X, row_format)
         return self
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._validation import check_number, check_sample_weight
-from skseq.corpus import Observations, RowFormat, read_classes, read_later_rows, remember_rows
+from skseq.corpus import Observations
 from skseq.emissions import (
     BayesClassifier,
     Emission,
@@ -27,6 +27,7 @@ from skseq.emissions import (
     one_hot,
 )
 from skseq.learn import add
+from skseq.tables import RowFormat, read_classes, read_later_rows, record_input
 
 
 class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
@@ -122,7 +123,7 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
 
     def _begin(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         check_number("alpha", self.alpha, 0)
-        row_format = RowFormat.of(
+        row_format = RowFormat.infer(
             X, True, str(self.emission) == "auto" or is_categorical(self.emission)
         )
         observations = Observations(row_format.read(X))
@@ -137,7 +138,7 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
             raise ValueError(f"NaiveBayes only counts, which does not fit {name} emissions")
         self._count(family, observations, classes, codes, weights, None)
         self.emission_, self._settings = name, self._family_settings()
-        remember_rows(self, X, row_format)
+        record_input(self, X, row_format)
         return self
 
     def _count(

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 from skseq._jit import Array
 
 
-def centre_of(rows: Any, weights: Array | None = None) -> Array:
+def column_offsets(rows: Any, weights: Array | None = None) -> Array:
     """Give the columns' means. A sparse column that is far from full has no offset, and gets 0."""
     n_rows, width = rows.shape
     is_full = np.bincount(rows.indices, minlength=width) > 0.95 * n_rows if issparse(rows) else True
@@ -18,7 +18,7 @@ def centre_of(rows: Any, weights: Array | None = None) -> Array:
     return (weights / weights.sum()) @ rows * is_full
 
 
-def shifted(rows: Any, centre: Array) -> Any:
+def subtract_offsets(rows: Any, centre: Array) -> Any:
     """Subtract a centre from every row. A sparse matrix stays sparse in the other columns."""
     if not centre.any():
         return rows

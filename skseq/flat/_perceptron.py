@@ -16,10 +16,10 @@ from skseq._typing import (
     TableLike,
 )
 from skseq._validation import check_number, check_option, check_seed
-from skseq.corpus import ROW_KEY, Vocabulary, column_names, read_classes
+from skseq.corpus import ROW_KEY, Names, Vocabulary
 from skseq.flat._as_sequences import RowsAsSequences, single_token_transitions
 from skseq.flat._classifier import LinearClassifier, choose_held_out, temperature_of
-from skseq.flat._matrix import Source
+from skseq.flat._matrix import TrainingInput
 from skseq.learn import OptimizeResult, progress_bar, warn_unconverged
 from skseq.linear import (
     FitCallback,
@@ -29,6 +29,7 @@ from skseq.linear import (
     fit_perceptron,
     partial_fit_perceptron,
 )
+from skseq.tables import read_classes
 
 
 class Perceptron(LinearClassifier):
@@ -125,7 +126,7 @@ class Perceptron(LinearClassifier):
         random = check_seed(self.random_state)
         earlier = self._solver_state if self.warm_start else None
         rows, source, classes, codes = self._read(X, y, None, earlier)
-        weights = self._weigh(classes, codes, sample_weight)
+        weights = self._row_weights(classes, codes, sample_weight)
         transitions = _intercepts(len(classes), self.fit_intercept)
         sequences = RowsAsSequences(rows, codes, weights, transitions, earlier)
         with progress_bar("Perceptron", self.verbose) as show:
@@ -169,7 +170,7 @@ class Perceptron(LinearClassifier):
         self._check_parameters()
         random, earlier = check_seed(self.random_state), self._solver_state
         rows, source, all_classes, codes = self._read(X, y, classes, earlier)
-        weights = self._weigh(all_classes, codes, sample_weight, is_stream=True)
+        weights = self._row_weights(all_classes, codes, sample_weight, is_stream=True)
         transitions = _intercepts(len(all_classes), self.fit_intercept)
         sequences = RowsAsSequences(rows, codes, weights, transitions, earlier)
         result, solver_state = partial_fit_perceptron(
@@ -190,9 +191,11 @@ class Perceptron(LinearClassifier):
 
     def _read(
         self, X: TableLike, y: ArrayLike, declared: ArrayLike | None, earlier: WarmStartState | None
-    ) -> tuple[Array | csr_array, Source, Array, Array]:
+    ) -> tuple[Array | csr_array, TrainingInput, Array, Array]:
         """Give the matrix, its source, the classes, and each row's index into those."""
-        rows, source = self._more_matrix(X) if earlier else self._first_matrix(X)
+        rows, source = (
+            self._read_more_training_matrix(X) if earlier else self._read_training_matrix(X)
+        )
         if earlier:  # the solver's state is for dense rows or for sparse ones
             was_dense = ROW_KEY in earlier.pattern.shapes
             if was_dense and issparse(rows):
@@ -228,12 +231,12 @@ class Perceptron(LinearClassifier):
         sequences: RowsAsSequences,
         result: OptimizeResult,
         solver_state: WarmStartState,
-        source: Source,
+        source: TrainingInput,
     ) -> None:
         self._set_table(sequences.to_table(result.x))
         self._set_convergence(result.losses, result.converged)
         self._solver_state, self._solver_columns = solver_state, sequences.columns
-        self._remember(source)
+        self._record_input(source)
 
     def __skseq_getstate__(self) -> State | None:
         state, solver_state = super().__skseq_getstate__(), self._solver_state
@@ -259,7 +262,7 @@ class Perceptron(LinearClassifier):
             shapes = {ROW_KEY: (len(columns), n_classes)}
             pattern = SparsityPattern(Vocabulary(), np.zeros(1), np.zeros(0), shapes)
         else:
-            names, _ = column_names(columns).plain()
+            names, _ = Names.for_columns(columns).plain()
             indptr = np.arange(len(columns) + 1) * n_classes
             every_class = np.tile(np.arange(n_classes), len(columns))
             pattern = SparsityPattern(Vocabulary(names), indptr, every_class, {})

@@ -13,7 +13,7 @@ from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, check_sample_weight
 from skseq.flat._least_squares import solve_dense, solve_sparse
 from skseq.flat._matrix import MatrixEstimator, finite_scores
-from skseq.flat._offsets import centre_of, shifted
+from skseq.flat._offsets import column_offsets, subtract_offsets
 from skseq.learn import run_interruptibly, warn_unconverged
 
 # A sparse matrix is solved as a dense one if it has no more cells than this: any, or a tall one.
@@ -88,7 +88,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         check_option("fit_intercept", self.fit_intercept, (True, False))
         if y is None:
             raise ValueError("LinearRegression requires y to be passed, but the target y is None")
-        rows, facts = self._first_matrix(X, [np.float64, np.float32])
+        rows, facts = self._read_training_matrix(X, [np.float64, np.float32])
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         if len(y) != rows.shape[0]:
             raise ValueError(f"X has {rows.shape[0]} rows but y has {len(y)}")
@@ -101,12 +101,12 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         self.coef_: Array = coef.T if y.ndim == 2 else coef[:, 0]
         self.intercept_: Any = intercept if y.ndim == 2 else intercept[0]
         self.n_iter_, self.converged_ = max(n_iter, 1), converged
-        self._remember(facts)
+        self._record_input(facts)
         return self
 
     def predict(self, X: Any) -> Array:
         """Give the targets, as an array of shape (n_rows,) or (n_rows, n_targets)."""
-        rows = self._later_matrix(X, [np.float64, np.float32])
+        rows = self._read_matrix(X, [np.float64, np.float32])
         return finite_scores(lambda rows: rows @ self.coef_.T + self.intercept_, rows)
 
     def __skseq_getstate__(self) -> State | None:
@@ -139,8 +139,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         mean, alpha = shares @ targets, float(self.alpha)
         targets = (targets - mean) * roots[:, None]
         if issparse(rows) and n_rows * width > (_TALL_CELLS if width <= n_rows else _TINY_CELLS):
-            origin = centre_of(rows, weights) * bool(self.fit_intercept)
-            rows = shifted(rows.astype(np.float64, copy=False), origin)
+            origin = column_offsets(rows, weights) * bool(self.fit_intercept)
+            rows = subtract_offsets(rows.astype(np.float64, copy=False), origin)
             centre = shares @ rows
             coef, *course = solve_sparse(
                 rows, centre, roots, targets, alpha, self.tol, self.max_iter

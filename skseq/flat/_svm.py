@@ -19,7 +19,6 @@ from skseq._validation import (
     check_seed,
     is_within,
 )
-from skseq.corpus import read_classes
 from skseq.flat._classifier import (
     ScoringClassifier,
     choose_held_out,
@@ -29,6 +28,7 @@ from skseq.flat._classifier import (
 from skseq.flat._kernels import KERNELS, Gram, Kernel
 from skseq.flat._pairwise import Machines, class_scores, train_pairs
 from skseq.learn import Workers, warn_unconverged
+from skseq.tables import read_classes
 
 MAX_CLASSES = 1_000
 
@@ -150,11 +150,11 @@ class SVM(ScoringClassifier):
         self
         """
         self._check_parameters()
-        rows, facts = self._first_matrix(X)
+        rows, facts = self._read_training_matrix(X)
         classes, codes = read_classes(y, rows.shape[0])
         if len(classes) > MAX_CLASSES:
             raise ValueError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
-        weights, function = self._weigh(classes, codes, sample_weight), self._kernel_for(rows)
+        weights, function = self._row_weights(classes, codes, sample_weight), self._kernel_for(rows)
         held = choose_held_out(
             codes, weights * bool(self.calibrate), 0.2, check_seed(self.random_state)
         )
@@ -184,7 +184,7 @@ class SVM(ScoringClassifier):
         self._gram = _gram(function, machines, support_vectors)
         self.temperature_ = temperature
         self.loss_curve_, self.n_iter_, self.converged_ = found[1:]
-        self._remember(facts)
+        self._record_input(facts)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -269,11 +269,11 @@ class SVM(ScoringClassifier):
         """Built on first use after loading, as it needs memory for every column, even if empty."""
         return _gram(self._function, self._machines, self.support_vectors_)
 
-    def _decide(self, X: Any) -> Array:
+    def _class_scores(self, X: Any) -> Array:
         return _scores(self._margins(X), len(self.classes_))
 
     def _margins(self, X: Any) -> Array:
-        rows = self._later_matrix(X)
+        rows = self._read_matrix(X)
         if self._function.name == "precomputed" and issparse(rows):
             raise TypeError("a precomputed kernel must be dense, not sparse")
         with Workers(self.n_jobs) as workers:

@@ -7,8 +7,9 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq._validation import describe
-from skseq.corpus import Symbols, Table, holds_dicts
+from skseq.corpus import Symbols
 from skseq.graph._factor import States, check_states, check_variable, mapping_of, state_index
+from skseq.tables import Table, holds_dicts
 
 UNKNOWN = -2
 
@@ -102,7 +103,7 @@ class Cells:
             is_exact = values.dtype.kind in "biu" or "float" in str(column.dtype).lower()
             try:
                 if is_exact and values.dtype != object:
-                    found = Symbols.of_numbers(values)
+                    found = Symbols.from_numbers(values)
                 else:
                     listed = column.to_list() if hasattr(column, "to_list") else column.tolist()
                     found = Symbols.encode(listed, len(listed))

@@ -17,7 +17,6 @@ from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._validation import check_key, check_number
-from skseq.corpus import check_column_names, holds_dicts, read_classes
 from skseq.emissions import BayesClassifier, log
 from skseq.graph._bayesian import BayesianNetwork, read_edges
 from skseq.graph._cells import Cells
@@ -25,6 +24,7 @@ from skseq.graph._counts import Sample
 from skseq.graph._factor import check_variable
 from skseq.graph._factor_graph import MAX_MEMORY
 from skseq.graph._structure import chow_liu
+from skseq.tables import check_column_names, holds_dicts, read_classes
 
 
 class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):

@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._calls import atomic, warn
 from skseq._jit import Array
 from skseq._validation import check_sample_weight, describe
-from skseq.corpus import read_classes
 from skseq.emissions import BayesClassifier, Categorical, log
 from skseq.hmm._hmm import HMM
 from skseq.hmm._tokens import Part, Tokens
 from skseq.learn import Shards
+from skseq.tables import read_classes
 
 
 class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):

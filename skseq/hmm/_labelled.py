@@ -77,7 +77,7 @@ class Labelled:
                 "the counts of the labelled tokens. Raise alpha"
             )
         if isinstance(self.chain, Chain):
-            counts = self.chain.count_steps(found, offsets - offsets[0])
+            counts = self.chain.count_transitions(found, offsets - offsets[0])
         else:
             counts = np.zeros(self.steps.shape)
             counts[tuple(self.chain.arcs.history.T)] = found.pair_counts
@@ -112,7 +112,7 @@ def blocks_of(part: Part, order: int) -> list[tuple[Part, int, int]]:
 
 
 def _count_steps(part: Part, order: int) -> Array:
-    return part.y.certain().count_steps(part.weights, order)
+    return part.y.certain().count_transitions(part.weights, order)
 
 
 def _summarise(part: Part, family: Emission) -> Any:

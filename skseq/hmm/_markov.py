@@ -118,7 +118,7 @@ class Markov:
         if self.rules.is_hard:
             path = self.ask(run, lambda found: found.viterbi(use_path))
             labels = Labels(np.arange(self.n_components), path, run.offsets)
-            counts = labels.count_steps(run.weights, 1)
+            counts = labels.count_transitions(run.weights, 1)
             counts[:, -1] *= self.has_end
             return emitted + weighted_logs(counts, self.table), (counts, statistics)
         log_z, counts = self.ask(run, lambda found: found.smooth(run.weights, use_marginals))

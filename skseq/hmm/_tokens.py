@@ -54,7 +54,7 @@ class Tokens:
         if self._shards.is_here:
             return self._shards.gather(lambda part: part.X)[0]
         try:
-            return Observations.join(self._shards.gather(lambda part: part.X.specimens()))
+            return Observations.join(self._shards.gather(lambda part: part.X.representatives()))
         except (TypeError, ValueError) as error:  # whose place is among the specimens
             cause = str(error).partition(": ")[2] or error
             raise ValueError(f"X: the partitions hold different kinds of token: {cause}") from None

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from skseq._jit import Array
-from skseq.corpus import Corpus, PartialLabels, keep_runs, take_runs, take_tokens
+from skseq.corpus import Corpus, PartialLabels, keep_runs, take_runs
 from skseq.learn import hold_out
 
 
@@ -64,5 +64,5 @@ class TrainingData(NamedTuple):
         return self._select(tokens, offsets, self.sample_weight * is_kept)
 
     def _select(self, tokens: Array, offsets: Array, sample_weight: Array) -> "TrainingData":
-        corpus, y = take_tokens(self.corpus, tokens, offsets), self.y.take(tokens, offsets)
+        corpus, y = self.corpus.take_tokens(tokens, offsets), self.y.take(tokens, offsets)
         return TrainingData(corpus, y, sample_weight, self.class_costs)

@@ -229,7 +229,7 @@ class TransitionStructure:
     ) -> Array:
         """Give each weight's expected count, from forward-backward on that distribution."""
         if isinstance(chain, Chain):
-            return chain.count_steps(posterior, offsets)[self.weighted]
+            return chain.count_transitions(posterior, offsets)[self.weighted]
         arc_counts, pair_counts = posterior.pair_counts, np.zeros(self.allowed.shape)
         assert arc_counts is not None
         np.add.at(pair_counts, tuple(chain.arcs.history[:, -2:].T), arc_counts)

@@ -15,9 +15,6 @@ from skseq.corpus import (
     IS_FALSE,
     Corpus,
     Vocabulary,
-    check_widths,
-    find_features,
-    refuse_nan,
     to_text,
 )
 from skseq.linear._dense import DenseBlock
@@ -107,12 +104,12 @@ class SparsityPattern:
 
     def check(self, corpus: Corpus) -> None:
         """Refuse missing values, and vectors of another width than in training."""
-        refuse_nan(corpus)
-        check_widths(corpus, self.widths)
+        corpus.refuse_nan()
+        corpus.check_widths(self.widths)
 
     def features_of(self, corpus: Corpus) -> Array:
         """Give the feature for each of the corpus's names; negative where there is none."""
-        return find_features(self.vocabulary, corpus)
+        return corpus.find_features(self.vocabulary)
 
 
 def share_known(

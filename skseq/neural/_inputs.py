@@ -17,10 +17,7 @@ from skseq.corpus import (
     Symbols,
     Vectoriser,
     Vocabulary,
-    entries_matrix,
     keep_runs,
-    refuse_nan,
-    take_tokens,
 )
 from skseq.features import WordVectors, read_columns, to_column
 from skseq.learn import run_interruptibly
@@ -50,14 +47,14 @@ def read_tokens(X: Any) -> Corpus | Observations:
             words, _, offsets = read_columns(chain(leading, sequences), "word", ())
             return Observations(Symbols(*to_column(words)[0]), offsets)
         corpus = Corpus.from_dicts(chain(leading, sequences))
-    refuse_nan(corpus)
+    corpus.refuse_nan()
     return corpus
 
 
 def only(tokens: Corpus | Observations, mask: Array) -> Corpus | Observations:
     """Empty the sequences outside a mask."""
     if isinstance(tokens, Corpus):
-        return take_tokens(tokens, *keep_runs(tokens.offsets, mask))
+        return tokens.take_tokens(*keep_runs(tokens.offsets, mask))
     return tokens.only(mask)
 
 
@@ -146,7 +143,10 @@ class Features(NamedTuple):
 
     def extended(self, corpus: Corpus) -> "Features":
         """Know these tokens too."""
-        vectoriser, dense = Vectoriser.of(corpus, self.vectoriser), dict(self.vector_scales)
+        vectoriser, dense = (
+            Vectoriser.from_corpus(corpus, self.vectoriser),
+            dict(self.vector_scales),
+        )
         scales = kept(self.scales, feature_scales(_bags(corpus, vectoriser)[0]))
         for key, (_, rows) in sorted(corpus.vectors.items()):
             dense[key] = kept(dense.get(key, np.empty((2, 0))), column_scales(rows))
@@ -184,7 +184,7 @@ class Features(NamedTuple):
 
 def _bags(corpus: Corpus, vectoriser: Vectoriser) -> tuple[csr_array, Array]:
     features = vectoriser.features_of(corpus)
-    bags = entries_matrix(corpus, features, len(vectoriser.vocabulary), 0, corpus.n_tokens)
+    bags = corpus.entries_matrix(features, len(vectoriser.vocabulary), 0, corpus.n_tokens)
     bags.sum_duplicates()
     bags.eliminate_zeros()
     return bags, features

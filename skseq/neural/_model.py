@@ -89,7 +89,7 @@ class Model(NamedTuple):
         }
         return (
             Network(self.design, self.reader, len(self.classes))
-            .holding(values)
+            .with_values(values)
             .requires_grad_(False)
         )
 

@@ -72,7 +72,7 @@ class Network(nn.Module):
             values[name] = random.uniform(-bound, bound, tuple(tensor.shape)).astype(np.float32)
         return values
 
-    def holding(self, values: Mapping[str, Tensor]) -> "Network":
+    def with_values(self, values: Mapping[str, Tensor]) -> "Network":
         """Take these tensors as the weights, without copying them."""
         self.load_state_dict(values, assign=True)
         return self

@@ -121,7 +121,7 @@ class Trainer:
         self._embeddings, self._notes = (torch.from_numpy(own).to(device) for own in model[4:6])
         self._weights = {k: torch.from_numpy(own).to(device) for k, own in model.weights.items()}
         self._network, self._mean = (
-            Network(model.design, model.reader, len(model.classes)).holding(
+            Network(model.design, model.reader, len(model.classes)).with_values(
                 {name: own[copy].data for name, own in self._weights.items()}
             )
             for copy in (LATEST, MEAN)

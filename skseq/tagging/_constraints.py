@@ -234,7 +234,7 @@ def _repair(y: PartialLabels, spans: SpanTable, scheme: str) -> PartialLabels:
     """Rewrite malformed spans. Where labels are hidden that cannot be done, so hide those too."""
     unused_classes = np.delete(y.classes, y.codes)  # declared, or from earlier in a stream
     if y.is_complete:
-        y = PartialLabels.of(spans.written_in(scheme))
+        y = PartialLabels.from_labels(spans.written_in(scheme))
     else:
         is_violation, _ = _find_violations(y, scheme)
         y = y.forget(is_violation)

@@ -13,7 +13,7 @@ from skseq._jit import Array, filled_bounds, padded
 from skseq._state import State, StateReader
 from skseq._validation import locate
 from skseq.chain import Arcs, Chain, LabelHistories, Lattice, LocalSoftmax
-from skseq.corpus import Corpus, Vectoriser, refuse_nan
+from skseq.corpus import Corpus, Vectoriser
 from skseq.linear import MAX_COLUMNS, TrainingData, select_features, share_known, under_keys
 
 # Trees and neighbours give zeros. With a floor, constraints and known labels always leave a path.
@@ -136,7 +136,7 @@ class LocalClassifier:
 
     def scorer(self, corpus: Corpus) -> "ClassifierScorer":
         """Check a corpus against the model, and look its names up."""
-        refuse_nan(corpus)
+        corpus.refuse_nan()
         return ClassifierScorer(self, corpus, self._vectoriser.features_of(corpus))
 
     def probabilities(self, corpus: Corpus, features: Array, low: int, high: int) -> Array:

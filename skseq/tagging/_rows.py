@@ -11,7 +11,8 @@ from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._validation import check_option
-from skseq.corpus import Corpus, RowFormat, input_state, read_classes, restore_input, split
+from skseq.corpus import Corpus, split
+from skseq.tables import RowFormat, input_state, read_classes, restore_input
 from skseq.tagging._base import DECODERS
 from skseq.tagging._table import Schema, SequenceTable
 

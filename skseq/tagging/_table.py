@@ -8,18 +8,8 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
 from skseq._jit import offsets_of
-from skseq.corpus import (
-    NUMBER,
-    TRUE,
-    Corpus,
-    Names,
-    Table,
-    assemble,
-    is_missing,
-    mark,
-    merge_tokens,
-    number_values,
-)
+from skseq.corpus import NUMBER, TRUE, Corpus, Names, assemble, mark, merge_tokens
+from skseq.tables import Table, is_missing, number_values
 
 
 class Schema(NamedTuple):

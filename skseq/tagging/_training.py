@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from skseq._jit import Array
 from skseq._typing import ClassWeightLike, ConstraintsLike, LabelsLike, SequencesLike
 from skseq._validation import check_class_weight, check_same_lengths, check_sample_weight, describe
-from skseq.corpus import Corpus, Labels, PartialLabels, keep_runs, refuse_nan, take_tokens
+from skseq.corpus import Corpus, Labels, PartialLabels, keep_runs
 from skseq.linear import TrainingData
 from skseq.tagging._constraints import Constraints, constrain_labels
 
@@ -36,10 +36,10 @@ def encode_training_data(
 ) -> TrainingData:
     """Encode and check the arguments of `fit`. Sequences of weight zero become empty."""
     corpus = Corpus.from_dicts(X)
-    refuse_nan(corpus)
+    corpus.refuse_nan()
     labels, weights = read_weighted_labels(y, corpus.offsets, sample_weight, is_part)
     if not weights.all():
-        corpus = take_tokens(corpus, *keep_runs(corpus.offsets, weights > 0))
+        corpus = corpus.take_tokens(*keep_runs(corpus.offsets, weights > 0))
     return TrainingData(corpus, labels, weights)
 
 
@@ -63,7 +63,9 @@ def stream_classes(declared: ArrayLike | None, earlier: Array | None) -> Array:
     """Check the `classes` argument of `partial_fit`, and add the classes of earlier calls."""
     if declared is not None and np.ndim(declared) != 1:
         raise TypeError(f"classes must be a flat list of labels, got {describe(declared)}")
-    labels = PartialLabels.of(Labels.encode([[] if declared is None else declared], "classes"))
+    labels = PartialLabels.from_labels(
+        Labels.encode([[] if declared is None else declared], "classes")
+    )
     return labels.classes if earlier is None else labels.including(earlier).classes
 
 

@@ -1,19 +1,24 @@
 """An array or DataFrame whose columns hold numbers or categories, as a `Corpus`."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.utils import check_array
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus._categories import category_text
-from skseq.corpus._corpus import Corpus, assemble
-from skseq.corpus._encode import Vectors
-from skseq.corpus._joining import merge_tokens
-from skseq.corpus._names import STRING, Names
-from skseq.corpus._tokens import ROW_KEY, mark
+from skseq.corpus import (
+    ROW_KEY,
+    STRING,
+    Corpus,
+    Names,
+    Vectors,
+    assemble,
+    category_text,
+    is_null,
+    mark,
+    merge_tokens,
+)
 
 
 class Table:
@@ -106,6 +111,17 @@ def as_table(X: Any) -> Array:
     return check_array(X.toarray() if issparse(X) else X, dtype=None, ensure_all_finite=False)
 
 
+def matrix_to_corpus(rows: Array | csr_array, offsets: Array) -> Corpus:
+    """Make each row of a checked matrix a token: a vector, or if sparse a feature a column."""
+    n_rows, width = rows.shape
+    if issparse(rows):
+        matrix = csr_array(rows)
+        names = Names.for_columns(np.arange(width))
+        return assemble(names, matrix.indices, matrix.data, matrix.indptr, offsets, {})
+    no_entries = Names.pack([]), np.empty(0), np.empty(0), np.zeros(n_rows + 1)
+    return assemble(*no_entries, offsets, {ROW_KEY: Vectors(np.arange(n_rows), rows)})
+
+
 def number_values(values: Array, place: str) -> tuple[list[Any], Array]:
     """List a column's values as they first occur, and give each cell's index into those."""
     index: dict[Any, int] = {}
@@ -122,13 +138,6 @@ def _reads_as_number(text: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def is_null(value: Any) -> bool:
-    """Say whether a value is None, NaN, or pandas' NA or NaT."""
-    if isinstance(value, str | Real):
-        return bool(value != value)
-    return str(value) in ("None", "<NA>", "NaT")
 
 
 def is_missing(values: Array) -> Array:

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._validation import describe
-from skseq.corpus._corpus import Corpus, refuse_nan
-from skseq.corpus._table import Table, as_table, is_missing
+from skseq.corpus import Corpus
+from skseq.tables._table import Table, as_table, is_missing
 
 
 class RowFormat(NamedTuple):
@@ -28,7 +28,7 @@ class RowFormat(NamedTuple):
     generative: bool
 
     @classmethod
-    def of(cls, X: Any, generative: bool = False, with_bools: bool = False) -> "RowFormat":
+    def infer(cls, X: Any, generative: bool = False, with_bools: bool = False) -> "RowFormat":
         """Look at the types in `X`, and if asked take bools for categories."""
         if holds_dicts(X):
             return cls(True, {}, generative)
@@ -66,7 +66,7 @@ class RowFormat(NamedTuple):
         try:
             corpus = Corpus.from_dicts(X if isinstance(X, Corpus) else [[row] for row in X])
             if not self.generative:
-                refuse_nan(corpus)
+                corpus.refuse_nan()
         except (TypeError, ValueError) as error:
             message = str(error).replace("sequence ", "row ", 1).replace(", token 0", "", 1)
             raise type(error)(message) from None
@@ -81,7 +81,7 @@ def check_column_names(X: Any) -> None:
         validate_data(BaseEstimator(), X, skip_check_array=True)
 
 
-def remember_rows(estimator: Any, X: Any, row_format: RowFormat) -> None:
+def record_input(estimator: Any, X: Any, row_format: RowFormat) -> None:
     """At the end of a fit, note the format and scikit-learn's facts about the columns."""
     estimator._row_format = row_format
     if row_format.has_dicts:
@@ -92,7 +92,7 @@ def remember_rows(estimator: Any, X: Any, row_format: RowFormat) -> None:
 
 
 def input_state(estimator: Any) -> State:
-    """Give what `remember_rows` noted, as the field "input" of a saved state."""
+    """Give what `record_input` noted, as the field "input" of a saved state."""
     return {
         "has_dicts": estimator._row_format.has_dicts,
         "n_columns": getattr(estimator, "n_features_in_", None),
