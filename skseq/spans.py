@@ -143,7 +143,7 @@ def convert(y: Iterable[Iterable[str]], scheme: str) -> list[list[str]]:
     [['B-PER', 'L-PER', 'U-PER', 'O']]
     """
     check_option("scheme", scheme, SCHEMES)
-    return SpanTable(Labels.encode(y)).written_in(scheme).to_lists().tolist()
+    return SpanTable(Labels.encode(y)).to_labels(scheme).to_lists().tolist()
 
 
 def detect_scheme(y: Iterable[Iterable[str]]) -> str:
@@ -181,7 +181,7 @@ class SpanTable:
         self, labels: Labels, name: str = "y", scheme: str | None = None, advice: str = ""
     ) -> None:
         check_option("scheme", scheme, (None, *SCHEMES))
-        alphabet = "OBIESLU" if scheme is None else alphabet_of(scheme)
+        alphabet = "OBIESLU" if scheme is None else scheme_prefixes(scheme)
         parts = []
         for code, label in enumerate(labels.classes.tolist()):
             part = parse_label(label)
@@ -215,15 +215,19 @@ class SpanTable:
             starts, ends = (bounds[slips[starts] == slips[ends]] for bounds in (starts, ends))
         return starts, ends, self._types[self._kinds[starts]]
 
-    def n_broken(self, scheme: str) -> int:
+    def count_malformed(self, scheme: str) -> int:
         """Count the spans that are not well formed in a scheme."""
         return len(self) - len(self.select(scheme)[0])
 
     def best_scheme(self) -> str:
         """Name the scheme with the fewest broken spans."""
-        return "io" if len(self) and not self.n_broken("io") else min(SCHEMES, key=self.n_broken)
+        return (
+            "io"
+            if len(self) and not self.count_malformed("io")
+            else min(SCHEMES, key=self.count_malformed)
+        )
 
-    def written_in(self, scheme: str) -> Labels:
+    def to_labels(self, scheme: str) -> Labels:
         """Give the same spans as labels of a scheme."""
         keys = (self._kinds + 1) * 256 + self._prefixes_in(scheme)
         distinct, codes = np.unique(keys, return_inverse=True)
@@ -253,12 +257,12 @@ def span_rules(classes: Iterable[str]) -> tuple[list[str], Array, Array]:
     return names, types, is_open[:, None] & is_later & (types[:, None] == types)
 
 
-def alphabet_of(scheme: str) -> str:
+def scheme_prefixes(scheme: str) -> str:
     """Give the prefixes that a scheme uses."""
     return "O" + _PREFIXES[scheme] + "B" * (scheme == "iob1")
 
 
-def allowed_steps(classes: Iterable[str], scheme: str) -> Array:
+def scheme_transitions(classes: Iterable[str], scheme: str) -> Array:
     """Say which label may follow which. One more row and column stand for the boundary."""
     classes = list(classes)
     _, types, goes_on = span_rules(classes)

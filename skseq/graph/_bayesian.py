@@ -15,7 +15,7 @@ from skseq._validation import check_number, check_option, check_seed, describe
 from skseq.emissions import SUM_TOLERANCE
 from skseq.graph._conditionals import Conditionals
 from skseq.graph._counts import Sample
-from skseq.graph._factor import Factor, States, check_table, check_variable
+from skseq.graph._factor import Factor, States, check_table_size, check_variable
 from skseq.graph._factor_graph import MAX_MEMORY, Evidence, FactorGraph
 from skseq.graph._junction_tree import TooLargeError
 from skseq.graph._markov import MarkovNetwork
@@ -126,7 +126,7 @@ class BayesianNetwork(Network):
         if isinstance(tables, Mapping):
             tables = [_table_of(variable, table, states) for variable, table in tables.items()]
         factors: dict[Any, Factor] = {}
-        for factor in map(conditional, tables):
+        for factor in map(as_conditional, tables):
             if factors.setdefault(factor.variables[-1], factor) is not factor:
                 raise ValueError(f"{factor.variables[-1]!r} has two tables")
         product = FactorGraph(factors.values(), {v: f.states[v] for v, f in factors.items()})
@@ -145,7 +145,7 @@ class BayesianNetwork(Network):
         if children != [(variable,) for variable in self.variables_]:
             raise ValueError("factors must hold one table for each variable, in their order")
         for factor in self.factors_:
-            conditional(factor)
+            as_conditional(factor)
         _check_acyclic(self.edges_)
 
     @property
@@ -213,7 +213,7 @@ class BayesianNetwork(Network):
         for parent, child in self._numbered_edges(states, sample):
             scopes[child].insert(-1, parent)
         for name, scope in zip(names, scopes, strict=True):
-            check_table(
+            check_table_size(
                 f"{name!r}, with {len(scope) - 1} parents,", [sample.sizes[v] for v in scope]
             )
         model = Conditionals(
@@ -278,7 +278,7 @@ class BayesianNetwork(Network):
         return drawn.T
 
 
-def conditional(factor: Factor) -> Factor:
+def as_conditional(factor: Factor) -> Factor:
     """Check that a table holds distributions of its last variable, and make each sum to 1."""
     if not isinstance(factor, Factor) or not factor.variables:
         raise TypeError(f"expected a Factor over some variables, got {describe(factor)}")

@@ -115,7 +115,7 @@ class Factor:
     def product(self, other: "Factor") -> "Factor":
         """Multiply by another factor, as ``*`` does. States are matched by name."""
         states = self.states | {v: own for v, own in other.states.items() if v not in self.states}
-        check_table("the product", map(len, states.values()))
+        check_table_size("the product", map(len, states.values()))
         with np.errstate(over="ignore"):
             return Factor(states, self.aligned(states) * other.aligned(states), states)
 
@@ -230,7 +230,7 @@ def state_index(states: States, variable: Any, state: Any) -> int:
         ) from None
 
 
-def check_table(name: str, sizes: Iterable[int]) -> None:
+def check_table_size(name: str, sizes: Iterable[int]) -> None:
     """Refuse a table that is too large, before it is made."""
     sizes = list(map(int, sizes))
     if (n_cells := math.prod(sizes)) > MAX_TABLE or len(sizes) > 32:

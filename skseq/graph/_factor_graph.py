@@ -19,7 +19,7 @@ from skseq.graph._factor import (
     Factor,
     States,
     check_states,
-    check_table,
+    check_table_size,
     check_variable,
     distinct,
     mapping_of,
@@ -121,7 +121,7 @@ class FactorGraph:
         """Give the exact joint distribution of a variable or a list, given the evidence."""
         variables, row = self.listed(variables), self.encode(evidence)
         scope = [self._numbers[variable] for variable in variables]
-        check_table("the query", shape := [self.sizes[v] for v in scope])
+        check_table_size("the query", shape := [self.sizes[v] for v in scope])
         home = next((f for f, own in enumerate(self.scopes) if set(scope) <= set(own)), None)
         if len(scope) == 1:
             values = self.split(self.marginal_rows(row[None], "exact")[0])[scope[0]]

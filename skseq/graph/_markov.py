@@ -10,7 +10,7 @@ from skseq._calls import atomic
 from skseq._jit import Array, offsets_of
 from skseq._validation import check_number, check_seed, describe
 from skseq.graph._counts import Sample
-from skseq.graph._factor import Factor, States, check_table, check_variable, distinct
+from skseq.graph._factor import Factor, States, check_table_size, check_variable, distinct
 from skseq.graph._factor_graph import MAX_MEMORY, FactorGraph
 from skseq.graph._junction_tree import JunctionTree
 from skseq.graph._network import Network
@@ -141,7 +141,7 @@ class MarkovNetwork(Network):
         names, scopes = list(states), self._scopes(states, sample)
         shapes = [[sample.sizes[v] for v in scope] for scope in scopes]
         for scope, shape in zip(scopes, shapes, strict=True):
-            check_table(f"the clique {[names[v] for v in scope]}", shape)
+            check_table_size(f"the clique {[names[v] for v in scope]}", shape)
         loss = _Loss(sample, scopes, self.c1, self.c2, self.max_memory)
         is_hidden = (sample.rows.max(axis=0) < 0).any()
         start = check_seed(self.random_state).normal(size=len(loss.step_scales)) * is_hidden

@@ -3,7 +3,7 @@
 import math
 
 from skseq._jit import Array
-from skseq.graph import BayesianNetwork, Factor, check_table, conditional
+from skseq.graph import BayesianNetwork, Factor, as_conditional, check_table_size
 from skseq.io._tokens import Tokens
 
 # All tables of a file together.
@@ -34,7 +34,7 @@ class Tables:
         if variables[-1] in self._tables:
             raise self._tokens.error(f"{variables[-1]!r} has two tables", line)
         with self._tokens.blaming(line):
-            check_table(repr(variables[-1]), shape := [len(self.states[v]) for v in variables])
+            check_table_size(repr(variables[-1]), shape := [len(self.states[v]) for v in variables])
         self._n_values += math.prod(shape)
         if self._n_values > MAX_VALUES:
             raise self._tokens.error(f"the tables have more than {MAX_VALUES:,} values", line)
@@ -42,7 +42,7 @@ class Tables:
 
     def define(self, variables: list[str], values: Array, line: int) -> None:
         with self._tokens.blaming(line):
-            self._tables[variables[-1]] = conditional(Factor(variables, values, self.states))
+            self._tables[variables[-1]] = as_conditional(Factor(variables, values, self.states))
 
     def build(self, last_line: int) -> BayesianNetwork:
         for name, line in self._lines.items():

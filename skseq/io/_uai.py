@@ -6,7 +6,7 @@ import numpy as np
 
 from skseq._files import FilePath, read_lines
 from skseq.emissions import SUM_TOLERANCE
-from skseq.graph import BayesianNetwork, Factor, MarkovNetwork, check_table, conditional
+from skseq.graph import BayesianNetwork, Factor, MarkovNetwork, as_conditional, check_table_size
 from skseq.io._tokens import Tokens
 
 # Of all a UAI file's variables together, for a short file can claim any number.
@@ -68,7 +68,7 @@ def parse_uai(path: FilePath, text: str) -> BayesianNetwork | MarkovNetwork:
         if len(set(scope)) < size:
             raise tokens.error("a table names a variable twice")
         with tokens.blaming(tokens.line):
-            check_table(f"table {len(scopes) - 1}", [sizes[v] for v in scope])
+            check_table_size(f"table {len(scopes) - 1}", [sizes[v] for v in scope])
     factors, lines = [], [tokens.line]
     for scope in scopes:
         n_values = math.prod(shape := [sizes[v] for v in scope])
@@ -81,7 +81,7 @@ def parse_uai(path: FilePath, text: str) -> BayesianNetwork | MarkovNetwork:
         return MarkovNetwork.from_factors(factors, states)
     for factor, line in zip(factors, lines[1:], strict=True):
         with tokens.blaming(line):
-            conditional(factor)
+            as_conditional(factor)
     with tokens.blaming(lines[0]):
         return BayesianNetwork.from_tables(sorted(factors, key=lambda f: f.variables[-1]), states)
 

@@ -13,7 +13,7 @@ from skseq._validation import describe, locate
 from skseq.chain import Chain, NoPathError
 from skseq.corpus import Labels, PartialLabels
 from skseq.learn import cut_blocks
-from skseq.spans import SpanTable, allowed_steps, alphabet_of, parse_label
+from skseq.spans import SpanTable, parse_label, scheme_prefixes, scheme_transitions
 
 MAX_LABELS = 5_000
 
@@ -153,7 +153,7 @@ def allowed_transitions(
 ) -> Array:
     """Give `Constraints.allowed` for the classes of `y`, once any scheme has been chosen."""
     if scheme:
-        return allowed_steps(y.classes, scheme)
+        return scheme_transitions(y.classes, scheme)
     if constraints is None or isinstance(constraints, str):
         return Constraints.none(len(y.classes)).allowed
     return _from_pairs(constraints, y)
@@ -210,7 +210,7 @@ def _hidden_as_outside(y: PartialLabels) -> Labels:
 
 
 def _count_violations(y: PartialLabels, spans: SpanTable) -> Array:
-    n_violations = n_malformed = [spans.n_broken(scheme) for scheme in _SCHEMES]
+    n_violations = n_malformed = [spans.count_malformed(scheme) for scheme in _SCHEMES]
     if not y.is_complete:
         n_violations = [_find_violations(y, scheme)[1] for scheme in _SCHEMES]
     return np.array([[len(spans)] * len(_SCHEMES), n_violations, n_malformed])
@@ -219,10 +219,10 @@ def _count_violations(y: PartialLabels, spans: SpanTable) -> Array:
 def _find_violations(y: PartialLabels, scheme: str) -> tuple[Array, int]:
     """Mark the tokens that take part in a certain violation, and count the violations."""
     labels, boundary = y.certain(), len(y.classes)
-    allowed = np.pad(allowed_steps(y.classes, scheme), (0, 1), constant_values=True)  # for -1
+    allowed = np.pad(scheme_transitions(y.classes, scheme), (0, 1), constant_values=True)  # for -1
     before, after = labels.neighbours()
     bad_arrival, bad_departure = ~allowed[before, labels.codes], ~allowed[labels.codes, after]
-    has_other_prefix = np.array([label[0] not in alphabet_of(scheme) for label in y.classes])
+    has_other_prefix = np.array([label[0] not in scheme_prefixes(scheme) for label in y.classes])
     bad_label = np.zeros(len(labels.codes), bool)
     bad_label[y.tokens()[has_other_prefix[y.codes]]] = True
     # An invalid transition between two tokens is counted once, where it arrives.
@@ -234,7 +234,7 @@ def _repair(y: PartialLabels, spans: SpanTable, scheme: str) -> PartialLabels:
     """Rewrite malformed spans. Where labels are hidden that cannot be done, so hide those too."""
     unused_classes = np.delete(y.classes, y.codes)  # declared, or from earlier in a stream
     if y.is_complete:
-        y = PartialLabels.from_labels(spans.written_in(scheme))
+        y = PartialLabels.from_labels(spans.to_labels(scheme))
     else:
         is_violation, _ = _find_violations(y, scheme)
         y = y.forget(is_violation)
