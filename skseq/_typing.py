@@ -18,6 +18,9 @@ LabelsLike: TypeAlias = Iterable[Iterable[object]]
 # of rows or of feature dicts. These share no interface, so nothing narrower can be checked.
 TableLike: TypeAlias = Any
 
+# A checked 2-D array or CSR matrix. scipy ships no types.
+Matrix: TypeAlias = Any
+
 RandomStateLike: TypeAlias = int | RandomState | None
 
 # "balanced", or a weight for some of the classes.

@@ -1,67 +1,78 @@
-"""Any rows as a matrix, for the estimators that work on one."""
+"""Any table as a matrix, for the estimators that work on one."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
+from skseq._tags import TableInputMixin
+from skseq._typing import Matrix, TableLike
 from skseq.corpus import Corpus, Vectoriser
-from skseq.tables import RowFormat, input_state, read_later_rows, record_input, restore_input
+from skseq.tables import (
+    DTypes,
+    RowFormat,
+    Table,
+    input_state,
+    read_later_rows,
+    record_input,
+    restore_input,
+)
 
 
 class TrainingInput(NamedTuple):
-    """Training rows as they were given, and how they became a matrix of `width` columns."""
+    """A training table, and how it became a matrix of `n_features` columns."""
 
-    X: Any
+    table: Table
     row_format: RowFormat
     vectoriser: Vectoriser | None
-    width: int
+    n_features: int
 
     def names(self) -> Array:
         """Name the matrix's columns."""
-        return _names(
-            self.row_format, self.vectoriser, getattr(self.X, "columns", None), self.width
-        )
+        return _feature_names(self.row_format, self.vectoriser, self.table.header, self.n_features)
 
 
-class MatrixEstimator(BaseEstimator):
+class MatrixEstimator(TableInputMixin, BaseEstimator):
     """Base class of estimators that read dicts and categories as `DictVectorizer` would."""
 
+    _allows_sparse = True
     _row_format: RowFormat
     _vectoriser: Vectoriser | None
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.dict = tags.input_tags.string = True
-        return tags
 
     @property
     def feature_names_(self) -> Array:
         """The name of each column that the model sees, of shape (n_features,)."""
         check_is_fitted(self)
-        columns = getattr(self, "feature_names_in_", None)
-        return _names(
-            self._row_format, self._vectoriser, columns, getattr(self, "n_features_in_", 0)
-        )
+        header = getattr(self, "feature_names_in_", None)
+        n_columns = getattr(self, "n_features_in_", 0)
+        return _feature_names(self._row_format, self._vectoriser, header, n_columns)
 
-    def _read_training_matrix(self, X: Any, dtype: Any = np.float64) -> tuple[Any, TrainingInput]:
-        """Give the training matrix, and what to `_record_input` once the fit has succeeded."""
-        row_format = RowFormat.infer(X)
-        return _training_matrix(X, row_format, row_format.read(X, dtype), None)
+    def _read_training_matrix(
+        self, X: TableLike, dtype: DTypes = np.float64
+    ) -> tuple[Matrix, TrainingInput]:
+        """Give the training matrix, and what to pass to `_record_input` if the fit succeeds."""
+        table = Table(X)
+        row_format = RowFormat.infer(table)
+        return _training_matrix(table, row_format, row_format.read(table, dtype), None)
 
-    def _read_more_training_matrix(self, X: Any) -> tuple[Any, TrainingInput]:
-        """Do the same for more rows of a stream, in which dicts may have new features."""
-        return _training_matrix(X, self._row_format, read_later_rows(self, X), self._vectoriser)
+    def _read_more_training_matrix(self, X: TableLike) -> tuple[Matrix, TrainingInput]:
+        """Read a later batch for `partial_fit`. New features of dicts become new last columns."""
+        table = Table(X)
+        rows = read_later_rows(self, table)
+        return _training_matrix(table, self._row_format, rows, self._vectoriser)
 
-    def _record_input(self, source: TrainingInput) -> None:
-        self._vectoriser = source.vectoriser
-        record_input(self, source.X, source.row_format)
+    def _record_input(self, training_input: TrainingInput) -> None:
+        self._vectoriser = training_input.vectoriser
+        record_input(self, training_input.table, training_input.row_format)
+
+    def _read_matrix(self, X: TableLike, dtype: DTypes = np.float64) -> Matrix:
+        """Read rows to predict, into the columns of the training matrix."""
+        return _as_matrix(read_later_rows(self, X, dtype), self._vectoriser)
 
     def _input_state(self) -> State:
         """Give the fields "input" and "features" of a saved state."""
@@ -77,49 +88,56 @@ class MatrixEstimator(BaseEstimator):
             return self._vectoriser.n_columns
         return self.n_features_in_
 
-    def _read_matrix(self, X: Any, dtype: Any = np.float64) -> Any:
-        return _as_matrix(read_later_rows(self, X, dtype), self._vectoriser)
 
-
-def finite_scores(score: Callable[[Any], Array], X: Any) -> Array:
+def finite_scores(score: Callable[[TableLike], Array], X: TableLike) -> Array:
     """Give ``score(X)``, which has a number or a row for each row, unless it overflows."""
     with np.errstate(over="ignore", invalid="ignore"):
         scores = score(X)
-    if not (is_finite := np.isfinite(scores)).all():
+    is_finite = np.isfinite(scores)
+    if not is_finite.all():
         row = np.argwhere(~is_finite)[0, 0]
         raise ValueError(f"X, row {row}: values are so large that a score overflows")
     return scores
 
 
 def _training_matrix(
-    X: Any, row_format: RowFormat, rows: Any, earlier: Vectoriser | None
-) -> tuple[Any, TrainingInput]:
-    vectoriser = Vectoriser.from_corpus(rows, earlier) if isinstance(rows, Corpus) else None
-    if vectoriser and not (len(vectoriser.vocabulary) or vectoriser.widths):
-        raise ValueError("X has no features")
+    table: Table, row_format: RowFormat, rows: Matrix | Corpus, earlier: Vectoriser | None
+) -> tuple[Matrix, TrainingInput]:
+    vectoriser = None
+    if isinstance(rows, Corpus):
+        vectoriser = Vectoriser.from_corpus(rows, earlier)
+        if not vectoriser.n_columns:
+            raise ValueError("X has no features")
     matrix = _as_matrix(rows, vectoriser)
-    return matrix, TrainingInput(X, row_format, vectoriser, matrix.shape[1])
+    return matrix, TrainingInput(table, row_format, vectoriser, matrix.shape[1])
 
 
-def _names(row_format: RowFormat, vectoriser: Vectoriser | None, columns: Any, width: int) -> Array:
+def _feature_names(
+    row_format: RowFormat,
+    vectoriser: Vectoriser | None,
+    header: Sequence[Hashable] | None,
+    n_columns: int,
+) -> Array:
+    """Name the matrix's columns. `n_columns` counts them if there is no `vectoriser`."""
+    if vectoriser and row_format.has_dicts:
+        return np.array(vectoriser.feature_names(), dtype=object)
     if vectoriser:
-        width = (
-            0
-            if row_format.has_dicts
-            else len(row_format.categories) + sum(vectoriser.widths.values())
-        )
-    is_named = columns is not None and all(isinstance(name, str) for name in columns)
-    given = list(columns) if is_named else [f"x{j}" for j in range(width)]
-    names = [name for j, name in enumerate(given) if j not in row_format.categories]
-    names = vectoriser.feature_names(names) if vectoriser else names
-    return np.array(names, dtype=object)
+        n_columns = len(row_format.categories) + sum(vectoriser.widths.values())
+    if header is None or not all(isinstance(name, str) for name in header):
+        header = [f"x{j}" for j in range(n_columns)]
+    numeric = [str(name) for j, name in enumerate(header) if j not in row_format.categories]
+    return np.array(vectoriser.feature_names(numeric) if vectoriser else numeric, dtype=object)
 
 
-def _as_matrix(rows: Any, vectoriser: Vectoriser | None) -> Any:
+def _as_matrix(rows: Matrix | Corpus, vectoriser: Vectoriser | None) -> Matrix:
+    """Give a dense matrix, or a sparse one with 32-bit indices if those are enough."""
+    matrix: Matrix = rows
     if vectoriser:
-        rows = vectoriser.matrix(rows)
-        rows = rows if len(vectoriser.vocabulary) else rows.toarray()
-    if issparse(rows) and rows.indices.dtype != np.int32 and max(*rows.shape, rows.nnz) < 2**31:
-        indices = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
-        rows = csr_array((rows.data, *indices), shape=rows.shape)
-    return rows
+        matrix = vectoriser.matrix(matrix)
+        if not len(vectoriser.vocabulary):  # nothing but dense vectors
+            return matrix.toarray()
+    has_wide_indices = issparse(matrix) and matrix.indices.dtype != np.int32
+    if has_wide_indices and max(*matrix.shape, matrix.nnz) < 2**31:
+        arrays = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+        return csr_array(arrays, shape=matrix.shape)
+    return matrix

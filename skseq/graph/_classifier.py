@@ -7,11 +7,10 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import KBinsDiscretizer
-from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
@@ -24,7 +23,7 @@ from skseq.graph._counts import Sample
 from skseq.graph._factor import check_variable
 from skseq.graph._factor_graph import MAX_MEMORY
 from skseq.graph._structure import chow_liu
-from skseq.tables import check_column_names, holds_dicts, read_classes
+from skseq.tables import Table, read_classes
 
 
 class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
@@ -141,15 +140,16 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         check_key("target", self.target)
         if self.target is None:
             raise TypeError("target must name the class's variable, got None")
-        check_column_names(X)
         cells = _cells_of(X)
+        cells.table.check_header()
         classes, codes = read_classes(y, cells.n_rows)
         if self.target in cells.columns:
             raise ValueError(f"X has a column {self.target!r}; drop it, or choose another target")
         cuts = {
             name: self._cuts(values)
             for name in cells.columns
-            if not _is_categorical(cells, name) and (values := _numbers(cells, name)) is not None
+            if not cells.columns[name].is_categorical
+            and (values := _numbers(cells, name)) is not None
         }
         cells = _binned(cells, cuts)
         states = cells.states({name: range(len(own) + 1) for name, own in cuts.items()})
@@ -165,12 +165,8 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         settings: dict[str, Any] = {"alpha": self.alpha, "max_memory": self.max_memory, "tol": 1e-4}
         network = BayesianNetwork(edges, states=states, **settings)._fit(states, sample)
         self.network_, self.bin_edges_, self.classes_ = network, cuts, classes
-        self._has_dicts = holds_dicts(X)
-        if self._has_dicts:
-            for name in ("n_features_in_", "feature_names_in_"):
-                self.__dict__.pop(name, None)
-        else:
-            validate_data(self, X, skip_check_array=True)
+        self._has_dicts = cells.table.has_dicts
+        cells.table.record_columns(self)
         return self
 
     def _cuts(self, values: Array) -> Array:
@@ -192,8 +188,8 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         check_is_fitted(self)
         cells, product = _cells_of(X), self.network_.to_factor_graph()
         *names, _ = states = product.states
-        if not (self._has_dicts or holds_dicts(X)):
-            validate_data(self, X, skip_check_array=True, reset=False)
+        if not (self._has_dicts or cells.table.has_dicts):
+            cells.table.check_columns(self)
             cells.rename(names)
         elif not cells.is_named:
             raise TypeError("the model was fitted on dicts, but X has no names for its columns")
@@ -206,13 +202,9 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
 
 
 def _cells_of(X: Any) -> Cells:
-    if issparse(X):
-        check_array(X)  # which refuses it
-    return Cells(X)
-
-
-def _is_categorical(cells: Cells, name: Any) -> bool:
-    return str(cells.columns[name].dtype).lower().startswith(("categor", "enum"))
+    table = Table(X)
+    table.check_is_dense()
+    return Cells(table)
 
 
 def _numbers(cells: Cells, name: Any) -> Array | None:

@@ -1,26 +1,26 @@
-"""The input of estimators that take a table: arrays, DataFrames, and lists of rows or dicts."""
+"""The input of estimators that take a table. Only `Table` knows the containers that it comes in."""
 
-from skseq.tables._rows import (
+from skseq.tables._column import TableColumn
+from skseq.tables._format import (
     RowFormat,
-    check_column_names,
-    holds_dicts,
     input_state,
-    read_classes,
     read_later_rows,
     record_input,
     restore_input,
 )
-from skseq.tables._table import Table, is_missing, matrix_to_corpus, number_values
+from skseq.tables._sequences import SequenceFormat
+from skseq.tables._table import DTypes, Table
+from skseq.tables._targets import read_classes
+from skseq.tables._tokens import matrix_to_corpus
 
 __all__ = [
+    "DTypes",
     "RowFormat",
+    "SequenceFormat",
     "Table",
-    "check_column_names",
-    "holds_dicts",
+    "TableColumn",
     "input_state",
-    "is_missing",
     "matrix_to_corpus",
-    "number_values",
     "read_classes",
     "read_later_rows",
     "record_input",

@@ -1,20 +1,29 @@
 """A tagger as a classifier of a table's rows."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
+from skseq._typing import TableLike
 from skseq._validation import check_option
-from skseq.corpus import Corpus, split
-from skseq.tables import RowFormat, input_state, read_classes, restore_input
+from skseq.corpus import TRUE, Corpus, Names, assemble, mark, merge_tokens, split
+from skseq.tables import (
+    RowFormat,
+    SequenceFormat,
+    Table,
+    input_state,
+    read_classes,
+    record_input,
+    restore_input,
+)
 from skseq.tagging._base import DECODERS
-from skseq.tagging._table import Schema, SequenceTable
 
 
 class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -54,18 +63,23 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     ['off', 'on', 'on', 'off']
     """
 
-    def __init__(self, tagger: Any, sequence: str | int, *, decoder: str = "marginal") -> None:
+    _row_format: RowFormat
+
+    def __init__(
+        self, tagger: BaseEstimator, sequence: str | int, *, decoder: str = "marginal"
+    ) -> None:
         self.tagger = tagger
         self.sequence = sequence
         self.decoder = decoder
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
         return tags
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit a copy of the tagger.
 
         Parameters
@@ -80,25 +94,23 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self
         """
         check_option("decoder", self.decoder, DECODERS)
-        table = SequenceTable(X, self.sequence)
-        classes, codes = read_classes(y, len(table.order))
-        # Bools and whole floats become the integers that class_weight or constraints may name.
-        labels = split(_plain(classes)[codes[table.order]].tolist(), table.offsets)
-        options = (
-            {} if sample_weight is None else {"sample_weight": _by_sequence(sample_weight, table)}
-        )
-        tagger = clone(self.tagger).fit(table.to_corpus(), labels, **options)
+        table = Table(X)
+        sequence_format = SequenceFormat.infer(table, self.sequence)
+        corpus, order = sequence_format.read(table)
+        classes, codes = read_classes(y, len(order))
+        labels = split(_as_labels(classes)[codes[order]].tolist(), corpus.offsets)
+        options = {}
+        if sample_weight is not None:
+            options["sample_weight"] = _sequence_weights(sample_weight, order, corpus.offsets)
+        tagger = clone(self.tagger).fit(_with_bias(corpus), labels, **options)
 
-        validate_data(self, X, skip_check_array=True)
-        self.classes_ = classes
-        if classes.dtype.kind in "OU":  # mending a broken span can add a label
-            self.classes_ = np.union1d(self.classes_, np.array(tagger.classes_.tolist()))
-        self._columns = np.searchsorted(_plain(self.classes_), tagger.classes_.tolist())
-        self.tagger_, self._schema = tagger, table.schema
-        self._row_format = RowFormat(False, table.schema.categories, False)
+        if classes.dtype.kind in "OU":  # repairing an invalid span can add a label
+            classes = np.union1d(classes, np.array(tagger.classes_.tolist()))
+        record_input(self, table, RowFormat(False, sequence_format.categories))
+        self._set_model(tagger, classes, sequence_format)
         return self
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: TableLike) -> Array:
         """Give each class's probability at every row, given the row's whole sequence.
 
         Parameters
@@ -111,10 +123,12 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """
         corpus, order = self._read(X)
         proba = np.zeros((len(order), len(self.classes_)))
-        proba[np.ix_(order, self._columns)] = np.concatenate(self.tagger_.predict_proba(corpus))
+        proba[np.ix_(order, self._class_of_label)] = np.concatenate(
+            self.tagger_.predict_proba(corpus)
+        )
         return proba
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Give each row's class.
 
         Parameters
@@ -128,11 +142,14 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         check_option("decoder", self.decoder, DECODERS)
         if self.decoder == "marginal":
             best = self.predict_proba(X).argmax(axis=1)
-        else:
-            corpus, order = self._read(X)
-            path = [label for best in self.tagger_.predict_nbest(corpus, 1) for label in best[0][0]]
-            best = np.empty(len(order), np.intp)
-            best[order] = self._columns[np.searchsorted(self.tagger_.classes_, path)]
+            return self.classes_[best]
+        corpus, order = self._read(X)
+        labels = []
+        for ranking in self.tagger_.predict_nbest(corpus, 1):
+            best_path, _ = ranking[0]
+            labels.extend(best_path)
+        best = np.empty(len(order), np.intp)
+        best[order] = self._class_of_label[np.searchsorted(self.tagger_.classes_, labels)]
         return self.classes_[best]
 
     def __skseq_getstate__(self) -> State | None:
@@ -140,8 +157,8 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             return None
         return {
             "input": input_state(self),
-            "sequence_column": self._schema.sequence,
-            "is_sparse": self._schema.is_sparse,
+            "sequence_column": self._sequence_format.sequence_column,
+            "is_sparse": self._sequence_format.is_sparse,
             "classes": self.classes_,
             "tagger": self.tagger_,
         }
@@ -153,36 +170,62 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         categories = self._row_format.categories
         sequence = saved.integer("sequence_column", 0, self.n_features_in_ - 1)
         saved.require("sequence_column", sequence not in categories, "no column of categories")
-        self._schema = Schema(sequence, saved.flag("is_sparse"), categories)
-        self.classes_ = saved.classes()
-        self.tagger_ = saved.unchecked("tagger")
-        labels = getattr(self.tagger_, "classes_", None)
-        known = set(_plain(self.classes_).tolist())
+        sequence_format = SequenceFormat(sequence, saved.flag("is_sparse"), categories)
+
+        classes = saved.classes()
+        tagger = saved.instance("tagger", BaseEstimator)
+        labels = getattr(tagger, "classes_", None)
+        known = set(_as_labels(classes).tolist())
         is_valid = isinstance(labels, np.ndarray) and known.issuperset(labels.tolist())
         saved.require("tagger", is_valid, "a fitted tagger whose labels are among the classes")
-        self._columns = np.searchsorted(_plain(self.classes_), self.tagger_.classes_.tolist())
+        self._set_model(tagger, classes, sequence_format)
 
-    def _read(self, X: Any) -> tuple[Corpus, Array]:
+    def _set_model(
+        self, tagger: BaseEstimator, classes: Array, sequence_format: SequenceFormat
+    ) -> None:
+        self.tagger_ = tagger
+        self.classes_ = classes
+        self._sequence_format = sequence_format
+        # The tagger lacks a class whose rows all had the weight zero.
+        self._class_of_label = np.searchsorted(_as_labels(classes), tagger.classes_.tolist())
+
+    def _read(self, X: TableLike) -> tuple[Corpus, Array]:
+        """Give the tagger's input, and each of its tokens' row in `X`."""
         check_is_fitted(self)
-        if not hasattr(X, "columns"):  # so that a 1-D array is told what is wrong with it
-            check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False)
-        validate_data(self, X, skip_check_array=True, reset=False)
-        table = SequenceTable(X, self.sequence, self._schema)
-        return table.to_corpus(), table.order
+        table = Table(X)
+        table.check_is_2d()
+        table.check_columns(self)
+        corpus, order = self._sequence_format.read(table)
+        return _with_bias(corpus), order
 
 
-def _plain(labels: Array) -> Array:
-    return labels.astype(np.int64) if labels.dtype.kind in "bf" else labels
+def _with_bias(corpus: Corpus) -> Corpus:
+    bias = assemble(
+        names=Names.pack([mark("bias", TRUE)]),
+        ids=np.zeros(corpus.n_tokens),
+        values=np.empty(0),
+        token_offsets=np.arange(corpus.n_tokens + 1),
+        offsets=corpus.offsets,
+        vectors={},
+    )
+    return merge_tokens([("", bias), ("", corpus)])
 
 
-def _by_sequence(sample_weight: Any, table: SequenceTable) -> Array:
+def _as_labels(classes: Array) -> Array:
+    """Turn bools and whole floats into integers, which `class_weight` or constraints may name."""
+    return classes.astype(np.int64) if classes.dtype.kind in "bf" else classes
+
+
+def _sequence_weights(sample_weight: ArrayLike, order: Array, offsets: Array) -> Array:
+    """Give each sequence the weight that its rows share."""
     weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
-    if weights.shape != table.order.shape:
-        raise ValueError(f"sample_weight must have shape {table.order.shape}, got {weights.shape}")
-    firsts = weights[table.order[table.offsets[:-1]]]
-    if (unequal := np.repeat(firsts, np.diff(table.offsets)) != weights[table.order]).any():
+    if weights.shape != order.shape:
+        raise ValueError(f"sample_weight must have shape {order.shape}, got {weights.shape}")
+    of_first_rows = weights[order[offsets[:-1]]]
+    differs = np.repeat(of_first_rows, np.diff(offsets)) != weights[order]
+    if differs.any():
         raise ValueError(
-            f"sample_weight, row {table.order[unequal.argmax()]}: all rows of a sequence must "
+            f"sample_weight, row {order[differs.argmax()]}: all rows of a sequence must "
             "have one weight"
         )
-    return firsts
+    return of_first_rows

@@ -1,0 +1,149 @@
+"""One column of a table: its kind, its missing values, and its numbers or categories."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from skseq._jit import Array
+from skseq.corpus import Symbols, is_null
+
+# A 1-D array, or a pandas or polars Series. skseq imports neither library.
+SeriesLike: TypeAlias = Any
+
+
+class TableColumn:
+    """A column, under its name or else its position."""
+
+    def __init__(self, name: Hashable, series: SeriesLike) -> None:
+        self.name = name
+        self.dtype = series.dtype
+        self._series = series
+
+    def renamed(self, name: Hashable) -> "TableColumn":
+        """Give the same cells under another name."""
+        return TableColumn(name, self._series)
+
+    @cached_property
+    def values(self) -> Array:
+        """The cells, as numpy reads them."""
+        return np.asarray(self._series)
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether the dtype says that these are categories, even if they look like numbers."""
+        return self._has_dtype("categor", "enum")
+
+    @property
+    def declared_categories(self) -> tuple[Hashable, ...]:
+        """The categories that the dtype lists, in its order; often none."""
+        categories = getattr(self.dtype, "categories", None)
+        if categories is None or not hasattr(categories, "to_list"):
+            return ()
+        return tuple(categories.to_list())
+
+    def holds_categories(self, with_bools: bool = False) -> bool:
+        """Say whether the cells are strings or categories, or if asked bools. A mix is an error."""
+        if self.is_categorical or self._has_dtype("str"):
+            return True
+        if with_bools and self._has_dtype("bool"):
+            return True
+        values = self.values
+        if values.dtype.kind == "U" and all(map(_reads_as_number, values)):
+            raise TypeError(
+                f"{self._place()}: its numbers have become strings, as they do in an array beside "
+                "strings. Use a DataFrame, or an array of dtype object"
+            )
+        if values.dtype.kind not in "OU":
+            return False
+        rows = np.flatnonzero(~is_missing(values))
+        category_types = (str, bool, np.bool_) if with_bools else (str,)
+        is_category = np.array([isinstance(value, category_types) for value in values[rows]], bool)
+        if is_category.any() and not is_category.all():
+            is_in_minority = ~is_category if is_category.mean() > 0.5 else is_category
+            row = rows[is_in_minority.argmax()]
+            raise TypeError(f"{self._place(row)}: {values[row]!r} mixes strings with numbers")
+        return bool(is_category.any())
+
+    def to_numbers(self, allow_nan: bool) -> Array:
+        """Give the cells as float64, or as float32 if they are. Missing ones become NaN."""
+        values = self.values
+        if values.dtype.kind in "mM":
+            raise TypeError(f"{self._place()}: dates and times must first be turned into numbers")
+        if values.dtype.kind == "c":
+            raise ValueError(f"{self._place()}: Complex data not supported")
+        if values.dtype == object:
+            values = np.where([is_null(value) for value in values], np.nan, values)
+        if values.dtype != np.float32:
+            try:
+                values = values.astype(np.float64)
+            except (OverflowError, TypeError, ValueError) as error:
+                raise TypeError(f"{self._place()}: expected numbers, but {error}") from None
+        is_invalid = np.isinf(values) if allow_nan else ~np.isfinite(values)
+        if is_invalid.any():
+            raise ValueError(
+                f"{self._place(is_invalid.argmax())}: expected a number, got NaN or inf"
+            )
+        return values
+
+    def to_categories(self, order: Array | None = None) -> Symbols:
+        """Number the values as they first occur in the rows `order`. Infinity counts as missing."""
+        values = self.values if order is None else self.values[order]
+        is_present = ~is_missing(values)
+        index: dict[Hashable, int] = {}
+        codes = np.full(len(values), -1)
+        try:
+            present = values[is_present].tolist()
+            codes[is_present] = [index.setdefault(value, len(index)) for value in present]
+        except TypeError as error:
+            raise TypeError(
+                f"{self._place()}: each cell must hold one string or number ({error})"
+            ) from None
+        return Symbols(list(index), codes)
+
+    @cached_property
+    def symbols(self) -> Symbols:
+        """The distinct values with their own types, such as dates, and each cell's index."""
+        # numpy would turn dates into integers, and integers with gaps into floats.
+        is_exact = self.values.dtype.kind in "biu" or "float" in str(self.dtype).lower()
+        try:
+            if is_exact and self.values.dtype != object:
+                return Symbols.from_numbers(self.values)
+            series = self._series
+            cells = series.to_list() if hasattr(series, "to_list") else series.tolist()
+            return Symbols.encode(cells, len(cells))
+        except TypeError as error:
+            raise TypeError(
+                f"{self._place()}: a state must be a plain value, but {error}"
+            ) from None
+
+    def _has_dtype(self, *prefixes: str) -> bool:
+        """Compare the dtype's name, which is all that numpy, pandas and polars have in common."""
+        return str(self.dtype).lower().startswith(prefixes)
+
+    def _place(self, row: int | np.integer | None = None) -> str:
+        if row is None:
+            return f"X, column {self.name!r}"
+        return f"X, row {row}, column {self.name!r}"
+
+
+def is_missing(values: Array) -> Array:
+    """Mark the values that are None, NaN, NA, NaT or infinite."""
+    if values.dtype == object:
+        return np.array([is_null(value) or _is_infinite(value) for value in values], bool)
+    if values.dtype.kind in "fmM":
+        return ~np.isfinite(values)
+    return np.zeros(len(values), bool)
+
+
+def _is_infinite(value: object) -> bool:
+    return isinstance(value, float) and abs(value) == np.inf
+
+
+def _reads_as_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
