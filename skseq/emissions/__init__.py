@@ -1,26 +1,27 @@
 """Families of distributions over observations, for HMMs, naive Bayes and mixtures."""
 
-from skseq.emissions._base import (
+from skseq.emissions._arrays import (
     SUM_TOLERANCE,
-    Emission,
     as_distributions,
     given_array,
     log,
     one_hot,
+    read_distributions,
 )
+from skseq.emissions._base import Emission, Encoded, Matrix, Statistics
 from skseq.emissions._bayes import BayesClassifier, most_probable, posterior
-from skseq.emissions._categorical import Categorical
-from skseq.emissions._choice import (
-    HasEmission,
-    by_block,
+from skseq.emissions._blocks import (
     initialise_from_clusters,
-    is_categorical,
-    make_family,
+    iter_blocks,
     row_blocks,
     sample_rows,
+    score_in_blocks,
 )
+from skseq.emissions._categorical import Categorical
+from skseq.emissions._choice import is_categorical, make_family
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
 from skseq.emissions._gaussian import Gaussian
+from skseq.emissions._has_emission import HasEmission
 from skseq.emissions._independent import Independent
 from skseq.emissions._mixture import Mixture
 from skseq.emissions._words import Words
@@ -31,23 +32,28 @@ __all__ = [
     "Bernoulli",
     "Categorical",
     "Emission",
+    "Encoded",
     "Gaussian",
     "HasEmission",
     "Independent",
+    "Matrix",
     "Mixture",
     "Multinomial",
     "Poisson",
+    "Statistics",
     "Words",
     "as_distributions",
-    "by_block",
     "given_array",
     "initialise_from_clusters",
     "is_categorical",
+    "iter_blocks",
     "log",
     "make_family",
     "most_probable",
     "one_hot",
     "posterior",
+    "read_distributions",
     "row_blocks",
     "sample_rows",
+    "score_in_blocks",
 ]

@@ -1,34 +1,63 @@
-"""What an emission family is."""
+"""The contract between an emission family and the models that use it."""
 
 import warnings
 from abc import ABC, abstractmethod
 from copy import deepcopy
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.random import RandomState
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.cluster import k_means
 from sklearn.exceptions import ConvergenceWarning
 
 from skseq._jit import Array, padded
+from skseq._state import State, StateReader
 from skseq._validation import describe
 from skseq.corpus import Corpus, Observations, Symbols
+from skseq.emissions._arrays import one_hot
 
-# Given probabilities may miss a sum of 1 by this much, as those typed with three digits do.
-SUM_TOLERANCE = 0.002
+# Observations as a family's `encode` gives them. Each family chooses the type; models only read
+# ``shape[0]`` and select rows.
+Encoded: TypeAlias = Any
+
+# Sufficient statistics, of a type that the family chooses and `skseq.learn.add` can sum.
+Statistics: TypeAlias = Any
+
+# An array or a CSR matrix, of shape (n, n_values).
+Matrix: TypeAlias = Any
 
 
 class Emission(BaseEstimator, ABC):
     """A distribution over observations for each component: a state, class or cluster.
 
     To add a family, write `statistics`, `update` and `log_prob`. Their `X` is a float array of
-    shape (n, n_values) without NaN: a row that is all NaN is summed out beforehand. Set
-    `takes_missing` to see such rows, and to accept those that are partly NaN. Parameters follow
-    scikit-learn's rules, so that they can be cloned and searched. With `n_jobs`, `statistics` and
-    `log_prob` run on several threads at once.
+    shape (n, n_values) without NaN. Add `log_prior`, `n_parameters`, `mean` and `sample` if you
+    need them; every other method has a default that suits rows of numbers.
+
+    Parameters follow scikit-learn's rules, so that they can be cloned and searched. Fitted
+    attributes end in an underscore, and `skseq.save` keeps those. With `n_jobs`, `statistics` and
+    `log_prob` run on several threads at once, so they must not change the family.
+
+    Attributes
+    ----------
+    takes_missing : bool, default=False
+        Whether `X` may hold NaN. Otherwise a row that is all NaN is summed out beforehand, and one
+        that is partly NaN is refused.
+    takes_sparse : bool, default=False
+        Whether `X` may be a CSR matrix. This needs `takes_missing`.
+    is_iterative : bool, default=False
+        Whether `statistics` depends on the current parameters, so that the family needs EM even
+        when each observation's component is known.
+    n_values_ : int
+        The number of columns of `X`.
+
+    Notes
+    -----
+    A fit calls `fit_encoding` and `encode`, and before EM `initialise`. Then each iteration
+    calls `log_prob` and `statistics` on every block of rows, and `update` on the sum.
 
     Examples
     --------
@@ -49,31 +78,40 @@ class Emission(BaseEstimator, ABC):
 
     takes_missing = False
     takes_sparse = False
-    is_iterative = False  # whether it needs EM even when the components are known
+    is_iterative = False
+
+    n_values_: int
+
+    # The public attributes that `_restore_parameters` sets. Any others are saved as they are.
+    _restored_attributes: ClassVar[tuple[str, ...]] = ("n_values_",)
+
+    # What every family defines.
 
     @abstractmethod
-    def statistics(self, X: Any, weights: Array) -> Any:
-        """Sum what `update` needs over some observations.
+    def statistics(self, X: Encoded, weights: Array) -> Statistics:
+        """Sum the sufficient statistics of a block of observations.
 
         Parameters
         ----------
         X : ndarray of shape (n, n_values)
         weights : ndarray of shape (n, n_components)
-            How much of each observation belongs to each component.
+            The responsibilities: how much of each observation belongs to each component.
 
         Returns
         -------
         ndarray, or tuple of ndarray
-            The results for separate blocks of observations are added up.
+            The results for separate blocks are added up.
         """
 
     @abstractmethod
-    def update(self, statistics: Any) -> None:
-        """Set the parameters that make the summed statistics likeliest."""
+    def update(self, statistics: Statistics) -> None:
+        """Set the parameters to their estimates from the summed statistics: EM's M-step."""
 
     @abstractmethod
-    def log_prob(self, X: Any) -> Array:
+    def log_prob(self, X: Encoded) -> Array:
         """Give log P(observation | component), as a new array of shape (n, n_components)."""
+
+    # What a family may add.
 
     def log_prior(self) -> float:
         """Give the log prior of the parameters, if `update` smooths them."""
@@ -87,30 +125,24 @@ class Emission(BaseEstimator, ABC):
         """Give the expected observation, of shape (n_components, n_values), for forecasts."""
         raise NotImplementedError(f"{type(self).__name__} has no mean to forecast")
 
-    def sample(self, components: Array, random: RandomState) -> Any:
-        """Draw an observation from each of the listed components, as a list or array."""
+    def sample(self, components: Array, random: RandomState) -> Array | list[Any]:
+        """Draw an observation from each of the listed components."""
         raise NotImplementedError(f"{type(self).__name__} cannot draw samples")
 
-    # The rest is how models use a family. A subclass rarely needs it.
-
-    def check_fitted(self, n_components: int) -> None:
-        """Raise ValueError unless it is fitted, with this many components."""
-        if not any(name.endswith("_") for name in vars(self)):
-            raise ValueError(f"{type(self).__name__} is not fitted")
-
-    def copy(self) -> Self:
-        """Copy it with all that it has learnt."""
-        return deepcopy(self)
+    # Reading observations. Extend these to check parameters, or to refuse values.
 
     def fit_encoding(self, observations: Observations) -> None:
-        """Check the parameters, and note the symbols or columns of more training data."""
-        if not hasattr(self, "n_values_"):
-            self.n_values_: int = self._matrix(observations).shape[1]
+        """Check the parameters, and note the columns or symbols of training data.
 
-    def encode(self, observations: Observations) -> Any:
-        """Check observations, and give them in a form whose rows can be sliced and indexed."""
-        X = self._matrix(observations)
-        if X.shape[1] != getattr(self, "n_values_", X.shape[1]):
+        It begins every fit, and a warm start or `partial_fit` calls it again with new data.
+        """
+        if not hasattr(self, "n_values_"):
+            self.n_values_ = self._as_matrix(observations).shape[1]
+
+    def encode(self, observations: Observations) -> Encoded:
+        """Check observations, and give them as the `X` of `statistics` and `log_prob`."""
+        X = self._as_matrix(observations)
+        if hasattr(self, "n_values_") and X.shape[1] != self.n_values_:
             if observations.n_tokens and (issparse(X) or not np.isnan(X).all()):
                 raise ValueError(
                     f"X has {X.shape[1]} values in each observation, but the model has "
@@ -118,61 +150,16 @@ class Emission(BaseEstimator, ABC):
                 )
             X = np.full((observations.n_tokens, self.n_values_), np.nan)
         if not self.takes_missing:
-            partly = np.isnan(X) & ~np.isnan(X).all(axis=1, keepdims=True)
+            is_partly_missing = np.isnan(X) & ~np.isnan(X).all(axis=1, keepdims=True)
             expected = f"all values or none, for {type(self).__name__}"
-            observations.with_values(X).refuse(lambda _: partly.ravel(), expected)
+            observations.with_values(X).refuse(lambda _: is_partly_missing.ravel(), expected)
         return X
 
-    def scores(self, X: Any, n_components: int) -> Array:
-        """Call `log_prob` on what it can take."""
-        if self.takes_missing:
-            return self._checked(self.log_prob(X), X.shape[0], n_components)
-        scores, seen = np.zeros((len(X), n_components)), ~np.isnan(X[:, 0])
-        scores[seen] = self._checked(self.log_prob(X[seen]), seen.sum(), n_components)
-        return scores
-
-    def padded_scores(self, X: Any, n_components: int) -> Array:
-        """Give `scores` in rows padded with zeros, as a chain takes them."""
-        return padded(self.scores(X, n_components), np.float64, 0)
-
-    def summarise(self, X: Any, weights: Array) -> Any:
-        """Call `statistics` on what it can take."""
-        seen = slice(None) if self.takes_missing else ~np.isnan(X[:, 0])
-        return self.statistics(X if self.takes_missing else X[seen], weights[seen])
-
-    def fit_scale(self, X: Any) -> None:
-        """Note the scale of all the data, before copies are fitted to parts of it."""
-
     def known_fraction(self, observations: Observations) -> float:
-        """Give the share of the observations' features that the model knows."""
+        """Give the fraction of the observations' features that occurred in training."""
         return 1.0
 
-    @property
-    def has_initial_values(self) -> bool:
-        """Whether the parameters say where to start."""
-        return False
-
-    def use_initial_values(self, n_components: int) -> None:
-        """Take those starting values as the fitted ones."""
-
-    def initial_responsibilities(self, X: Any, n_components: int, random: RandomState) -> Array:
-        """Share observations out among the components, to start from: by default, by k-means."""
-        return cluster(X, n_components, random)
-
-    def initialise(self, X: Any, weights: Array, random: RandomState) -> None:
-        """Set first parameters from a sample of the data."""
-        self.update(self.summarise(X, weights))
-        self.use_initial_values(weights.shape[1])
-
-    def _checked(self, scores: Array, n_rows: int, n_components: int) -> Array:
-        if np.shape(scores) != (n_rows, n_components):
-            raise ValueError(
-                f"{type(self).__name__}.log_prob must give shape {(int(n_rows), n_components)}, "
-                f"got {np.shape(scores)}"
-            )
-        return scores
-
-    def _matrix(self, observations: Observations) -> Any:
+    def _as_matrix(self, observations: Observations) -> Matrix:
         values, name = observations.values, type(self).__name__
         if isinstance(values, Symbols):
             for code, symbol in enumerate(values.symbols):
@@ -190,73 +177,155 @@ class Emission(BaseEstimator, ABC):
             raise TypeError(f"{name} emissions take no sparse matrix; pass dense data")
         return values
 
+    # Where EM starts.
 
-def cluster(X: Any, n_components: int, random: RandomState) -> Array:
-    """Give rows one-hot weights by k-means, with a missing value at its column's mean."""
-    if issparse(X):
-        indices = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        X = type(X)((np.nan_to_num(X.data), *indices), shape=X.shape)
-    elif (missing := np.isnan(X)).any():
-        means = np.nansum(X, axis=0) / np.maximum((~missing).sum(axis=0), 1)
-        X = np.where(missing, means, X)
-    n_clusters = min(n_components, X.shape[0]) if X.shape[1] else 1
+    @property
+    def has_initial_values(self) -> bool:
+        """Whether the constructor's parameters say where EM starts."""
+        return False
+
+    def use_initial_values(self, n_components: int) -> None:
+        """Make any initial values that the constructor was given the fitted ones."""
+
+    def initial_responsibilities(self, X: Encoded, n_components: int, random: RandomState) -> Array:
+        """Assign observations to components, in shape (n, n_components): by default by k-means."""
+        return kmeans_responsibilities(X, n_components, random)
+
+    def initialise(self, X: Encoded, weights: Array, random: RandomState) -> None:
+        """Set the first parameters from a sample of the data and its responsibilities."""
+        self.update(self.summarise(X, weights))
+        self.use_initial_values(weights.shape[1])
+
+    def fit_scale(self, X: Encoded) -> None:
+        """Note the scale of all the data, before copies of the family are fitted to parts of it."""
+
+    # What models call in place of `log_prob` and `statistics`.
+
+    def scores(self, X: Encoded, n_components: int) -> Array:
+        """Give `log_prob`, with its shape checked, and with 0 for a missing observation."""
+        if self.takes_missing:
+            return self._checked_log_prob(X, n_components)
+        is_observed = ~np.isnan(X[:, 0])
+        scores = np.zeros((len(X), n_components))
+        scores[is_observed] = self._checked_log_prob(X[is_observed], n_components)
+        return scores
+
+    def padded_scores(self, X: Encoded, n_components: int) -> Array:
+        """Give `scores` in rows padded with zeros, as a chain takes them."""
+        return padded(self.scores(X, n_components), np.float64, 0)
+
+    def summarise(self, X: Encoded, weights: Array) -> Statistics:
+        """Give `statistics`, to which a missing observation adds nothing."""
+        if self.takes_missing:
+            return self.statistics(X, weights)
+        is_observed = ~np.isnan(X[:, 0])
+        return self.statistics(X[is_observed], weights[is_observed])
+
+    def copy(self) -> Self:
+        """Copy the family with all that it has learnt."""
+        return deepcopy(self)
+
+    def _checked_log_prob(self, X: Encoded, n_components: int) -> Array:
+        scores, shape = self.log_prob(X), (X.shape[0], n_components)
+        if np.shape(scores) != shape:
+            raise ValueError(
+                f"{type(self).__name__}.log_prob must give shape {shape}, got {np.shape(scores)}"
+            )
+        return scores
+
+    # Saving. A built-in family overrides the private methods, so as to check what a file holds.
+
+    def __skseq_getstate__(self) -> State | None:
+        """Give the state for `skseq.save`, or None if the family is not fitted."""
+        if not self._is_fitted():
+            return None
+        state = self._parameter_state()
+        attributes = {
+            name: value
+            for name, value in vars(self).items()
+            if is_fitted_attribute(name) and name not in self._restored_attributes
+        }
+        if attributes:
+            state["attributes"] = attributes
+        return state
+
+    def __skseq_setstate__(self, state: State) -> None:
+        """Restore what `__skseq_getstate__` gave, ignoring any fields that a subclass added."""
+        saved = StateReader(state)
+        if saved.has("attributes"):
+            attributes = saved.section("attributes")
+            for name in attributes.field_names():
+                is_property = isinstance(getattr(type(self), name, None), property)
+                if is_property or not is_fitted_attribute(name):
+                    raise ValueError(f"{name!r} is not the name of a fitted attribute")
+                setattr(self, name, attributes.unchecked(name))
+        self._restore_parameters(saved)
+
+    def statistics_to_state(self, statistics: Statistics) -> State:
+        """Give summed statistics as plain values, so that `partial_fit` can go on after a load."""
+        return {"sums": statistics}
+
+    def statistics_from_state(self, saved: StateReader) -> Statistics:
+        """Undo `statistics_to_state`."""
+        return saved.unchecked("sums")
+
+    def check_fitted(self, n_components: int) -> None:
+        """Raise ValueError unless the family is fitted, with this many components.
+
+        A model calls this on the family that a file gives it. If the family does not know its
+        number of components, `scores` still checks that at every call.
+        """
+        name = type(self).__name__
+        if not self._is_fitted():
+            raise ValueError(f"the {name} emissions are not fitted")
+        if self._count_components() not in (None, n_components):
+            raise ValueError(
+                f"the {name} emissions have {self._count_components()} components, but the model "
+                f"needs {n_components}"
+            )
+
+    def _is_fitted(self) -> bool:
+        return any(map(is_fitted_attribute, vars(self)))
+
+    def _count_components(self) -> int | None:
+        """Give a fitted family's number of components, or None if it cannot tell."""
+        return None
+
+    def _parameter_state(self) -> State:
+        """Give a fitted family's parameters as the fields of a saved state."""
+        return {"n_values": getattr(self, "n_values_", None)}
+
+    def _restore_parameters(self, saved: StateReader) -> None:
+        """Undo `_parameter_state`, checking each field."""
+        if saved.has("n_values"):
+            self.n_values_ = saved.integer("n_values", 0, 2**31)
+
+
+def is_fitted_attribute(name: str) -> bool:
+    """Say whether a name is public and ends in an underscore, as scikit-learn's convention is."""
+    return name.endswith("_") and not name.startswith("_")
+
+
+def kmeans_responsibilities(X: Matrix, n_components: int, random: RandomState) -> Array:
+    """Give each row wholly to its k-means cluster, in shape (n, n_components)."""
+    X = _impute(X)
+    n_clusters = min(n_components, X.shape[0])
     labels = np.zeros(X.shape[0], np.int64)
-    if n_clusters > 1:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # few points
-            labels = k_means(X / max(abs(X).max(), 1e-300), n_clusters, random_state=random)[1]
+    if n_clusters > 1 and X.shape[1] > 0:
+        scaled = X / max(abs(X).max(), 1e-300)
+        # It warns if there are fewer distinct rows than clusters, which does no harm here.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            _, labels, _ = k_means(scaled, n_clusters, random_state=random)
     return one_hot(labels, n_components)
 
 
-def one_hot(labels: Array, n_components: int, weights: Any = 1.0) -> Array:
-    """Give each observation wholly to one component."""
-    result = np.zeros((len(labels), n_components))
-    result[np.arange(len(labels)), labels] = weights
-    return result
-
-
-def draw(probabilities: Array, rows: Array, random: RandomState) -> Array:
-    """Draw a column for each of the listed rows, in proportion to their entries."""
-    drawn, uniforms = np.empty(len(rows), np.int64), random.random_sample(len(rows))
-    for row in np.unique(rows):
-        sums = np.cumsum(probabilities[row])
-        drawn[rows == row] = np.searchsorted(sums / sums[-1], uniforms[rows == row], "right")
-    return drawn
-
-
-def given_array(name: str, value: Any, *shapes: tuple[int | None, ...]) -> Array:
-    """Check finite numbers that must have one of some shapes, in which None is any size."""
-    try:
-        array = np.array(value, np.float64)
-    except (OverflowError, TypeError, ValueError):
-        raise ValueError(f"{name} must be an array of numbers, got {describe(value)}") from None
-
-    def fits(shape: tuple[int | None, ...]) -> bool:
-        sizes = zip(shape, array.shape, strict=False)
-        return len(shape) == array.ndim and all(n == m or (n is None and m) for n, m in sizes)
-
-    if not any(map(fits, shapes)):
-        expected = str(shapes[0]).replace("None", "any")
-        raise ValueError(f"{name} must have shape {expected}, got {array.shape}")
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, but holds NaN or infinity")
-    return array
-
-
-def as_distributions(name: str, table: Array) -> Array:
-    """Check that rows are probabilities, and make them sum to exactly 1."""
-    sums = table.sum(axis=-1, keepdims=True)
-    bad = (np.abs(sums - 1) > SUM_TOLERANCE) | (table < 0).any(axis=-1, keepdims=True)
-    if bad.any():
-        row = np.argwhere(bad)[0, :-1]
-        place = f", row {', '.join(map(str, row))}" if len(row) else ""
-        raise ValueError(
-            f"{name}{place}: expected probabilities that sum to 1, got a sum of "
-            f"{sums[*row, 0]:.6g} and a least value of {table[*row].min():.6g}"
-        )
-    return table / sums
-
-
-def log(probabilities: Any) -> Array:
-    """Take logarithms, where that of zero is -inf without a warning."""
-    with np.errstate(divide="ignore"):
-        return np.log(probabilities)
+def _impute(X: Matrix) -> Matrix:
+    """Replace NaN by its column's mean, or in a sparse matrix by zero."""
+    if issparse(X):
+        indices, indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)  # for k_means
+        return csr_array((np.nan_to_num(X.data), indices, indptr), shape=X.shape)
+    is_missing = np.isnan(X)
+    if not is_missing.any():
+        return X
+    means = np.nansum(X, axis=0) / np.maximum((~is_missing).sum(axis=0), 1)
+    return np.where(is_missing, means, X)

@@ -1,52 +1,40 @@
 """Emissions of counts, from dense or sparse matrices."""
 
-from typing import Any
-
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 from scipy.special import gammaln
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import LARGEST, check_number
 from skseq.corpus import Corpus, Observations, Vectoriser
-from skseq.emissions._base import Emission, given_array
-from skseq.emissions._categorical import LEAST_SHARE, check_cells
+from skseq.emissions._arrays import (
+    check_table_size,
+    given_component_rows,
+    read_component_rows,
+    read_log_probabilities,
+    read_sums,
+)
+from skseq.emissions._base import Emission, Matrix
 from skseq.learn import pad_rows
 
-# No Poisson rate falls below this, so that no count is impossible.
-LEAST_RATE = 1e-12
+# Floors on a Poisson rate and on `alpha`, so that no observation is impossible.
+MIN_RATE = 1e-12
+MIN_ALPHA = 1e-150
 
 
-class _Counts(Emission):
-    """A family whose log probability is linear in a row's values and in which ones are missing."""
+class _BagOfFeatures(Emission):
+    """A smoothed family that reads feature dicts as a linear model does: absent means zero.
+
+    Later dicts may add columns, so a table can have fewer rows than `n_values_` until `update`.
+    """
 
     takes_missing = takes_sparse = True
 
-    def _values(self, X: Any) -> tuple[Any, Any]:
-        """Give the matrix with zeros for NaN, and a matrix of ones for those or else None."""
-        numbers = X.data if issparse(X) else X
-        if not np.isnan(numbers.min(initial=0)):
-            return X, None
-        missing = np.isnan(numbers)
-        if issparse(X):
-            return _like(X, np.where(missing, 0, X.data)), _like(X, missing.astype(np.float64))
-        return np.where(missing, 0, X), missing.astype(np.float64)
-
-    def _sums(self, values: Any, missing: Any, weights: Array) -> tuple[Array, Array]:
-        """Sum the values, and the weights of the rows that have each: (n_values, n_components)."""
-        check_cells(values.shape[1], weights.shape[1])
-        totals = np.broadcast_to(weights.sum(axis=0), (values.shape[1], weights.shape[1]))
-        seen = totals if missing is None else np.maximum(totals - missing.T @ weights, 0)
-        return values.T @ weights, seen
-
-    def _over_seen(self, missing: Any, table: Array) -> Array:
-        """Sum a table's rows over each observation's values that are not missing."""
-        return table.sum(axis=0) - (0 if missing is None else missing @ table)
-
-
-class _Bag(_Counts):
-    """A smoothed family that reads feature dicts as a linear model does: absent means zero."""
+    _vectoriser: Vectoriser  # only if it was fitted on feature dicts
+    _log_probs: Array  # of shape (n_values, n_components)
 
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
@@ -56,30 +44,54 @@ class _Bag(_Counts):
         """The columns' names, if the model was fitted on feature dicts."""
         return np.array(self._vectoriser.feature_names(), dtype=object)
 
+    def mean(self) -> Array:
+        return np.exp(self._log_probs.T)
+
     def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
         earlier = getattr(self, "_vectoriser", None)
-        if isinstance(observations.values, Corpus) and (earlier or not hasattr(self, "n_values_")):
-            self._vectoriser: Vectoriser = Vectoriser.from_corpus(observations.values, earlier)
-            self.n_values_ = len(self._vectoriser.vocabulary) + sum(
-                self._vectoriser.widths.values()
-            )
+        was_fitted_on_matrix = earlier is None and hasattr(self, "n_values_")
+        if isinstance(observations.values, Corpus) and not was_fitted_on_matrix:
+            self._vectoriser = Vectoriser.from_corpus(observations.values, earlier)
+            self.n_values_ = self._vectoriser.n_columns
         super().fit_encoding(observations)
 
-    def initialise(self, X: Any, weights: Array, random: RandomState) -> None:
-        alpha, self.alpha = self.alpha, max(self.alpha, 0.01)  # the sample may lack a column
+    def initialise(self, X: Matrix, weights: Array, random: RandomState) -> None:
+        alpha = self.alpha
+        self.alpha = max(alpha, 0.01)  # the sample may lack a column
         super().initialise(X, weights, random)
         self.alpha = alpha
 
-    def _matrix(self, observations: Observations) -> Any:
+    def _as_matrix(self, observations: Observations) -> Matrix:
         if not hasattr(self, "_vectoriser"):
-            return super()._matrix(observations)
+            return super()._as_matrix(observations)
         if not isinstance(observations.values, Corpus):
             raise TypeError("the model was fitted on feature dicts, but X holds none")
         return self._vectoriser.matrix(observations.values)
 
+    def _is_fitted(self) -> bool:
+        return hasattr(self, "_log_probs")
 
-class Multinomial(_Bag):
+    def _count_components(self) -> int:
+        return self._log_probs.shape[1]
+
+    def _parameter_state(self) -> State:
+        features = self._vectoriser.to_state() if hasattr(self, "_vectoriser") else None
+        return {"log_probabilities": self._log_probs.T, "features": features}
+
+    def _restore_parameters(self, saved: StateReader) -> None:
+        self._log_probs = read_log_probabilities(saved, "log_probabilities")
+        self.n_values_ = len(self._log_probs)
+        if saved.has("features"):
+            self._vectoriser = Vectoriser.from_state(saved.section("features"))
+            n_columns = self._vectoriser.n_columns
+            n_vector_columns = n_columns - len(self._vectoriser.vocabulary)
+            is_valid = n_vector_columns <= self.n_values_ <= n_columns
+            saved.require("log_probabilities", is_valid, "a table with a column for each feature")
+            self.n_values_ = n_columns
+
+
+class Multinomial(_BagOfFeatures):
     """Word counts: a row is a bag of draws from its component's distribution over the columns.
 
     The probability is that of the words in one order, given their number. Counts may be fractions.
@@ -97,39 +109,45 @@ class Multinomial(_Bag):
     @property
     def probabilities_(self) -> Array:
         """P(column | component)."""
-        return np.exp(self._table.T)
+        return np.exp(self._log_probs.T)
 
-    def encode(self, observations: Observations) -> Any:
-        X = super().encode(observations)
-        is_bad = lambda x: (x < 0) | (x > LARGEST)  # noqa: E731
-        observations.with_values(X).refuse(is_bad, "a count (Negative values in data are none)")
-        return X
-
-    def statistics(self, X: Any, weights: Array) -> Array:
-        check_cells(X.shape[1], weights.shape[1])
-        return self._values(X)[0].T @ weights
+    def statistics(self, X: Matrix, weights: Array) -> Array:
+        check_table_size(X.shape[1], weights.shape[1])
+        counts, _ = _split_missing(X)
+        return counts.T @ weights
 
     def update(self, statistics: Array) -> None:
-        counts = pad_rows(statistics, self.n_values_) + max(self.alpha, LEAST_SHARE**0.5)
-        self._table = np.log(counts / self._totals(counts))
+        counts = pad_rows(statistics, self.n_values_) + max(self.alpha, MIN_ALPHA)
+        self._log_probs = np.log(counts / self._normaliser(counts))
 
-    def log_prob(self, X: Any) -> Array:
-        return self._values(X)[0] @ pad_rows(self._table, X.shape[1])
+    def log_prob(self, X: Matrix) -> Array:
+        counts, _ = _split_missing(X)
+        return counts @ pad_rows(self._log_probs, X.shape[1])
 
     def log_prior(self) -> float:
-        return float(self.alpha * self._table.sum())
+        return float(self.alpha * self._log_probs.sum())
 
     def n_parameters(self) -> int:
-        return self._table.size - self._table.shape[1]
+        return self._log_probs.size - self._count_components()
 
-    def mean(self) -> Array:
-        return self.probabilities_
+    def encode(self, observations: Observations) -> Matrix:
+        X = super().encode(observations)
+        observations.with_values(X).refuse(
+            _is_no_count, "a count (Negative values in data are none)"
+        )
+        return X
 
-    def _totals(self, counts: Array) -> Array:
+    def statistics_to_state(self, statistics: Array) -> State:
+        return {"counts": statistics.T}
+
+    def statistics_from_state(self, saved: StateReader) -> Array:
+        return read_sums(saved, "counts", self._count_components(), self.n_values_)
+
+    def _normaliser(self, counts: Array) -> Array:
         return counts.sum(axis=0)
 
 
-class Bernoulli(_Bag):
+class Bernoulli(_BagOfFeatures):
     """Presence: each column is above zero with its own probability.
 
     Parameters
@@ -145,84 +163,96 @@ class Bernoulli(_Bag):
     @property
     def probabilities_(self) -> Array:
         """P(present | component)."""
-        return np.exp(self._present.T)
+        return np.exp(self._log_probs.T)
 
-    def statistics(self, X: Any, weights: Array) -> tuple[Array, Array, Array]:
-        # By the total and the missing, a column that comes later counts as absent until then.
-        present, seen = self._sums(*self._presence(X), weights)
-        return present, weights.sum(axis=0) - seen, weights.sum(axis=0)
+    def statistics(self, X: Matrix, weights: Array) -> tuple[Array, Array, Array]:
+        # Absences are left implicit, so that a column that comes later was absent until then.
+        is_present, is_missing = _split_present(X)
+        present, observed = _weighted_sums(is_present, is_missing, weights)
+        totals = weights.sum(axis=0)
+        return present, totals - observed, totals
 
     def update(self, statistics: tuple[Array, Array, Array]) -> None:
-        present, missing = (pad_rows(sums, self.n_values_) for sums in statistics[:2])
-        seen, alpha = np.maximum(statistics[2] - missing, present), max(self.alpha, 1e-150)
-        totals = np.log(seen + 2 * alpha)
-        self._present = np.log(present + alpha) - totals
-        self._absent = np.log(seen - present + alpha) - totals
+        present, missing, totals = statistics
+        present = pad_rows(present, self.n_values_)
+        observed = np.maximum(totals - pad_rows(missing, self.n_values_), present)
+        alpha = max(self.alpha, MIN_ALPHA)
+        log_totals = np.log(observed + 2 * alpha)
+        self._log_probs = np.log(present + alpha) - log_totals
+        self._log_absent = np.log(observed - present + alpha) - log_totals
 
-    def log_prob(self, X: Any) -> Array:
-        present, missing = self._presence(X)
-        absent = pad_rows(self._absent, X.shape[1])
-        odds = pad_rows(self._present, X.shape[1]) - absent
-        return present @ odds + self._over_seen(missing, absent)
+    def log_prob(self, X: Matrix) -> Array:
+        is_present, is_missing = _split_present(X)
+        log_absent = pad_rows(self._log_absent, X.shape[1])
+        log_odds = pad_rows(self._log_probs, X.shape[1]) - log_absent
+        return is_present @ log_odds + _sum_over_observed(log_absent, is_missing)
 
     def log_prior(self) -> float:
-        return float(self.alpha * (self._present.sum() + self._absent.sum()))
+        return float(self.alpha * (self._log_probs.sum() + self._log_absent.sum()))
 
     def n_parameters(self) -> int:
-        return self._present.size
-
-    def mean(self) -> Array:
-        return self.probabilities_
+        return self._log_probs.size
 
     def sample(self, components: Array, random: RandomState) -> Array:
         return random.binomial(1, self.probabilities_[components])
 
-    def _presence(self, X: Any) -> tuple[Any, Any]:
-        values, missing = self._values(X)
-        present = ((values.data if issparse(X) else values) > 0).astype(np.float64)
-        return _like(X, present) if issparse(X) else present, missing
+    def statistics_to_state(self, statistics: tuple[Array, Array, Array]) -> State:
+        present, missing, totals = statistics
+        return {"present": present.T, "missing": missing.T, "totals": totals}
+
+    def statistics_from_state(self, saved: StateReader) -> tuple[Array, Array, Array]:
+        n_components = self._count_components()
+        present = read_sums(saved, "present", n_components, self.n_values_)
+        missing = read_sums(saved, "missing", n_components, self.n_values_)
+        return present, missing, saved.floats("totals", (n_components,), 0)
+
+    def _parameter_state(self) -> State:
+        # Where a probability rounds to 1, that of absence cannot be worked out from it.
+        return super()._parameter_state() | {"log_absent": self._log_absent.T}
+
+    def _restore_parameters(self, saved: StateReader) -> None:
+        super()._restore_parameters(saved)
+        self._log_absent = read_log_probabilities(saved, "log_absent")
+        has_shape = self._log_absent.shape == self._log_probs.shape
+        saved.require("log_absent", has_shape, "shaped like log_probabilities")
 
 
-class Poisson(_Counts):
+class Poisson(Emission):
     """Whole numbers from 0 up, each column with its own rate.
 
     Parameters
     ----------
     rates : array-like of shape (n_components, n_values) or (n_components,), optional
-        Where to start.
+        Initial values for EM.
 
     Attributes
     ----------
     rates_ : ndarray of shape (n_components, n_values)
     """
 
-    def __init__(self, rates: Any = None) -> None:
+    takes_missing = takes_sparse = True
+
+    _restored_attributes = ("n_values_", "rates_")
+
+    def __init__(self, rates: ArrayLike | None = None) -> None:
         self.rates = rates
 
-    def encode(self, observations: Observations) -> Any:
-        X = super().encode(observations)
-        is_bad = lambda x: (x < 0) | (x > np.floor(x)) | (x > LARGEST)  # noqa: E731
-        observations.with_values(X).refuse(
-            is_bad, "a whole count (Negative values in data are none)"
-        )
-        return X
-
-    def statistics(self, X: Any, weights: Array) -> tuple[Array, Array]:
-        return self._sums(*self._values(X), weights)
+    def statistics(self, X: Matrix, weights: Array) -> tuple[Array, Array]:
+        counts, is_missing = _split_missing(X)
+        return _weighted_sums(counts, is_missing, weights)
 
     def update(self, statistics: tuple[Array, Array]) -> None:
-        sums, seen = statistics
-        overall = sums.sum(axis=1, keepdims=True) / np.maximum(
-            seen.sum(axis=1, keepdims=True), 1e-300
-        )
-        rates = np.where(seen > 0, sums / np.where(seen > 0, seen, 1), overall)
-        self.rates_ = np.maximum(rates.T, LEAST_RATE)
+        sums, observed = statistics
+        all_observed = np.maximum(observed.sum(axis=1, keepdims=True), 1e-300)
+        pooled_rates = sums.sum(axis=1, keepdims=True) / all_observed
+        rates = np.where(observed > 0, sums / np.where(observed > 0, observed, 1), pooled_rates)
+        self.rates_: Array = np.maximum(rates.T, MIN_RATE)
 
-    def log_prob(self, X: Any) -> Array:
-        values, missing = self._values(X)
-        orders = _like(X, gammaln(values.data + 1)) if issparse(X) else gammaln(values + 1)
-        scores = values @ np.log(self.rates_.T) - self._over_seen(missing, self.rates_.T)
-        return scores - orders.sum(axis=1)[:, None]
+    def log_prob(self, X: Matrix) -> Array:
+        counts, is_missing = _split_missing(X)
+        log_factorials = _with_entries(X, gammaln(_entries(counts) + 1))
+        scores = counts @ np.log(self.rates_.T) - _sum_over_observed(self.rates_.T, is_missing)
+        return scores - log_factorials.sum(axis=1)[:, None]
 
     def n_parameters(self) -> int:
         return self.rates_.size
@@ -233,19 +263,91 @@ class Poisson(_Counts):
     def sample(self, components: Array, random: RandomState) -> Array:
         return random.poisson(self.rates_[components])
 
+    def encode(self, observations: Observations) -> Matrix:
+        X = super().encode(observations)
+        expected = "a whole count (Negative values in data are none)"
+        observations.with_values(X).refuse(lambda x: _is_no_count(x) | (x > np.floor(x)), expected)
+        return X
+
     @property
     def has_initial_values(self) -> bool:
         return self.rates is not None
 
     def use_initial_values(self, n_components: int) -> None:
-        if self.has_initial_values:
-            width = getattr(self, "n_values_", None)
-            shapes = [(n_components, width), *[(n_components,)] * (width in (1, None))]
-            rates = given_array("rates", self.rates, *shapes).reshape(n_components, -1)
-            if (rates < 0).any():
-                raise ValueError(f"rates must not be negative, got {rates.min()}")
-            self.rates_, self.n_values_ = np.maximum(rates, LEAST_RATE), rates.shape[1]
+        if not self.has_initial_values:
+            return
+        n_values = getattr(self, "n_values_", None)
+        rates = given_component_rows("rates", self.rates, n_components, n_values)
+        if (rates < 0).any():
+            raise ValueError(f"rates must not be negative, got {rates.min()}")
+        self.rates_ = np.maximum(rates, MIN_RATE)
+        self.n_values_ = rates.shape[1]
+
+    def statistics_to_state(self, statistics: tuple[Array, Array]) -> State:
+        sums, observed = statistics
+        return {"sums": sums.T, "counts": observed.T}
+
+    def statistics_from_state(self, saved: StateReader) -> tuple[Array, Array]:
+        shape = self.rates_.shape
+        return read_sums(saved, "sums", *shape), read_sums(saved, "counts", *shape)
+
+    def _is_fitted(self) -> bool:
+        return hasattr(self, "rates_")
+
+    def _count_components(self) -> int:
+        return len(self.rates_)
+
+    def _parameter_state(self) -> State:
+        return {"rates": self.rates_}
+
+    def _restore_parameters(self, saved: StateReader) -> None:
+        self.rates_ = read_component_rows(saved, "rates", MIN_RATE)
+        self.n_values_ = self.rates_.shape[1]
 
 
-def _like(matrix: csr_array, data: Array) -> csr_array:
-    return csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+def _is_no_count(numbers: Array) -> Array:
+    return (numbers < 0) | (numbers > LARGEST)
+
+
+def _entries(X: Matrix) -> Array:
+    """Give a dense matrix itself, or the stored entries of a sparse one."""
+    return X.data if issparse(X) else X
+
+
+def _with_entries(X: Matrix, entries: Array) -> Matrix:
+    """Give a matrix like `X`, with other values in place of its `_entries`."""
+    return csr_array((entries, X.indices, X.indptr), shape=X.shape) if issparse(X) else entries
+
+
+def _split_missing(X: Matrix) -> tuple[Matrix, Matrix | None]:
+    """Give `X` with 0 for NaN, and a matrix with 1 for NaN, or None if nothing is missing."""
+    entries = _entries(X)
+    if not np.isnan(entries.min(initial=0)):
+        return X, None
+    is_missing = np.isnan(entries)
+    filled = _with_entries(X, np.where(is_missing, 0, entries))
+    return filled, _with_entries(X, is_missing.astype(np.float64))
+
+
+def _split_present(X: Matrix) -> tuple[Matrix, Matrix | None]:
+    """Give a matrix with 1 for each value above zero, and one with 1 for NaN, or else None."""
+    values, is_missing = _split_missing(X)
+    return _with_entries(X, (_entries(values) > 0).astype(np.float64)), is_missing
+
+
+def _weighted_sums(X: Matrix, is_missing: Matrix | None, weights: Array) -> tuple[Array, Array]:
+    """Sum each column's values, and the weights of the rows that have it.
+
+    Both have shape (n_values, n_components).
+    """
+    check_table_size(X.shape[1], weights.shape[1])
+    observed = np.broadcast_to(weights.sum(axis=0), (X.shape[1], weights.shape[1]))
+    if is_missing is not None:
+        observed = np.maximum(observed - is_missing.T @ weights, 0)
+    return X.T @ weights, observed
+
+
+def _sum_over_observed(table: Array, is_missing: Matrix | None) -> Array:
+    """For each observation, sum the rows of `table` for the values that are not missing."""
+    total = table.sum(axis=0)
+    return total if is_missing is None else total - is_missing @ table

@@ -1,22 +1,37 @@
 """Gaussian emissions."""
 
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_names, check_number, check_option
 from skseq.corpus import Observations
-from skseq.emissions._base import Emission, given_array
-from skseq.emissions._categorical import check_cells
-from skseq.emissions._diagonal import Diagonal, Moments, diagonal_moments
-from skseq.emissions._full import Full, floored, full_moments, tied_moments
+from skseq.emissions._arrays import (
+    check_table_size,
+    given_array,
+    given_component_rows,
+    read_component_rows,
+)
+from skseq.emissions._base import Emission, Encoded, Matrix
+from skseq.emissions._diagonal import DiagonalDensity, diagonal_moments
+from skseq.emissions._full import (
+    FullDensity,
+    floor_covariance,
+    full_moments,
+    initial_density,
+    tied_moments,
+)
+from skseq.emissions._moments import ColumnScale, Moments
 
-COVARIANCE_TYPES = ("spherical", "diag", "tied", "full")
+DIAGONAL_TYPES = ("spherical", "diag")
+COVARIANCE_TYPES = (*DIAGONAL_TYPES, "tied", "full")
 
-MAX_FULL = 5_000
+MAX_FULL_COLUMNS = 5_000
 
 
 class Gaussian(Emission):
@@ -28,11 +43,11 @@ class Gaussian(Emission):
         One variance for each component, one for each column too, one matrix that all share, or
         one for each. Only the first two take sparse matrices, which stay sparse.
     min_variance : float, default=1e-6
-        No variance falls below this share of its column's mean variance within the components,
+        No variance falls below this fraction of its column's mean variance within the components,
         so the floor suits any units. 0 turns it off.
     means : array-like of shape (n_components, n_values), optional
     covariances : array-like, shaped like `covariances_`, optional
-        Where to start.
+        Initial values for EM.
     fixed : collection of {"means", "covariances"}, default=()
         Which of those never change.
 
@@ -47,13 +62,18 @@ class Gaussian(Emission):
 
     takes_missing = takes_sparse = True
 
+    _restored_attributes = ("n_values_", "means_", "covariances_")
+    _density: DiagonalDensity | FullDensity
+    _variance_floor: Array | None = None  # for each column; each fit finds it afresh
+    _data_scale: ColumnScale | None = None  # from `fit_scale`
+
     def __init__(
         self,
         covariance_type: str = "diag",
         min_variance: float = 1e-6,
-        means: Any = None,
-        covariances: Any = None,
-        fixed: Any = (),
+        means: ArrayLike | None = None,
+        covariances: ArrayLike | None = None,
+        fixed: Collection[str] = (),
     ) -> None:
         self.covariance_type = covariance_type
         self.min_variance = min_variance
@@ -64,7 +84,76 @@ class Gaussian(Emission):
     @property
     def is_diagonal(self) -> bool:
         """Whether the columns are independent."""
-        return self.covariance_type in ("spherical", "diag")
+        return self.covariance_type in DIAGONAL_TYPES
+
+    def statistics(self, X: Encoded, weights: Array) -> Moments:
+        n_values, n_components = X.shape[1], weights.shape[1]
+        if self.is_diagonal:
+            check_table_size(n_values, n_components)
+            return diagonal_moments(X, weights)
+        if n_values > MAX_FULL_COLUMNS:
+            raise ValueError(
+                f"X has {n_values:,} columns, and a full or tied covariance takes up to "
+                f"{MAX_FULL_COLUMNS:,}. Use covariance_type='diag'"
+            )
+        check_table_size(n_values**2, n_components)
+        is_missing = np.isnan(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if is_missing.any():
+                weights = weights * ~is_missing.all(axis=1, keepdims=True)
+                return full_moments(X, weights, self._density_for_imputing(X, weights))
+            if self.covariance_type == "tied":
+                return tied_moments(X, weights)
+            return full_moments(X, weights)
+
+    def update(self, statistics: Moments) -> None:
+        counts, means = statistics.counts.T, statistics.means.T
+        if self.is_diagonal:
+            scatter = squares = statistics.scatter.T
+        else:
+            scatter = statistics.scatter
+            squares = np.diagonal(scatter, axis1=1, axis2=2)
+        overall = self._fit_variance_floor(counts, means, squares)
+
+        if "means" in self.fixed and hasattr(self, "means_"):  # take the scatter about those
+            gaps = (means - self.means_) * np.sqrt(counts)
+            scatter = scatter + (gaps**2 if self.is_diagonal else gaps[:, None] * gaps[..., None])
+            means = self.means_
+        else:
+            means = np.where(counts > 0, means, overall.mean)
+        if "covariances" in self.fixed and hasattr(self, "covariances_"):
+            covariances = self.covariances_
+        else:
+            covariances = self._estimate_covariances(counts, scatter, overall.variance)
+        self._set_parameters(means, covariances, self.covariance_type)
+
+    def log_prob(self, X: Encoded) -> Array:
+        return self._density.log_density(X)
+
+    def n_parameters(self) -> int:
+        n_components, n_values = self.means_.shape
+        n_in_triangle = n_values * (n_values + 1) // 2
+        n_covariances = {
+            "spherical": n_components,
+            "diag": n_components * n_values,
+            "tied": n_in_triangle,
+            "full": n_components * n_in_triangle,
+        }
+        sizes = {"means": self.means_.size, "covariances": n_covariances[self._fitted_type]}
+        return sum(size for name, size in sizes.items() if name not in self.fixed)
+
+    def mean(self) -> Array:
+        return self.means_
+
+    def sample(self, components: Array, random: RandomState) -> Array:
+        n_components, n_values = self.means_.shape
+        noise = random.standard_normal((len(components), n_values))
+        if isinstance(self._density, DiagonalDensity):
+            noise *= np.sqrt(self.covariances_.reshape(n_components, -1))[components]
+        else:
+            for k in range(n_components):
+                noise[components == k] @= np.linalg.cholesky(self._density.covariance(k)).T
+        return self.means_[components] + noise
 
     def fit_encoding(self, observations: Observations) -> None:
         check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
@@ -72,10 +161,10 @@ class Gaussian(Emission):
         for name in check_names("fixed", self.fixed, ("means", "covariances")):
             if getattr(self, name) is None:
                 raise ValueError(f"fixed names {name!r}, which are not given")
-        self._floor: Array | None = None
+        self._variance_floor = None
         super().fit_encoding(observations)
 
-    def encode(self, observations: Observations) -> Any:
+    def encode(self, observations: Observations) -> Matrix:
         X = super().encode(observations)
         if issparse(X) and not self.is_diagonal:
             raise TypeError(
@@ -84,152 +173,148 @@ class Gaussian(Emission):
             )
         return X
 
-    def fit_scale(self, X: Any) -> None:
-        whole = diagonal_moments(X, np.ones((X.shape[0], 1)))
-        self._ground: tuple[Array, Array] = self._survey(
-            whole.counts.T, whole.means.T, whole.scatter.T
-        )
-        self._floor = None
-
-    def statistics(self, X: Any, weights: Array) -> Moments:
-        if not self.is_diagonal and X.shape[1] > MAX_FULL:
-            raise ValueError(
-                f"X has {X.shape[1]:,} columns, and a full or tied covariance takes up to "
-                f"{MAX_FULL:,}. Use covariance_type='diag'"
-            )
-        check_cells(X.shape[1] ** (1 if self.is_diagonal else 2), weights.shape[1])
-        if self.is_diagonal:
-            return diagonal_moments(X, weights)
-        current = getattr(self, "_density", None)
-        is_usable = current is not None and len(current.means) == weights.shape[1]
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.covariance_type == "tied" and not np.isnan(X).any():
-                return tied_moments(X, weights)
-            return full_moments(X, weights, current if is_usable else None, self._fallback(0.0))
-
-    def update(self, statistics: Moments) -> None:
-        counts, means, scatter = statistics.counts.T, statistics.means.T, statistics.scatter
-        scatter = scatter.T if self.is_diagonal else scatter
-        squares = scatter if self.is_diagonal else np.diagonal(scatter, axis1=1, axis2=2)
-        centre, spread = self._survey(counts, means, squares)
-        if "means" in self.fixed and hasattr(self, "means_"):
-            gaps, means = (means - self.means_) * np.sqrt(counts), self.means_
-            scatter = scatter + (gaps**2 if self.is_diagonal else gaps[:, None] * gaps[..., None])
-        else:
-            means = np.where(counts > 0, means, centre)
-        if "covariances" in self.fixed and hasattr(self, "covariances_"):
-            self._set(means, self.covariances_)
-        else:
-            self._set(means, self._covariances(counts, scatter, spread))
-
-    def log_prob(self, X: Any) -> Array:
-        return self._density.log_density(X)
-
-    def n_parameters(self) -> int:
-        n, width = self.means_.shape
-        triangle = width * (width + 1) // 2
-        sizes = dict(zip(COVARIANCE_TYPES, (n, n * width, triangle, n * triangle), strict=True))
-        free = {"means": n * width, "covariances": sizes[self.covariance_type]}
-        return sum(size for name, size in free.items() if name not in self.fixed)
-
-    def mean(self) -> Array:
-        return self.means_
-
-    def sample(self, components: Array, random: RandomState) -> Array:
-        noise = random.standard_normal((len(components), self.means_.shape[1]))
-        if isinstance(self._density, Diagonal):
-            noise *= np.sqrt(self.covariances_.reshape(len(self.means_), -1))[components]
-        else:
-            roots = np.linalg.cholesky(self._density.covariances)
-            for k in range(len(self.means_)):
-                noise[components == k] @= roots[k % len(roots)].T
-        return self.means_[components] + noise
-
     @property
     def has_initial_values(self) -> bool:
         return self.means is not None
 
     def use_initial_values(self, n_components: int) -> None:
-        means, covariances = getattr(self, "means_", None), getattr(self, "covariances_", None)
-        if self.means is not None:
-            width = getattr(self, "n_values_", None)
-            shapes = [(n_components, width), *[(n_components,)] * (width in (1, None))]
-            means = given_array("means", self.means, *shapes).reshape(n_components, -1)
-        if means is None or (covariances is None and self.covariances is None):
+        if not self._is_fitted() and (self.means is None or self.covariances is None):
             raise ValueError("without data, a Gaussian needs both means and covariances")
-        self.n_values_ = width = means.shape[1]
-        if self.covariances is not None:
-            check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
-            shapes = [(n_components,), means.shape, (width, width), (n_components, width, width)]
-            shape = shapes[COVARIANCE_TYPES.index(self.covariance_type)]
-            flat = [(n_components,)] * (width == 1 and self.covariance_type != "tied")
-            name = f"covariances of type {self.covariance_type!r}"
-            covariances = given_array(name, self.covariances, shape, *flat).reshape(shape)
-            if not (self.is_diagonal or np.allclose(covariances, covariances.swapaxes(-1, -2))):
-                raise ValueError("covariances must be symmetric")
-        assert covariances is not None
-        self._set(means, covariances)
-        self._floor = None
+        if self.means is None:
+            means = self.means_
+        else:
+            n_values = getattr(self, "n_values_", None)
+            means = given_component_rows("means", self.means, n_components, n_values)
+        self.n_values_ = means.shape[1]
+        if self.covariances is None:
+            covariances = self.covariances_
+        else:
+            covariances = self._given_covariances(n_components)
+        self._set_parameters(means, covariances, self.covariance_type)
+        self._variance_floor = None
 
-    def _fallback(self, centre: Any) -> tuple[Any, Any]:
-        """Give a mean and variance for a column that is never seen, or never varies."""
-        return getattr(self, "_ground", (0.0, np.clip(1e-6 * np.abs(centre), 1, 1e150) ** 2))
+    def fit_scale(self, X: Encoded) -> None:
+        moments = diagonal_moments(X, np.ones((X.shape[0], 1)))
+        self._data_scale = self._fit_variance_floor(
+            moments.counts.T, moments.means.T, moments.scatter.T
+        )
+        self._variance_floor = None
 
-    def _survey(self, counts: Array, means: Array, squares: Array) -> tuple[Array, Array]:
-        """Lower the floor to suit the data, and give each column's overall mean and variance."""
+    def statistics_to_state(self, statistics: Moments) -> State:
+        return statistics.to_state()
+
+    def statistics_from_state(self, saved: StateReader) -> Moments:
+        return Moments.from_state(saved, len(self.means_), self.n_values_, self.is_diagonal)
+
+    def _is_fitted(self) -> bool:
+        return hasattr(self, "means_")
+
+    def _count_components(self) -> int:
+        return len(self.means_)
+
+    def _parameter_state(self) -> State:
+        return {
+            "covariance_type": self._fitted_type,
+            "means": self.means_,
+            "covariances": self.covariances_,
+            "data_scale": self._data_scale._asdict() if self._data_scale else None,
+        }
+
+    def _restore_parameters(self, saved: StateReader) -> None:
+        covariance_type = saved.option("covariance_type", COVARIANCE_TYPES)
+        means = read_component_rows(saved, "means")
+        shape = _covariances_shape(covariance_type, *means.shape)
+        covariances = saved.floats("covariances", shape, at_most=np.inf)
+        self._set_parameters(means, covariances, covariance_type)
+        self.n_values_ = means.shape[1]
+        self._variance_floor = None
+        if saved.has("data_scale"):
+            scale = saved.section("data_scale")
+            mean = scale.floats("mean", (self.n_values_,))
+            self._data_scale = ColumnScale(mean, scale.floats("variance", mean.shape, 0))
+
+    def _given_covariances(self, n_components: int) -> Array:
+        check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        shape = _covariances_shape(self.covariance_type, n_components, self.n_values_)
+        shapes = [shape]
+        if self.n_values_ == 1 and self.covariance_type != "tied":
+            shapes.append((n_components,))
+        name = f"covariances of type {self.covariance_type!r}"
+        covariances = given_array(name, self.covariances, *shapes).reshape(shape)
+        if not (self.is_diagonal or np.allclose(covariances, covariances.swapaxes(-1, -2))):
+            raise ValueError("covariances must be symmetric")
+        return covariances
+
+    def _density_for_imputing(self, X: Array, weights: Array) -> FullDensity:
+        """Give the current density, or before there is one for these components a rough one."""
+        density = getattr(self, "_density", None)
+        if isinstance(density, FullDensity) and len(density.means) == weights.shape[1]:
+            return density
+        return initial_density(X, weights, self._fallback_scale(np.zeros(X.shape[1])))
+
+    def _fallback_scale(self, mean: Array) -> ColumnScale:
+        """Give a mean and variance for columns that are never observed, or stay at `mean`."""
+        if self._data_scale is not None:
+            return self._data_scale
+        return ColumnScale(np.zeros(len(mean)), np.clip(1e-6 * np.abs(mean), 1, 1e150) ** 2)
+
+    def _fit_variance_floor(self, counts: Array, means: Array, squares: Array) -> ColumnScale:
+        """Lower the floor to suit the data, and give each column's overall mean and variance.
+
+        The arguments have shape (n_components, n_values); `squares` are sums about `means`.
+        """
         with np.errstate(over="ignore", invalid="ignore"):
             totals = np.maximum(counts.sum(axis=0), 1e-300)
-            centre, within = (counts / totals * means).sum(axis=0), squares.sum(axis=0) / totals
-            spread = within + (counts / totals * (means - centre) ** 2).sum(axis=0)
-        if not np.isfinite(spread).all():
+            mean = (counts / totals * means).sum(axis=0)
+            within = squares.sum(axis=0) / totals
+            variance = within + (counts / totals * (means - mean) ** 2).sum(axis=0)
+        if not np.isfinite(variance).all():
             raise ValueError("X has values so large that their variance overflows")
+
         # A constant column tells nothing, and its variance is mere rounding.
-        is_constant, (mean, variance) = (
-            np.sqrt(spread) <= 1e-14 * np.abs(centre),
-            self._fallback(centre),
-        )
-        centre, spread = (
-            np.where(counts.any(axis=0), centre, mean),
-            np.where(is_constant, variance, spread),
-        )
-        scale = np.where(is_constant, spread, np.maximum(within, 1e-9 * spread))
+        is_constant = np.sqrt(variance) <= 1e-14 * np.abs(mean)
+        fallback = self._fallback_scale(mean)
+        mean = np.where(counts.any(axis=0), mean, fallback.mean)
+        variance = np.where(is_constant, fallback.variance, variance)
+
+        scale = np.where(is_constant, variance, np.maximum(within, 1e-9 * variance))
         if self.covariance_type == "spherical" and not is_constant.all():
             scale = np.full(len(scale), scale[~is_constant].mean())
-        # A floor that rose could lower the likelihood.
-        floor, old = self.min_variance * scale, getattr(self, "_floor", None)
-        self._floor = floor if old is None else np.minimum(floor, old)
-        return centre, spread
+        floor = self.min_variance * scale
+        if self._variance_floor is not None:  # a floor that rose could lower the likelihood
+            floor = np.minimum(floor, self._variance_floor)
+        self._variance_floor = floor
+        return ColumnScale(mean, variance)
 
-    def _covariances(self, counts: Array, scatter: Array, spread: Array) -> Array:
-        floor = self._floor
+    def _estimate_covariances(self, counts: Array, scatter: Array, overall: Array) -> Array:
+        """Divide scatter by counts. A component without data gets the `overall` variances."""
+        floor = self._variance_floor
         assert floor is not None
         if self.covariance_type == "spherical":
             counts, scatter = counts.sum(axis=1), scatter.sum(axis=1)
-            spread, floor = spread.mean(), floor.mean()
+            overall, floor = overall.mean(), floor.mean()
         if self.is_diagonal:
-            variances = np.where(counts > 0, scatter / np.where(counts > 0, counts, 1), spread)
+            variances = np.where(counts > 0, scatter / np.where(counts > 0, counts, 1), overall)
             return np.maximum(variances, floor)
+
+        def estimate(scatter: Array, count: float) -> Array:
+            return floor_covariance(scatter / count if count else np.diag(overall), floor)
+
         sizes = counts[:, 0]
         if self.covariance_type == "tied":
-            sizes, scatter = sizes.sum(keepdims=True), scatter.sum(axis=0, keepdims=True)
-        pairs = zip(scatter, sizes, strict=True)
-        matrices = [
-            floored(sums / size if size else np.diag(spread), floor) for sums, size in pairs
-        ]
-        return matrices[0] if self.covariance_type == "tied" else np.array(matrices)
+            return estimate(scatter.sum(axis=0), sizes.sum())
+        return np.array(list(map(estimate, scatter, sizes)))
 
-    def _set(self, means: Array, covariances: Array) -> None:
-        n, width = means.shape
+    def _set_parameters(self, means: Array, covariances: Array, covariance_type: str) -> None:
+        n_components, n_values = means.shape
         try:
-            if not self.is_diagonal:
-                self._density: Diagonal | Full = Full.of(
-                    means, covariances.reshape(-1, width, width)
-                )
-            elif (covariances < 1e-300).any():
-                raise np.linalg.LinAlgError
+            if covariance_type in DIAGONAL_TYPES:
+                if (covariances < 1e-300).any():
+                    raise np.linalg.LinAlgError
+                variances = np.broadcast_to(covariances.reshape(n_components, -1), means.shape)
+                self._density = DiagonalDensity.of(means, variances)
             else:
-                variances = np.broadcast_to(covariances.reshape(n, -1), means.shape)
-                self._density = Diagonal.of(means, variances)
+                self._density = FullDensity.of(means, covariances.reshape(-1, n_values, n_values))
         except np.linalg.LinAlgError:
             raise ValueError(
                 "a component's covariance is not positive definite. If it was not given so, the "
@@ -237,3 +322,14 @@ class Gaussian(Emission):
             ) from None
         self.means_: Array = means
         self.covariances_: Array = covariances
+        self._fitted_type: str = covariance_type
+
+
+def _covariances_shape(covariance_type: str, n_components: int, n_values: int) -> tuple[int, ...]:
+    shapes: dict[str, tuple[int, ...]] = {
+        "spherical": (n_components,),
+        "diag": (n_components, n_values),
+        "tied": (n_values, n_values),
+        "full": (n_components, n_values, n_values),
+    }
+    return shapes[covariance_type]

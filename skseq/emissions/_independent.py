@@ -1,7 +1,9 @@
 """Emissions of feature dicts, whose keys are independent."""
 
+from collections.abc import Hashable
+from enum import Enum
 from functools import reduce
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.random import RandomState
@@ -10,28 +12,42 @@ from sklearn.base import clone
 
 from skseq._calls import warn
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_number
 from skseq.corpus import (
     FALSE,
     MEMBER,
     NUMBER,
+    STRING,
     TRUE,
     Corpus,
     Observations,
+    Symbols,
     Vocabulary,
     as_categories,
     to_text,
     unmark,
 )
-from skseq.emissions._base import Emission, cluster
+from skseq.emissions._base import Emission, Encoded, Statistics, kmeans_responsibilities
+from skseq.emissions._categorical import Categorical
 from skseq.emissions._counts import Multinomial
-from skseq.emissions._diagonal import Entries
+from skseq.emissions._diagonal import ObservedEntries
 from skseq.emissions._gaussian import Gaussian
+from skseq.emissions._mixture import Mixture
 
 # Unless they are independent Gaussians, the numbers of all keys are held as dense rows.
 MAX_DENSE_KEYS = 2_000
 
-_SYMBOLS, _NUMBERS = ("symbols",), ("numbers",)
+
+class _Pool(Enum):
+    """The keys that are modelled together: all the categorical ones, and all the numeric ones."""
+
+    SYMBOLS = "symbols"
+    NUMBERS = "numbers"
+
+
+# Each of these has a family: a pool, or a key that holds vectors.
+_Slot: TypeAlias = _Pool | str
 
 
 class Independent(Emission):
@@ -62,209 +78,377 @@ class Independent(Emission):
 
     takes_missing = True
 
-    def __init__(self, alpha: float = 1.0, numbers: Any = None) -> None:
+    def __init__(self, alpha: float = 1.0, numbers: Emission | str | None = None) -> None:
         self.alpha = alpha
         self.numbers = numbers
 
     @property
     def numbers_(self) -> Emission:
         """The fitted family of the numeric keys."""
-        if _NUMBERS not in self._parts:
+        if _Pool.NUMBERS not in self._families:
             raise AttributeError("no key of the training data held a number")
-        return self._parts[_NUMBERS]
+        return self._families[_Pool.NUMBERS]
 
     @property
     def number_keys_(self) -> list[str]:
         """The numeric keys."""
-        return [unmark(name)[0] for name in self._numbers.names]
+        return [key for key, _, _ in map(unmark, self._number_names.names)]
 
     @property
     def vectors_(self) -> dict[str, Emission]:
         """The fitted family of each key that holds vectors."""
-        return {key: self._parts[key] for key in self._widths}
+        return {key: self._families[key] for key in self._widths}
 
     @property
-    def symbols_(self) -> dict[tuple[str, Any], Array]:
+    def symbols_(self) -> dict[tuple[str, Hashable], Array]:
         """Each (key, symbol)'s probability in every component."""
-        names = map(unmark, self._symbols.names)
-        keys = [(key, {TRUE: True, FALSE: False}.get(kind, text)) for key, kind, text in names]
-        return dict(zip(keys, self._parts[_SYMBOLS].probabilities_.T, strict=True))
+        bools = {TRUE: True, FALSE: False}
+        names = map(unmark, self._symbol_names.names)
+        keys = [(key, bools.get(mark, text)) for key, mark, text in names]
+        return dict(zip(keys, self._symbol_family.probabilities_.T, strict=True))
 
-    def fit_encoding(self, observations: Observations) -> None:
-        check_number("alpha", self.alpha, 0)
-        if not hasattr(self, "_parts"):
-            self._symbols, self._numbers = Vocabulary(), Vocabulary()
-            self._parts: dict[Any, Any] = {_SYMBOLS: _Grouped(self.alpha)}
-            self._widths: dict[str, int] = {}
-        corpus, n_before = self._corpus(observations), len(self._numbers)
-        corpus.check_widths(self._widths)
-        present = corpus.ids[~np.isnan(corpus.values)] if len(corpus.values) else corpus.ids
-        names = corpus.names.take(np.unique(present))
-        is_number = names.keys()[1] == NUMBER
-        self._symbols.add(names.take(np.flatnonzero(~is_number)))
-        self._numbers.add(names.take(np.flatnonzero(is_number)).sorted_unique())
-        self._group_symbols()
-        self._widths |= {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
+    def numeric_families(self) -> list[Emission]:
+        """List the families of the numeric keys and of the vectors."""
+        return [family for slot, family in self._families.items() if slot is not _Pool.SYMBOLS]
 
-        family = self.numbers if isinstance(self.numbers, Emission) else Gaussian()
-        self._is_sparse = isinstance(family, Gaussian) and family.is_diagonal
-        if not self._is_sparse and (n_before < len(self._numbers) and n_before):
-            raise ValueError(f"with {family}, X can have no numeric keys that are new to the model")
-        if not self._is_sparse and len(self._numbers) > MAX_DENSE_KEYS:
-            raise ValueError(
-                f"X has {len(self._numbers):,} numeric keys; with {family} the limit is "
-                f"{MAX_DENSE_KEYS:,}. If absent means zero, use a DictVectorizer first"
-            )
-        widths = self._widths | ({_NUMBERS: len(self._numbers)} if len(self._numbers) else {})
-        for key, width in widths.items():
-            part = self._parts.setdefault(key, clone(family))
-            part.n_values_ = width
-            part.fit_encoding(Observations(np.zeros((0, width))))
-        self._warn_of_counts(corpus)
+    def statistics(self, X: "_EncodedDicts", weights: Array) -> dict[_Slot, Statistics]:
+        return {slot: self._families[slot].summarise(rows, weights) for slot, rows in X.items()}
 
-    def encode(self, observations: Observations) -> "_Records":
-        corpus, n = self._corpus(observations), observations.n_tokens
-        corpus.check_widths(self._widths)
-        symbols, numbers = self._symbols.find(corpus.names), self._numbers.find(corpus.names)
-        self._refuse_mixed_keys(observations, corpus)
-        found = {_SYMBOLS: corpus.entries_matrix(symbols, len(self._symbols), 0, n)}
-        dense = {key: corpus.vector_rows(key, w, 0, n, np.nan) for key, w in self._widths.items()}
-        if len(self._numbers):
-            entries = corpus.entries_matrix(numbers, len(self._numbers), 0, n)
-            if self._is_sparse:
-                found[_NUMBERS] = Entries(entries)
-            else:
-                cells, dense[_NUMBERS] = entries.tocoo(), np.full(entries.shape, np.nan)  # type: ignore[index]
-                dense[_NUMBERS][cells.row, cells.col] = cells.data  # type: ignore[index]
-        checked = {
-            k: self._parts[k].encode(observations.with_values(rows)) for k, rows in dense.items()
-        }
-        return _Records(found | checked)
+    def update(self, statistics: dict[_Slot, Statistics]) -> None:
+        for slot, slot_statistics in statistics.items():
+            self._families[slot].update(slot_statistics)
+        self._fitted_slots = list(statistics)
 
-    def statistics(self, X: "_Records", weights: Array) -> dict[Any, Any]:
-        return {key: self._parts[key].summarise(rows, weights) for key, rows in X.parts.items()}
-
-    def update(self, statistics: dict[Any, Any]) -> None:
-        self._n_components, self._fitted = statistics[_SYMBOLS].shape[1], list(statistics)
-        for key, own in statistics.items():
-            self._parts[key].update(own)
-
-    def log_prob(self, X: "_Records") -> Array:
-        scores = (self._parts[key].scores(X.parts[key], self._n_components) for key in self._fitted)
+    def log_prob(self, X: "_EncodedDicts") -> Array:
+        n_components = self._count_components()
+        scores = (
+            self._families[slot].scores(rows, n_components)
+            for slot, rows in X.items()
+            if slot in self._fitted_slots  # a key that is new in a warm start has no parameters yet
+        )
         return reduce(np.add, scores)
 
     def log_prior(self) -> float:
-        return sum(self._parts[key].log_prior() for key in self._fitted)
+        return sum(self._families[slot].log_prior() for slot in self._fitted_slots)
 
     def n_parameters(self) -> int:
-        return sum(part.n_parameters() for part in self._parts.values())
+        return sum(family.n_parameters() for family in self._families.values())
 
-    def fit_scale(self, X: "_Records") -> None:
-        for key, rows in X.parts.items():
-            self._parts[key].fit_scale(rows)
+    def fit_encoding(self, observations: Observations) -> None:
+        check_number("alpha", self.alpha, 0)
+        if not hasattr(self, "_families"):
+            self._start_encoding(observations)
+        corpus = self._as_corpus(observations)
+        corpus.check_widths(self._widths)
+        n_earlier_numbers = len(self._number_names)
+        self._add_features(corpus)
+
+        template = self.numbers if isinstance(self.numbers, Emission) else Gaussian()
+        widths: dict[_Slot, int] = {**self._widths}  # type: ignore[dict-item]
+        if len(self._number_names):
+            self._check_number_keys(self._families.get(_Pool.NUMBERS, template), n_earlier_numbers)
+            widths[_Pool.NUMBERS] = len(self._number_names)
+        for slot, width in widths.items():
+            family = self._families.setdefault(slot, clone(template))
+            family.n_values_ = width
+            family.fit_encoding(Observations(np.zeros((0, width))))
+        self._warn_of_counts(corpus)
+
+    def encode(self, observations: Observations) -> "_EncodedDicts":
+        corpus, n_rows = self._as_corpus(observations), observations.n_tokens
+        corpus.check_widths(self._widths)
+        self._refuse_mixed_keys(observations, corpus)
+
+        def entries_of(names: Vocabulary) -> csr_array:
+            return corpus.entries_matrix(names.find(corpus.names), len(names), 0, n_rows)
+
+        encoded: dict[_Slot, Encoded] = {_Pool.SYMBOLS: entries_of(self._symbol_names)}
+        dense: dict[_Slot, Array] = {
+            key: corpus.vector_rows(key, width, 0, n_rows, np.nan)
+            for key, width in self._widths.items()
+        }
+        if len(self._number_names):
+            numbers = entries_of(self._number_names)
+            if _takes_observed_entries(self.numbers_):
+                encoded[_Pool.NUMBERS] = ObservedEntries(numbers)
+            else:
+                dense[_Pool.NUMBERS] = _dense_with_nan(numbers)
+        for slot, rows in dense.items():
+            encoded[slot] = self._families[slot].encode(observations.with_values(rows))
+        return _EncodedDicts(encoded)
 
     def known_fraction(self, observations: Observations) -> float:
-        corpus = self._corpus(observations)
-        keys = corpus.names.keys()[0]
-        known = (self._keys.find(keys) >= 0) | (self._numbers.find(corpus.names) >= 0)
-        shares = np.append(known[corpus.ids], [key in self._widths for key in corpus.vectors])
-        return float(shares.mean()) if len(shares) else 1.0
+        corpus = self._as_corpus(observations)
+        keys, _ = corpus.names.keys()
+        is_symbol = self._symbol_keys.find(keys) >= 0
+        is_number = self._number_names.find(corpus.names) >= 0
+        is_vector = [key in self._widths for key in corpus.vectors]
+        is_known = np.append((is_symbol | is_number)[corpus.ids], is_vector)
+        return float(is_known.mean()) if len(is_known) else 1.0
 
     def initial_responsibilities(
-        self, X: "_Records", n_components: int, random: RandomState
+        self, X: "_EncodedDicts", n_components: int, random: RandomState
     ) -> Array:
-        parts = [X.parts[_SYMBOLS]]
-        for rows in list(X.parts.values())[1:]:  # numbers in units of their spread, missing at 0
-            cells = (rows.matrix if isinstance(rows, Entries) else _all_cells(rows)).tocoo()
-            seen, size = ~np.isnan(cells.data), cells.shape[1]
-            row, column, x = cells.row[seen], cells.col[seen], cells.data[seen]
-            counts = np.maximum(np.bincount(column, minlength=size), 1)
-            x = x - (np.bincount(column, x, size) / counts)[column]
-            x /= np.maximum(np.sqrt(np.bincount(column, x * x, size) / counts), 1e-300)[column]
-            parts.append(csr_array((x, (row, column)), shape=cells.shape))
-        return cluster(hstack(parts, format="csr"), n_components, random)
+        columns = [
+            rows if slot is _Pool.SYMBOLS else _standardise(rows) for slot, rows in X.items()
+        ]
+        return kmeans_responsibilities(hstack(columns, format="csr"), n_components, random)
 
-    def initialise(self, X: "_Records", weights: Array, random: RandomState) -> None:
-        self._n_components, self._fitted = weights.shape[1], list(X.parts)
-        for key, rows in X.parts.items():
-            self._parts[key].initialise(rows, weights, random)
+    def initialise(self, X: "_EncodedDicts", weights: Array, random: RandomState) -> None:
+        for slot, rows in X.items():
+            self._families[slot].initialise(rows, weights, random)
+        self._fitted_slots = [slot for slot, _ in X.items()]
 
-    def _corpus(self, observations: Observations) -> Corpus:
+    def fit_scale(self, X: "_EncodedDicts") -> None:
+        for slot, rows in X.items():
+            self._families[slot].fit_scale(rows)
+
+    def statistics_to_state(self, statistics: dict[_Slot, Statistics]) -> State:
+        states = {
+            slot: self._families[slot].statistics_to_state(slot_statistics)
+            for slot, slot_statistics in statistics.items()
+        }
+        return {
+            "symbols": states[_Pool.SYMBOLS],
+            "numbers": states.get(_Pool.NUMBERS),
+            "vectors": {key: states[key] for key in self._widths},
+        }
+
+    def statistics_from_state(self, saved: StateReader) -> dict[_Slot, Statistics]:
+        statistics = {}
+        for slot, family in self._families.items():
+            if isinstance(slot, _Pool):
+                section = saved.section(slot.value)
+            else:
+                section = saved.section("vectors").section(slot)
+            statistics[slot] = family.statistics_from_state(section)
+        return statistics
+
+    def _is_fitted(self) -> bool:
+        return hasattr(self, "_fitted_slots")
+
+    def _count_components(self) -> int:
+        return self._symbol_family._count_components()
+
+    def _parameter_state(self) -> State:
+        numbers = None
+        if _Pool.NUMBERS in self._fitted_slots:
+            numbers = {"names": self._number_names.to_state(), "family": self.numbers_}
+        return {
+            "symbols": {
+                "names": self._symbol_names.to_state(),
+                "alpha": self._symbol_family.alpha,
+                "log_probabilities": self._symbol_family._log_probs.T,
+            },
+            "numbers": numbers,
+            "vectors": {
+                key: family for key, family in self.vectors_.items() if key in self._fitted_slots
+            },
+            "numbers_are_symbols": self._numbers_are_symbols,
+            "n_columns": self._n_columns,
+        }
+
+    def _restore_parameters(self, saved: StateReader) -> None:
+        symbols = saved.section("symbols")
+        self._clear(symbols.number("alpha", 0))
+        self._numbers_are_symbols = saved.flag("numbers_are_symbols")
+        self._n_columns = saved.integer("n_columns") if saved.has("n_columns") else None
+
+        self._symbol_names = _read_marked_names(symbols.section("names"), are_numbers=False)
+        self._symbol_family._restore_parameters(symbols)
+        is_valid = self._symbol_family.n_values_ <= len(self._symbol_names)
+        symbols.require("log_probabilities", is_valid, "a table with a column for each symbol")
+        self._group_symbols()
+
+        if saved.has("numbers"):
+            numbers = saved.section("numbers")
+            self._number_names = _read_marked_names(numbers.section("names"), are_numbers=True)
+            family, width = self._read_numeric_family(numbers, "family")
+            n_keys = len(self._number_names)
+            # A diagonal Gaussian ignores the keys that came after its last update.
+            is_valid = width <= n_keys if _takes_observed_entries(family) else width == n_keys
+            numbers.require("family", is_valid, "a family with a column for each numeric key")
+            family.n_values_ = n_keys
+            self._families[_Pool.NUMBERS] = family
+        vectors = saved.section("vectors")
+        for key in vectors.field_names():
+            self._families[key], self._widths[key] = self._read_numeric_family(vectors, key)
+        self._fitted_slots = list(self._families)
+
+    def _read_numeric_family(self, saved: StateReader, key: str) -> tuple[Emission, int]:
+        """Give a saved family of numbers, and its number of columns."""
+        family = saved.instance(key, Emission)  # type: ignore[type-abstract]
+        family.check_fitted(self._count_components())
+        innermost = family
+        while isinstance(innermost, Mixture):
+            innermost = innermost.parts_
+        width = 1 if isinstance(innermost, Categorical) else getattr(innermost, "n_values_", 0)
+        is_valid = not isinstance(innermost, Independent) and width > 0
+        saved.require(key, is_valid, "a family of numbers")
+        return family, width
+
+    def _clear(self, alpha: float) -> None:
+        self._symbol_names, self._number_names = Vocabulary(), Vocabulary()
+        self._widths: dict[str, int] = {}  # of each key's vectors
+        self._symbol_family = _GroupedMultinomial(alpha)
+        self._families: dict[_Slot, Emission] = {_Pool.SYMBOLS: self._symbol_family}
+
+    def _start_encoding(self, observations: Observations) -> None:
+        self._clear(self.alpha)
+        self._numbers_are_symbols = isinstance(self.numbers, str)
+        self._n_columns = None  # only for a matrix of categories
+        if self._numbers_are_symbols and isinstance(observations.values, np.ndarray):
+            self._n_columns = observations.values.shape[1]
+
+    def _as_corpus(self, observations: Observations) -> Corpus:
         values = observations.values
-        if isinstance(self.numbers, str) and isinstance(values, Corpus | np.ndarray):
-            width = values.shape[1] if isinstance(values, np.ndarray) else None
-            trained = self.__dict__.setdefault("_n_columns", width)
-            if width and trained and width != trained:
-                raise ValueError(f"X has {width} values in each observation, not {trained}")
-            return as_categories(values)
         if isinstance(values, Corpus):
-            return values
-        if isinstance(values, np.ndarray) and hasattr(self, "_widths") and "x" in self._widths:
+            return as_categories(values) if self._numbers_are_symbols else values
+        if isinstance(values, np.ndarray) and self._numbers_are_symbols:
+            width = values.shape[1]
+            if width and self._n_columns and width != self._n_columns:
+                raise ValueError(f"X has {width} values in each observation, not {self._n_columns}")
+            return as_categories(values)
+        if isinstance(values, np.ndarray) and "x" in self._widths:  # the key of a bare vector
             return Corpus.from_dicts([values])
-        if observations.n_tokens and not (hasattr(values, "symbols") and not values.symbols):
+        is_all_missing = isinstance(values, Symbols) and not values.symbols
+        if observations.n_tokens and not is_all_missing:
             raise TypeError("the model takes a dict of features for each token, but X holds none")
         return Corpus.from_dicts([[{}] * observations.n_tokens])
 
+    def _add_features(self, corpus: Corpus) -> None:
+        """Note the symbols, numeric keys and vectors that a corpus holds."""
+        present = corpus.ids[~np.isnan(corpus.values)] if len(corpus.values) else corpus.ids
+        names = corpus.names.take(np.unique(present))
+        _, marks = names.keys()
+        self._symbol_names.add(names.take(np.flatnonzero(marks != NUMBER)))
+        self._number_names.add(names.take(np.flatnonzero(marks == NUMBER)).sorted_unique())
+        self._group_symbols()
+        self._widths |= {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
+
     def _group_symbols(self) -> None:
-        """Say which symbols share a distribution."""
-        keys, marks = self._symbols.names.keys()
-        self._keys = Vocabulary()
-        groups = self._keys.add(keys)
-        is_flag = np.bincount(groups, marks != TRUE)[groups] == 0
-        groups = np.where(is_flag, -1, 2 * groups + (marks == MEMBER))
-        self._parts[_SYMBOLS].set_groups(np.unique(groups, return_inverse=True)[1])
+        """Give each key a distribution for its values, and another for its lists' members.
+
+        The keys that are only ever True share one.
+        """
+        keys, marks = self._symbol_names.names.keys()
+        self._symbol_keys = Vocabulary()
+        key_codes = self._symbol_keys.add(keys)
+        is_always_true = np.bincount(key_codes, marks != TRUE)[key_codes] == 0
+        groups = np.where(is_always_true, -1, 2 * key_codes + (marks == MEMBER))
+        _, groups = np.unique(groups, return_inverse=True)
+        self._symbol_family.set_groups(groups)
+
+    def _check_number_keys(self, family: Emission, n_earlier: int) -> None:
+        """Refuse new or too many numeric keys, for a family that needs them as dense rows."""
+        n_keys = len(self._number_names)
+        if _takes_observed_entries(family):
+            return
+        if 0 < n_earlier < n_keys:
+            raise ValueError(f"with {family}, X can have no numeric keys that are new to the model")
+        if n_keys > MAX_DENSE_KEYS:
+            raise ValueError(
+                f"X has {n_keys:,} numeric keys; with {family} the limit is "
+                f"{MAX_DENSE_KEYS:,}. If absent means zero, use a DictVectorizer first"
+            )
 
     def _refuse_mixed_keys(self, observations: Observations, corpus: Corpus) -> None:
         keys, marks = corpus.names.keys()
-        numeric = Vocabulary(self._numbers.names.keys()[0])
-        is_mixed = np.where(marks == NUMBER, self._keys.find(keys), numeric.find(keys)) >= 0
+        number_keys, _ = self._number_names.names.keys()
+        was_symbol = self._symbol_keys.find(keys) >= 0
+        was_number = Vocabulary(number_keys).find(keys) >= 0
+        is_mixed_name = np.where(marks == NUMBER, was_symbol, was_number)
+        if not is_mixed_name.any():
+            return
+        is_mixed = is_mixed_name[corpus.ids]
+        if len(corpus.values):
+            is_mixed &= ~np.isnan(corpus.values)
         if is_mixed.any():
-            bad = is_mixed[corpus.ids]
-            bad &= ~np.isnan(corpus.values) if len(corpus.values) else True
-            if bad.any():
-                entry = int(bad.argmax())
-                token = int(np.searchsorted(corpus.token_offsets, entry, "right")) - 1
-                raise TypeError(
-                    f"{observations.place(token)}, key {to_text(keys[corpus.ids[entry]])!r}: "
-                    "a key must hold numbers or else strings and bools, but this one has both"
-                )
+            entry = int(is_mixed.argmax())
+            token = int(np.searchsorted(corpus.token_offsets, entry, "right")) - 1
+            raise TypeError(
+                f"{observations.place(token)}, key {to_text(keys[corpus.ids[entry]])!r}: "
+                "a key must hold numbers or else strings and bools, but this one has both"
+            )
 
     def _warn_of_counts(self, corpus: Corpus) -> None:
-        n_entries = (self._numbers.find(corpus.names)[corpus.ids] >= 0).sum()
-        if len(self._numbers) > 100 and n_entries < 0.1 * len(self._numbers) * corpus.n_tokens > 0:
+        n_keys = len(self._number_names)
+        n_present = (self._number_names.find(corpus.names)[corpus.ids] >= 0).sum()
+        if n_keys > 100 and n_present < 0.1 * n_keys * corpus.n_tokens:
             warn(
                 "most numeric keys are absent from each dict, and are read as missing values. If "
                 "they are counts, for which absent means zero, use emission='multinomial'"
             )
 
 
-class _Records:
-    """The same rows, encoded for each part."""
+class _EncodedDicts:
+    """The same rows, encoded for each slot's family."""
 
-    def __init__(self, parts: dict[Any, Any]) -> None:
-        self.parts, self.shape = parts, (parts[_SYMBOLS].shape[0],)
+    def __init__(self, by_slot: dict[_Slot, Encoded]) -> None:
+        self._by_slot = by_slot
+        self.shape = (by_slot[_Pool.SYMBOLS].shape[0],)
 
-    def __getitem__(self, rows: Any) -> "_Records":
-        return _Records({key: part[rows] for key, part in self.parts.items()})
+    def __getitem__(self, rows: slice | Array) -> "_EncodedDicts":
+        return _EncodedDicts({slot: encoded[rows] for slot, encoded in self.items()})
+
+    def items(self) -> list[tuple[_Slot, Encoded]]:
+        return list(self._by_slot.items())
 
 
-class _Grouped(Multinomial):
-    """Several multinomials side by side."""
+class _GroupedMultinomial(Multinomial):
+    """Several multinomials side by side: each group of columns sums to 1."""
 
     def set_groups(self, groups: Array) -> None:
-        self.n_values_, self._groups = len(groups), groups
+        self._groups = groups
+        self.n_values_ = len(groups)
 
     def n_parameters(self) -> int:
-        return (self.n_values_ - len(np.unique(self._groups))) * self._table.shape[1]
+        return (self.n_values_ - len(np.unique(self._groups))) * self._count_components()
 
-    def _totals(self, counts: Array) -> Array:
+    def _normaliser(self, counts: Array) -> Array:
         totals = np.zeros((self._groups.max(initial=0) + 1, counts.shape[1]))
         np.add.at(totals, self._groups, counts)
         return totals[self._groups]
 
 
-def _all_cells(rows: Array) -> csr_array:
-    n, width = rows.shape
-    return csr_array(
-        (rows.ravel(), np.tile(np.arange(width), n), np.arange(n + 1) * width), (n, width)
-    )
+def _takes_observed_entries(family: Emission) -> bool:
+    return isinstance(family, Gaussian) and family.is_diagonal
+
+
+def _dense_with_nan(matrix: csr_array) -> Array:
+    entries = matrix.tocoo()
+    dense = np.full(matrix.shape, np.nan)
+    dense[entries.row, entries.col] = entries.data
+    return dense
+
+
+def _standardise(X: ObservedEntries | Array) -> csr_array:
+    """Give each column mean 0 and variance 1, with a missing value at 0."""
+    if isinstance(X, ObservedEntries):
+        entries = X.matrix.tocoo()
+        rows, columns, values = entries.row, entries.col, entries.data
+    else:
+        rows, columns = np.indices(X.shape).reshape(2, -1)
+        values = X.ravel()
+    is_observed = ~np.isnan(values)
+    rows, columns, values = rows[is_observed], columns[is_observed], values[is_observed]
+    n_columns = X.shape[1]
+    counts = np.maximum(np.bincount(columns, minlength=n_columns), 1)
+    centred = values - (np.bincount(columns, values, n_columns) / counts)[columns]
+    deviations = np.sqrt(np.bincount(columns, centred * centred, n_columns) / counts)
+    standardised = centred / np.maximum(deviations, 1e-300)[columns]
+    return csr_array((standardised, (rows, columns)), shape=X.shape)
+
+
+def _read_marked_names(saved: StateReader, are_numbers: bool) -> Vocabulary:
+    """Read names that are UTF-8 but for one mark each, which the kernels on names rely on."""
+    vocabulary = Vocabulary.from_state(saved)
+    offsets = vocabulary.names.offsets
+    data = vocabulary.names.data[: offsets[-1]]
+    is_mark = data >= STRING
+    positions, marks = np.flatnonzero(is_mark), data[is_mark]
+    has_one_mark_each = np.array_equal(np.searchsorted(positions, offsets), range(len(offsets)))
+    has_right_marks = (marks <= FALSE).all() and ((marks == NUMBER) == are_numbers).all()
+    saved.require("bytes", has_one_mark_each and has_right_marks, "names with one mark each")
+    to_text(np.where(is_mark, np.uint8(0), data).tobytes())  # raises a kind of ValueError
+    return vocabulary

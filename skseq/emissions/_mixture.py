@@ -4,13 +4,22 @@ from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_number
 from skseq.chain import softmax
 from skseq.corpus import Observations
-from skseq.emissions._base import Emission, as_distributions, draw, given_array, log
+from skseq.emissions._arrays import (
+    as_distributions,
+    draw_columns,
+    given_array,
+    log,
+    read_distributions,
+)
+from skseq.emissions._base import Emission, Encoded, Statistics
 from skseq.emissions._gaussian import Gaussian
 
 
@@ -24,7 +33,7 @@ class Mixture(Emission):
         The parts' family; by default Gaussian with diagonal covariances. Part m of component k
         is its component ``k * n_parts + m``.
     weights : array-like of shape (n_components, n_parts), optional
-        Where to start.
+        Initial values for EM.
 
     Attributes
     ----------
@@ -35,28 +44,30 @@ class Mixture(Emission):
 
     takes_missing = is_iterative = True
 
-    def __init__(self, n_parts: int = 2, emission: Any = None, weights: Any = None) -> None:
+    _restored_attributes = ("weights_", "parts_")
+
+    def __init__(
+        self, n_parts: int = 2, emission: Emission | None = None, weights: ArrayLike | None = None
+    ) -> None:
         self.n_parts = n_parts
         self.emission = emission
         self.weights = weights
 
-    def fit_encoding(self, observations: Observations) -> None:
-        self._parts().fit_encoding(observations)
+    def statistics(self, X: Encoded, weights: Array) -> tuple[Array, Statistics]:
+        _, posteriors = self._infer_parts(X)
+        responsibilities = posteriors * weights[:, :, None]
+        part_statistics = self.parts_.summarise(X, responsibilities.reshape(len(weights), -1))
+        return responsibilities.sum(axis=0), part_statistics
 
-    def encode(self, observations: Observations) -> Any:
-        return self.parts_.encode(observations)
-
-    def statistics(self, X: Any, weights: Array) -> tuple[Array, Any]:
-        shares = self._posterior(X)[1] * weights[:, :, None]
-        return shares.sum(axis=0), self.parts_.summarise(X, shares.reshape(len(shares), -1))
-
-    def update(self, statistics: tuple[Array, Any]) -> None:
-        counts = np.where(statistics[0].any(axis=1, keepdims=True), statistics[0], 1)
+    def update(self, statistics: tuple[Array, Statistics]) -> None:
+        counts, part_statistics = statistics
+        counts = np.where(counts.any(axis=1, keepdims=True), counts, 1)  # uniform without data
         self.weights_: Array = counts / counts.sum(axis=1, keepdims=True)
-        self.parts_.update(statistics[1])
+        self.parts_.update(part_statistics)
 
-    def log_prob(self, X: Any) -> Array:
-        return self._posterior(X)[0]
+    def log_prob(self, X: Encoded) -> Array:
+        log_likelihoods, _ = self._infer_parts(X)
+        return log_likelihoods
 
     def log_prior(self) -> float:
         return self.parts_.log_prior()
@@ -68,12 +79,17 @@ class Mixture(Emission):
         means = self.parts_.mean().reshape(*self.weights_.shape, -1)
         return (self.weights_[:, :, None] * means).sum(axis=1)
 
-    def sample(self, components: Array, random: RandomState) -> Any:
-        parts = components * self.n_parts + draw(self.weights_, components, random)
+    def sample(self, components: Array, random: RandomState) -> Array | list[Any]:
+        n_parts = self.weights_.shape[1]
+        parts = components * n_parts + draw_columns(self.weights_, components, random)
         return self.parts_.sample(parts, random)
 
-    def fit_scale(self, X: Any) -> None:
-        self.parts_.fit_scale(X)
+    def fit_encoding(self, observations: Observations) -> None:
+        self._make_parts()
+        self.parts_.fit_encoding(observations)
+
+    def encode(self, observations: Observations) -> Encoded:
+        return self.parts_.encode(observations)
 
     def known_fraction(self, observations: Observations) -> float:
         return self.parts_.known_fraction(observations)
@@ -83,34 +99,55 @@ class Mixture(Emission):
         return self.emission is not None and self.emission.has_initial_values
 
     def use_initial_values(self, n_components: int) -> None:
+        self._make_parts()
+        self.parts_.use_initial_values(n_components * self.n_parts)
         shape = n_components, self.n_parts
-        self._parts().use_initial_values(n_components * self.n_parts)
-        self.weights_ = np.full(shape, 1 / self.n_parts)
-        if self.weights is not None:
+        if self.weights is None:
+            self.weights_ = np.full(shape, 1 / self.n_parts)
+        else:
             self.weights_ = as_distributions("weights", given_array("weights", self.weights, shape))
 
-    def initial_responsibilities(self, X: Any, n_components: int, random: RandomState) -> Array:
+    def initial_responsibilities(self, X: Encoded, n_components: int, random: RandomState) -> Array:
         return self.parts_.initial_responsibilities(X, n_components, random)
 
-    def initialise(self, X: Any, weights: Array, random: RandomState) -> None:
-        shares = np.repeat(weights[:, :, None] / self.n_parts, self.n_parts, axis=2)
-        for k, own in enumerate(weights.T):
-            if own.any() and not self.has_initial_values:  # split what is mainly the component's
-                rows = np.flatnonzero(own >= 0.5 * own.max())
-                parts = self.parts_.initial_responsibilities(X[rows], self.n_parts, random)
-                shares[rows, k] = own[rows, None] * (parts + 0.001)
-        self.parts_.initialise(X, shares.reshape(len(shares), -1), random)
+    def initialise(self, X: Encoded, weights: Array, random: RandomState) -> None:
+        responsibilities = np.repeat(weights[:, :, None] / self.n_parts, self.n_parts, axis=2)
+        for k, component_weights in enumerate(weights.T):
+            if component_weights.any() and not self.has_initial_values:
+                # Cluster the rows that belong mainly to this component into its parts.
+                rows = np.flatnonzero(component_weights >= 0.5 * component_weights.max())
+                clusters = self.parts_.initial_responsibilities(X[rows], self.n_parts, random)
+                responsibilities[rows, k] = component_weights[rows, None] * (clusters + 0.001)
+        self.parts_.initialise(X, responsibilities.reshape(len(weights), -1), random)
         self.use_initial_values(weights.shape[1])
 
-    def _parts(self) -> Emission:
+    def fit_scale(self, X: Encoded) -> None:
+        self.parts_.fit_scale(X)
+
+    def _is_fitted(self) -> bool:
+        return hasattr(self, "weights_")
+
+    def _count_components(self) -> int:
+        return len(self.weights_)
+
+    def _parameter_state(self) -> State:
+        return {"weights": self.weights_, "parts": self.parts_}
+
+    def _restore_parameters(self, saved: StateReader) -> None:
+        self.weights_ = read_distributions(saved, "weights", (None, None))
+        self.parts_: Emission = saved.instance("parts", Emission)  # type: ignore[type-abstract]
+        self.parts_.check_fitted(self.weights_.size)
+
+    def _make_parts(self) -> None:
+        """Check `n_parts`, and set `parts_` unless an earlier fit did."""
         check_number("n_parts", self.n_parts, 1, integer=True)
         if not hasattr(self, "parts_"):
-            self.parts_: Emission = Gaussian() if self.emission is None else clone(self.emission)
-        return self.parts_
+            self.parts_ = Gaussian() if self.emission is None else clone(self.emission)
 
-    def _posterior(self, X: Any) -> tuple[Array, Array]:
-        """Give log P(x | component), and P(part | x, component)."""
-        scores = self.parts_.scores(X, self.weights_.size) + log(self.weights_).ravel()
-        log_z, shares = softmax(scores.reshape(-1, self.n_parts))
-        n, n_components = X.shape[0], len(self.weights_)
-        return log_z.reshape(n, n_components), shares.reshape(n, n_components, self.n_parts)
+    def _infer_parts(self, X: Encoded) -> tuple[Array, Array]:
+        """Give log P(x | component), and P(part | x, component) with one more axis."""
+        n_components, n_parts = self.weights_.shape
+        joint = self.parts_.scores(X, self.weights_.size) + log(self.weights_).ravel()
+        log_likelihoods, posteriors = softmax(joint.reshape(-1, n_parts))
+        shape = X.shape[0], n_components
+        return log_likelihoods.reshape(shape), posteriors.reshape(*shape, n_parts)

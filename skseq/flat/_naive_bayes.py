@@ -1,15 +1,19 @@
 """Naive Bayes: an emission family with a prior over classes."""
 
 from copy import deepcopy
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._tags import TableInputMixin
+from skseq._typing import TableLike
 from skseq._validation import check_number, check_sample_weight
 from skseq.corpus import Observations
 from skseq.emissions import (
@@ -18,19 +22,29 @@ from skseq.emissions import (
     Gaussian,
     HasEmission,
     Multinomial,
+    Statistics,
     as_distributions,
-    by_block,
     given_array,
     is_categorical,
+    iter_blocks,
     log,
     make_family,
     one_hot,
+    read_distributions,
+    score_in_blocks,
 )
 from skseq.learn import add
-from skseq.tables import RowFormat, read_classes, read_later_rows, record_input
+from skseq.tables import (
+    RowFormat,
+    input_state,
+    read_classes,
+    read_later_rows,
+    record_input,
+    restore_input,
+)
 
 
-class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
+class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
     """Naive Bayes classifier, for counts, presence, numbers, categories or a mix.
 
     `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts. None and NaN are
@@ -46,7 +60,7 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
     alpha : float, default=1.0
         Added to every count, if `emission` is a name.
     priors : array-like of shape (n_classes,), optional
-        By default the classes' weighted shares of the rows.
+        By default the classes' weighted frequencies.
 
     Attributes
     ----------
@@ -65,23 +79,31 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
     ['rain']
     """
 
-    def __init__(self, emission: Any = "auto", alpha: float = 1.0, *, priors: Any = None) -> None:
+    _allows_nan = True
+
+    def __init__(
+        self,
+        emission: str | Emission = "auto",
+        alpha: float = 1.0,
+        *,
+        priors: ArrayLike | None = None,
+    ) -> None:
         self.emission = emission
         self.alpha = alpha
         self.priors = priors
 
     def __sklearn_tags__(self) -> Tags:
-        tags, name = super().__sklearn_tags__(), str(self.emission)
-        tags.input_tags.allow_nan = tags.input_tags.dict = tags.input_tags.string = True
+        tags = super().__sklearn_tags__()
+        name = str(self.emission)
         tags.input_tags.sparse = getattr(self.emission, "takes_sparse", name != "categorical")
-        are_counts = isinstance(self.emission, Multinomial) or name in ("multinomial", "poisson")
-        tags.input_tags.positive_only = are_counts
+        takes_counts = isinstance(self.emission, Multinomial) or name in ("multinomial", "poisson")
+        tags.input_tags.positive_only = takes_counts
         tags.classifier_tags.poor_score = name not in ("auto", "gaussian")
         return tags
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Count. If this fails, the model stays as it was.
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the priors and each class's distribution. If this fails, the model is unchanged.
 
         Parameters
         ----------
@@ -93,11 +115,17 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
         -------
         self
         """
-        return self._begin(X, y, None, sample_weight)
+        return self._fit_first(X, y, None, sample_weight)
 
     @atomic
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Count more rows, which may bring new symbols and keys. The model is that of all so far.
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows, which may bring new symbols and keys. The result is that of one `fit` of all.
 
         Parameters
         ----------
@@ -110,71 +138,86 @@ class NaiveBayes(HasEmission, BayesClassifier, BaseEstimator):
         -------
         self
         """
-        if "classes_" not in vars(self):
-            return self._begin(X, y, classes, sample_weight)
+        if not hasattr(self, "distribution_"):
+            return self._fit_first(X, y, classes, sample_weight)
         self._check_same_family("partial_fit")
-        observations, family = Observations(read_later_rows(self, X)), self.distribution_.copy()
-        codes = read_classes(y, observations.n_tokens, declared=classes, earlier=self.classes_)[1]
+        observations = Observations(read_later_rows(self, X))
+        _, codes = read_classes(y, observations.n_tokens, declared=classes, earlier=self.classes_)
         weights = check_sample_weight(sample_weight, len(codes), "row")
-        family.fit_encoding(_weighted(observations, weights))
-        earlier = self.class_count_, deepcopy(self._statistics)
-        self._count(family, observations, self.classes_, codes, weights, earlier)
+        # Both change in place below, and `atomic` can only restore the originals.
+        self.distribution_ = self.distribution_.copy()
+        self._statistics = deepcopy(self._statistics)
+        self.distribution_.fit_encoding(_without_unweighted(observations, weights))
+        self._add_rows(observations, codes, weights)
         return self
 
-    def _begin(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+    def _fit_first(
+        self, X: TableLike, y: ArrayLike, classes: ArrayLike | None, sample_weight: ArrayLike | None
+    ) -> Self:
         check_number("alpha", self.alpha, 0)
-        row_format = RowFormat.infer(
-            X, True, str(self.emission) == "auto" or is_categorical(self.emission)
-        )
+        bools_are_categories = str(self.emission) == "auto" or is_categorical(self.emission)
+        row_format = RowFormat.infer(X, generative=True, with_bools=bools_are_categories)
         observations = Observations(row_format.read(X))
-        classes, codes = read_classes(y, observations.n_tokens, declared=classes)
+        self.classes_, codes = read_classes(y, observations.n_tokens, declared=classes)
         weights = check_sample_weight(sample_weight, len(codes), "row")
-        name, family = make_family(
-            self.emission, _weighted(observations, weights), self.alpha, Gaussian()
-        )
+        weighted = _without_unweighted(observations, weights)
+        name, family = make_family(self.emission, weighted, self.alpha, Gaussian())
         if family.has_initial_values:
             raise ValueError("NaiveBayes only counts, so its emission can hold no starting values")
         if family.is_iterative:
             raise ValueError(f"NaiveBayes only counts, which does not fit {name} emissions")
-        self._count(family, observations, classes, codes, weights, None)
-        self.emission_, self._settings = name, self._family_settings()
+        self._set_emission(name, family)
+        self.class_count_: Array = np.zeros(len(self.classes_))
+        self._statistics: Statistics = None
+        self._add_rows(observations, codes, weights)
         record_input(self, X, row_format)
         return self
 
-    def _count(
-        self,
-        family: Emission,
-        observations: Observations,
-        classes: Array,
-        codes: Array,
-        weights: Array,
-        total: tuple[Array, Any] | None,
-    ) -> None:
-        def of_block(X: Any, rows: slice) -> tuple[Array, Any]:
-            shares = one_hot(codes[rows], len(classes), weights[rows])
-            return np.bincount(codes[rows], weights[rows], len(classes)), family.summarise(
-                X, shares
-            )
-
-        for part in by_block(of_block, family.encode(observations), len(classes)):
-            total = add(total, part)
-        assert total is not None
-        family.update(total[1])
-        priors = total[0] / total[0].sum()
-        if self.priors is not None:
-            priors = as_distributions("priors", given_array("priors", self.priors, priors.shape))
-        self.distribution_, self.classes_, self.class_prior_ = family, classes, priors
-        self.class_count_: Array = total[0]
-        self._statistics: Any = total[1]
-
-    def _joint(self, X: Any) -> Array:
-        check_is_fitted(self)
+    def _add_rows(self, observations: Observations, codes: Array, weights: Array) -> None:
+        """Add labelled rows to the sufficient statistics, and estimate the parameters afresh."""
         family, n_classes = self.distribution_, len(self.classes_)
-        encoded = family.encode(Observations(read_later_rows(self, X)))
-        scores = by_block(lambda rows, _: family.scores(rows, n_classes), encoded, n_classes)
-        return np.concatenate(list(scores)) + log(self.class_prior_)
+        class_count = self.class_count_.copy()
+        for rows, block in iter_blocks(family.encode(observations), n_classes):
+            class_count += np.bincount(codes[rows], weights[rows], n_classes)
+            responsibilities = one_hot(codes[rows], n_classes, weights[rows])
+            self._statistics = add(self._statistics, family.summarise(block, responsibilities))
+        family.update(self._statistics)
+        self.class_count_ = class_count
+        if self.priors is None:
+            self.class_prior_ = class_count / class_count.sum()
+        else:
+            priors = given_array("priors", self.priors, (n_classes,))
+            self.class_prior_ = as_distributions("priors", priors)
+
+    def _joint(self, X: TableLike) -> Array:
+        check_is_fitted(self)
+        encoded = self.distribution_.encode(Observations(read_later_rows(self, X)))
+        log_likelihoods = score_in_blocks(self.distribution_, encoded, len(self.classes_))
+        return log_likelihoods + log(self.class_prior_)
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "distribution_"):
+            return None
+        return {
+            "input": input_state(self),
+            "classes": self.classes_,
+            "class_prior": self.class_prior_,
+            "class_count": self.class_count_,
+            "emission": self._emission_state(),
+            "statistics": self.distribution_.statistics_to_state(self._statistics),
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        restore_input(self, saved.section("input"), generative=True)
+        self.classes_ = saved.classes()
+        self.class_prior_ = read_distributions(saved, "class_prior", self.classes_.shape)
+        self.class_count_ = saved.floats("class_count", self.classes_.shape, 0)
+        self._restore_emission(saved, len(self.classes_))
+        saved.require("emission", not self.distribution_.is_iterative, "a family that needs no EM")
+        self._statistics = self.distribution_.statistics_from_state(saved.section("statistics"))
 
 
-def _weighted(observations: Observations, weights: Array) -> Observations:
+def _without_unweighted(observations: Observations, weights: Array) -> Observations:
     """Leave out the rows of weight zero, whose symbols would count in the smoothing."""
     return observations if weights.all() else Observations(observations.values[weights > 0])

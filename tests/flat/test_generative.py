@@ -20,7 +20,7 @@ from sklearn.utils import ClassifierTags, estimator_checks, get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skseq import GaussianMixture, KMeans, NaiveBayes
-from skseq.emissions import Gaussian, _choice, _diagonal
+from skseq.emissions import Gaussian, _blocks, _diagonal
 
 IRIS, SPECIES = load_iris(return_X_y=True)
 DIGITS, NUMBERS = (array[:400] for array in load_digits(return_X_y=True))
@@ -109,7 +109,7 @@ def as_dicts(X):
     ],
 )
 def test_naive_bayes_matches_scikit_learn(ours, theirs, X, y, form, monkeypatch):
-    monkeypatch.setattr(_choice, "_BLOCK_ROWS", 40)
+    monkeypatch.setattr(_blocks, "_MAX_BLOCK_ROWS", 40)
     weights = 1 + np.arange(len(y)) % 3
     expected = theirs.fit(X, y, weights).predict_log_proba(X)
     assert_allclose(
@@ -224,7 +224,7 @@ def test_counts_in_dicts_are_noticed():
 @pytest.mark.parametrize("kind", ["spherical", "diag", "tied", "full"])
 @pytest.mark.parametrize("n_iter", [1, 2, 10])
 def test_em_matches_scikit_learn_step_by_step(kind, n_iter, monkeypatch):
-    monkeypatch.setattr(_choice, "_BLOCK_ROWS", 40)
+    monkeypatch.setattr(_blocks, "_MAX_BLOCK_ROWS", 40)
     unit = {
         "spherical": np.ones(3),
         "diag": np.ones((3, 4)),
@@ -260,7 +260,7 @@ def test_wide_rows_agree_with_narrow_ones_however_far_apart_the_classes_are(dist
         + np.random.default_rng(0).normal(size=DIGITS.shape)
     )
     wide = NaiveBayes().fit(X, NUMBERS).predict_proba(X)
-    monkeypatch.setattr(_diagonal, "_LEAST_FOR_BLAS", np.inf)
+    monkeypatch.setattr(_diagonal, "_MIN_CELLS_FOR_BLAS", np.inf)
     assert_allclose(NaiveBayes().fit(X, NUMBERS).predict_proba(X), wide, atol=1e-9)
 
 
