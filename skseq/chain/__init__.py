@@ -1,10 +1,11 @@
 """Inference on chains of scores. Nothing here knows about features or estimators."""
 
+from skseq.chain._base import NoPathError, PathDistribution, Posterior
 from skseq.chain._chain import Chain
-from skseq.chain._checkpointed import CheckpointedChain
+from skseq.chain._checkpointed import CheckpointedChain, forward_filter, is_long
 from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._local_softmax import LabelHistories, LocalSoftmax, softmax
-from skseq.chain._results import NoPathError, Posterior, require_paths
+from skseq.chain._scored import ScoredSequences, ScoreFunction
 from skseq.chain._viterbi import viterbi, viterbi_tables
 
 __all__ = [
@@ -15,8 +16,12 @@ __all__ = [
     "Lattice",
     "LocalSoftmax",
     "NoPathError",
+    "PathDistribution",
     "Posterior",
-    "require_paths",
+    "ScoreFunction",
+    "ScoredSequences",
+    "forward_filter",
+    "is_long",
     "softmax",
     "viterbi",
     "viterbi_tables",

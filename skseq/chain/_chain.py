@@ -1,4 +1,4 @@
-"""The checked interface to the chain kernels."""
+"""First-order chains: the checked interface to the fast kernels."""
 
 from functools import cached_property
 
@@ -14,10 +14,10 @@ from skseq._jit import (
     padded,
     padded_width,
 )
+from skseq.chain._base import NoPathError, Posterior, check_offsets, check_scores, check_weights
 from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._lattice_kernels import SHRINK
-from skseq.chain._results import NoPathError, Posterior, check_offsets, check_scores, check_weights
-from skseq.chain._scaled import n_spare_rows, scaled_forward_backward
+from skseq.chain._scaled import n_workspace_rows, scaled_forward_backward
 from skseq.chain._viterbi import viterbi, viterbi_tables
 
 # Ceiling, floor and negligible marginal of `scaled_forward_backward`, by bytes in the dtype.
@@ -68,18 +68,23 @@ class Chain:
         if n == 0:
             raise ValueError("transitions must have at least one label")
         for name, shape in (("transitions", (n, n)), ("start", (n,)), ("stop", (n,))):
-            if (given := getattr(self, name).shape) != shape:
-                raise ValueError(f"{name} must have shape {shape}, got {given}")
-            check_scores(name, getattr(self, name))
+            part = getattr(self, name)
+            if part.shape != shape:
+                raise ValueError(f"{name} must have shape {shape}, got {part.shape}")
+            check_scores(name, part)
         self.width = padded_width(n, dtype)
 
+        # Each part's largest score is taken out, so that its exponentials are at most 1.
         parts = (self.transitions, self.start, self.stop)
-        self._peaks = [peak if (peak := part.max()) > -np.inf else 0.0 for part in parts]
+        self._peaks = [_finite_max(part) for part in parts]
         with np.errstate(over="ignore", under="ignore"):
-            forth, first, last = (np.exp(a - b) for a, b in zip(parts, self._peaks, strict=True))
-            self._forth = padded(forth, dtype, 0)
-            self._back = padded(forth.T, dtype, 0)
-            self._edges = padded([np.zeros(n), first, last], dtype, [[-np.inf], [0.0], [0.0]])
+            exp_trans, exp_start, exp_stop = (
+                np.exp(part - peak) for part, peak in zip(parts, self._peaks, strict=True)
+            )
+            self._exp_trans = padded(exp_trans, dtype, 0)
+            self._exp_trans_T = padded(exp_trans.T, dtype, 0)
+            padding = [[-np.inf], [0.0], [0.0]]
+            self._boundaries = padded([np.zeros(n), exp_start, exp_stop], dtype, padding)
         self._limits = np.array(_LIMITS[self.dtype.itemsize], dtype)
 
     @classmethod
@@ -102,7 +107,7 @@ class Chain:
         return np.block([[self.transitions, self.stop[:, None]], [self.start, -np.inf]])
 
     @cached_property
-    def lattice(self) -> Lattice:
+    def _lattice(self) -> Lattice:
         """The same distribution as a graph of states, which is slower but answers more."""
         table = self._table()
         arcs = Arcs.build(table > -np.inf, order=1)
@@ -136,30 +141,43 @@ class Chain:
         scores = np.asarray(scores)
         rows, offsets, lengths = self._prepare(scores, offsets, self.dtype)
         weights = check_weights(weights, len(lengths))
-        spare = aligned_empty(n_spare_rows(lengths.max(initial=0)), self.width, self.dtype)
+        workspace = aligned_empty(n_workspace_rows(lengths.max(initial=0)), self.width, self.dtype)
         in_place = overwrite and scores.flags.carray and np.may_share_memory(scores, rows)
         marginals = scores if in_place else aligned_empty(len(rows), self.width, self.dtype)
         log_z = np.empty(len(lengths))
-        counts = np.zeros((self.n_labels * count_pairs, self.n_labels))
-        tables = (self._forth, self._back, self._edges, self._limits)
-        scaled_forward_backward(rows, offsets, weights, *tables, spare, marginals, log_z, counts)
-        counts *= self._forth[: len(counts), : self.n_labels]
+        counts = np.zeros((self.n_labels if count_pairs else 0, self.n_labels))
+        tables = (self._exp_trans, self._exp_trans_T, self._boundaries, self._limits)
+        scaled_forward_backward(
+            rows, offsets, weights, *tables, workspace, marginals, log_z, counts
+        )
+        counts *= self._exp_trans[: len(counts), : self.n_labels]
         failed = np.flatnonzero(np.isnan(log_z))
-        step, first, last = self._peaks
+        transition_peak, start_peak, stop_peak = self._peaks
         with np.errstate(over="ignore", invalid="ignore"):
-            log_z += np.where(lengths > 0, (lengths - 1) * step + first + last, 0)
+            peaks = (lengths - 1) * transition_peak + start_peak + stop_peak
+            log_z += np.where(lengths > 0, peaks, 0)
         if len(failed):
             tokens = np.concatenate([np.arange(offsets[s], offsets[s + 1]) for s in failed])
-            again = rows[tokens, : self.n_labels], offsets_of(lengths[failed]), weights[failed]
-            log_z[failed], exact, pairs = self._more_safely(*again, count_pairs)
+            exact = self._redo_underflowed(
+                rows[tokens, : self.n_labels],
+                offsets_of(lengths[failed]),
+                weights[failed],
+                count_pairs,
+            )
+            log_z[failed] = exact.log_z
             marginals[tokens] = 0
-            marginals[tokens, : self.n_labels] = exact
-            counts += 0 if pairs is None else pairs
+            marginals[tokens, : self.n_labels] = exact.marginals
+            if exact.pair_counts is not None:
+                counts += exact.pair_counts
         return Posterior(log_z, marginals[:, : scores.shape[1]], counts if count_pairs else None)
 
     def count_transitions(self, posterior: Posterior, offsets: Array) -> Array:
-        """Give the expected steps from row to column, where the last of each is the boundary."""
-        n, bounds, marginals = self.n_labels, filled_bounds(offsets), posterior.marginals
+        """Give each transition's expected count, laid out as the table of `from_table`.
+
+        `posterior` is from `forward_backward` with these `offsets` and ``count_pairs=True``.
+        """
+        n, marginals = self.n_labels, posterior.marginals
+        bounds = filled_bounds(offsets)
         counts = np.zeros((n + 1, n + 1))
         counts[:n, :n] = posterior.pair_counts
         counts[n, :n] = marginals[bounds[:-1]].sum(axis=0, dtype=np.float64)[:n]
@@ -177,7 +195,7 @@ class Chain:
         -------
         ndarray of shape (n_tokens - 1, n_labels, n_labels)
         """
-        return self.lattice.pair_marginals(self._prepare(scores, None, np.float64)[0])
+        return self._lattice.pair_marginals(self._as_rows(scores))
 
     def viterbi(self, scores: ArrayLike, offsets: ArrayLike | None = None) -> Array:
         """Find each sequence's best path. Ties go to the lowest label, from the last token back.
@@ -205,28 +223,64 @@ class Chain:
             raise NoPathError(failed)
         return path
 
+    def entropy(self, scores: ArrayLike, offsets: Array | None = None) -> Array:
+        """Give the entropy of each sequence's distribution over paths, in nats."""
+        return self._lattice.entropy(self._as_rows(scores), offsets)
+
+    def best_paths(self, scores: ArrayLike, n: int) -> tuple[Array, Array]:
+        """Give up to n possible paths of one sequence, best first, and their probabilities."""
+        return self._lattice.best_paths(self._as_rows(scores), n)
+
+    def sample(self, scores: ArrayLike, uniforms: Array) -> Array:
+        """Draw a path of one sequence for each row of `uniforms`, of shape (n, n_tokens)."""
+        return self._lattice.sample(self._as_rows(scores), uniforms)
+
+    def spans(
+        self, scores: ArrayLike, types: Array, continues: Array, threshold: float | None
+    ) -> list[tuple[int, int, int, float]]:
+        """List (start, end, type, probability): on the best path, or all that reach `threshold`.
+
+        `types` and `continues` are as `skseq.spans.span_rules` gives them.
+        """
+        return self._lattice.spans(self._as_rows(scores), types, continues, threshold)
+
+    def _as_rows(self, scores: ArrayLike) -> Array:
+        """Check the shape of scores for the lattice, which needs no padding."""
+        scores = np.asarray(scores)
+        self._check_shape(scores, padded_width(self.n_labels, np.float64))
+        return scores
+
+    def _check_shape(self, scores: Array, width: int) -> None:
+        if scores.ndim != 2 or scores.shape[1] not in (self.n_labels, width):
+            raise ValueError(
+                f"scores must have shape (n_tokens, {self.n_labels}), got {scores.shape}"
+            )
+
     def _prepare(
         self, scores: ArrayLike, offsets: ArrayLike | None, dtype: DTypeLike
     ) -> tuple[Array, Array, Array]:
         """Check shapes, and give padded scores, offsets and lengths."""
         scores = np.asarray(scores)
         width = padded_width(self.n_labels, dtype)
-        if scores.ndim != 2 or scores.shape[1] not in (self.n_labels, width):
-            raise ValueError(
-                f"scores must have shape (n_tokens, {self.n_labels}), got {scores.shape}"
-            )
+        self._check_shape(scores, width)
         offsets, lengths = check_offsets(offsets, len(scores))
         rows = scores if scores.shape[1] == width else padded(scores, dtype, 0)
         return as_input(rows, dtype), offsets, lengths
 
-    def _more_safely(
+    def _redo_underflowed(
         self, scores: Array, offsets: Array, weights: Array, count_pairs: bool
     ) -> Posterior:
         """Redo sequences that underflowed: float32 in float64, and float64 on the lattice."""
         if self.dtype == np.float32:
             double = Chain(self.transitions, self.start, self.stop)
             return double.forward_backward(scores, offsets, weights, count_pairs)
-        log_z, marginals, by_arc = self.lattice.forward_backward(scores, offsets, weights, True)
+        log_z, marginals, by_arc = self._lattice.forward_backward(scores, offsets, weights, True)
         counts = np.zeros((self.n_labels + 1,) * 2)
-        counts[tuple(self.lattice.arcs.history.T)] = by_arc
+        counts[tuple(self._lattice.arcs.history.T)] = by_arc
         return Posterior(log_z, marginals, counts[:-1, :-1] if count_pairs else None)
+
+
+def _finite_max(scores: Array) -> float:
+    """Give the largest score, or 0 if all are -inf."""
+    peak = scores.max()
+    return peak if peak > -np.inf else 0.0

@@ -1,115 +1,168 @@
 """Inference that holds only one segment of a long sequence's scores at a time, and filtering."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from skseq._jit import Array, as_input, kernel, padded
+from skseq._jit import Array, as_input, kernel, padded, padded_width
 from skseq._jit.products import multiply_row
 from skseq._jit.vector import exp, lanes, load, store
+from skseq.chain._base import NoPathError, check_offsets, check_scores
 from skseq.chain._chain import Chain
 from skseq.chain._local_softmax import softmax
-from skseq.chain._results import NoPathError, check_offsets, check_scores, require_paths
+from skseq.chain._scored import ScoredSequences, ScoreFunction
+
+# A sequence with more scores than this is long, and is cut into segments of about so many scores.
+LONG_CELLS = 1 << 23
+SEGMENT_CELLS = 1 << 20
 
 
-class CheckpointedChain:
-    """Whole sequences in one segment, or one sequence in several. ``score(i)`` scores segment i.
+def is_long(lengths: Array, n_labels: int) -> Array:
+    """Mark the sequences that have too many scores to hold at once."""
+    return lengths * padded_width(n_labels, np.float64) > LONG_CELLS
+
+
+class _Checkpoint(NamedTuple):
+    """A segment's start scores, and the forward scores of its last token."""
+
+    start: Array
+    last_log_alpha: Array
+
+
+class CheckpointedChain(ScoredSequences):
+    """One long sequence under a `Chain`. `score` must take any range of its tokens.
 
     A first pass keeps the forward message between segments. Each segment is then an ordinary
     chain, which starts from that message and stops as the segment after it requires.
     """
 
-    def __init__(
-        self, chain: Chain, score: Callable[[int], Array], n_segments: int, offsets: Array
-    ) -> None:
-        self._chain, self._score, self._n_segments = chain, score, n_segments
-        self._offsets = offsets if n_segments == 1 else None
+    chain: Chain
+
+    def __init__(self, chain: Chain, score: ScoreFunction, offsets: Array) -> None:
+        super().__init__(chain, score, offsets)
+        size = max(SEGMENT_CELLS // chain.width, 1)
+        self._segments = [(t, min(t + size, self.high)) for t in range(self.low, self.high, size)]
+
+    def segment_scores(self) -> Iterator[Array]:
+        """Yield the scores of each segment, first to last."""
+        return (self._score(low, high) for low, high in self._segments)
 
     def log_z(self) -> Array:
-        """Give each sequence's log Z."""
-        if self._n_segments == 1:
-            return self._chain.forward_backward(self._score(0), self._offsets, overwrite=True).log_z
-        return self._messages(maximise=False)[0]
+        """Give log Z, in an array of length 1."""
+        log_z, _ = self._checkpoints(maximise=False)
+        return log_z
 
-    def filter(self) -> Array:
-        """Give each label's probability at each token, given the tokens up to it."""
-        found = [softmax(logs)[1] for _, logs, _ in self._forward(maximise=False)]
-        for filtered in found:  # after an impossible token, all are zero
-            offsets, _ = check_offsets(self._offsets, len(filtered))
-            if not (possible := filtered.any(axis=1)).all():
-                raise NoPathError(int(np.searchsorted(offsets, possible.argmin(), "right")) - 1)
-        return np.concatenate(found)
+    def marginals(self, reduce_columns: Callable[[Array], Array]) -> Array:
+        """Give the tokens' marginals, after passing each segment's through `reduce_columns`."""
+        parts: list[Array] = []
+        self.expectations(np.ones(1), lambda low, high, part: parts.append(reduce_columns(part)))
+        return np.concatenate(parts[::-1])
 
-    def smooth(self, weights: Array, use: Callable[[int, Array], None]) -> tuple[Array, Array]:
-        """Call `use` with each segment's weighted marginals; give log Z and the counts of steps."""
-        chain, n = self._chain, self._chain.n_labels
-        if self._offsets is not None:
-            found = chain.forward_backward(self._score(0), self._offsets, weights, True, True)
-            require_paths(found.marginals, self._offsets)
-            counts = chain.count_transitions(found, self._offsets)
-            use(0, found.marginals[:, :n])
-            return found.log_z, counts
-        log_z, starts, lasts = self._messages(maximise=False)
+    def expectations(
+        self, weights: Array, use_marginals: Callable[[int, int, Array], None]
+    ) -> tuple[Array, Array]:
+        """Give log Z and the transition counts. `use_marginals` sees the last segment first."""
+        transitions, n = self.chain.transitions, self.chain.n_labels
+        log_z, checkpoints = self._checkpoints(maximise=False)
         if log_z[0] == -np.inf:
             raise NoPathError(0)
-        stop, counts = chain.stop, np.zeros((n + 1, n + 1))
-        for i in reversed(range(self._n_segments)):
-            own = Chain(chain.transitions, starts[i], stop)
-            found = own.forward_backward(self._score(i), None, weights, True, True)
-            steps = own.count_transitions(found, np.array([0, len(found.marginals)]))
-            steps[:, n] *= i == self._n_segments - 1
-            if i:  # the step into this segment, and from it the marginals of the token before
-                before = softmax(chain.transitions.T + lasts[i - 1])[1]
-                joint = (before * steps[n, :n, None]).T
-                steps[:n, :n], steps[n] = steps[:n, :n] + joint, 0
-                stop, seen = np.full(n, -np.inf), joint.any(axis=1)
-                stop[seen] = np.log(joint.sum(axis=1)[seen]) - lasts[i - 1][seen]
-            counts += steps
-            use(i, found.marginals[:, :n])
-        return log_z, counts
+        stop, total_counts = self.chain.stop, np.zeros((n + 1, n + 1))
+        for i, (low, high) in reversed(list(enumerate(self._segments))):
+            chain = Chain(transitions, checkpoints[i].start, stop)
+            posterior = chain.forward_backward(
+                self._score(low, high), None, weights, count_pairs=True, overwrite=True
+            )
+            counts = chain.transition_counts(posterior, np.array([0, high - low]))
+            if high < self.high:  # the sequence does not stop here
+                counts[:, n] = 0
+            if i > 0:  # the segment's start is really a transition from the token before
+                log_alpha = checkpoints[i - 1].last_log_alpha
+                _, previous_given_first = softmax(transitions.T + log_alpha)
+                pair_marginals = (previous_given_first * counts[n, :n, None]).T
+                counts[:n, :n] += pair_marginals
+                counts[n] = 0
+                # These stop scores give that token the marginals that it must have.
+                stop = np.full(n, -np.inf)
+                possible = pair_marginals.any(axis=1)
+                stop[possible] = np.log(pair_marginals.sum(axis=1)[possible]) - log_alpha[possible]
+            total_counts += counts
+            use_marginals(low, high, posterior.marginals[:, :n])
+        return log_z, total_counts
 
-    def viterbi(self, use: Callable[[int, Array, Array], None] = lambda *_: None) -> Array:
-        """Give the best paths, and call `use` with each segment's scores and path."""
-        chain = self._chain
-        paths: list[Array] = []
-        starts = self._messages(maximise=True)[1] if self._offsets is None else []
-        for i in reversed(range(self._n_segments)):
-            if starts:
-                stop = self._chain.transitions[:, paths[-1][0]] if paths else self._chain.stop
-                chain = Chain(self._chain.transitions, starts[i], stop)
-            scores = self._score(i)
-            paths.append(chain.viterbi(scores, self._offsets))
-            use(i, scores, paths[-1])
+    def viterbi(self, use_path: Callable[[int, int, Array, Array], None] | None = None) -> Array:
+        """Give the best path. `use_path` sees the last segment first."""
+        transitions, stop = self.chain.transitions, self.chain.stop
+        _, checkpoints = self._checkpoints(maximise=True)
+        paths = []
+        for i, (low, high) in reversed(list(enumerate(self._segments))):
+            scores = self._score(low, high)
+            path = Chain(transitions, checkpoints[i].start, stop).viterbi(scores)
+            if use_path:
+                use_path(low, high, scores, path)
+            paths.append(path)
+            stop = transitions[:, path[0]]
         return np.concatenate(paths[::-1])
 
-    def _messages(self, maximise: bool) -> tuple[Array, list[Array], list[Array]]:
-        """Give log Z, and for each segment its start scores and its last token's forward scores."""
-        starts, lasts, log_z = [], [], np.zeros(1)
-        for start, logs, removed in self._forward(maximise):
-            starts.append(start)
-            lasts.append(logs[-1].copy())
-            log_z += removed
-        return log_z + logsumexp(lasts[-1] + self._chain.stop), starts, lasts
+    def _checkpoints(self, maximise: bool) -> tuple[Array, list[_Checkpoint]]:
+        """Run the forward pass, with sums or maxima. Give log Z and each segment's checkpoint."""
+        checkpoints, log_z = [], np.zeros(1)
+        for segment in _forward_pass(self.chain, self.segment_scores(), None, maximise):
+            checkpoints.append(_Checkpoint(segment.start, segment.log_alpha[-1].copy()))
+            log_z += segment.log_scale
+        return log_z + logsumexp(checkpoints[-1].last_log_alpha + self.chain.stop), checkpoints
 
-    def _forward(self, maximise: bool) -> Iterator[tuple[Array, Array, float]]:
-        """Yield each segment's start scores, its forward scores, and what was taken off those."""
-        chain, start = self._chain, self._chain.start
-        peak = max(chain.transitions.max(), -1e300)
-        forth = padded(np.exp(chain.transitions - peak), np.float64, 0)
-        for i in range(self._n_segments):
-            scores = as_input(self._score(i), np.float64)
-            if scores.ndim != 2 or scores.shape[1] < chain.n_labels:
-                raise ValueError(f"scores must have {chain.n_labels} columns, got {scores.shape}")
-            check_scores("scores", scores)
-            offsets, _ = check_offsets(self._offsets, len(scores))
-            logs = np.empty((len(scores), chain.n_labels))
-            tables = (as_input(start, np.float64), chain.transitions, forth, peak)
-            yield start, logs, _forward(scores, offsets, *tables, maximise, logs)
-            if i + 1 < self._n_segments:
-                arriving = logs[-1, :, None] + chain.transitions
-                start = arriving.max(axis=0) if maximise else logsumexp(arriving, axis=0)
+
+def forward_filter(chain: Chain, sequences: ScoredSequences) -> Array:
+    """Give each label's probability at each token, given only the tokens up to it."""
+    offsets = sequences.offsets if len(sequences.offsets) > 2 else None
+    parts = []
+    for segment in _forward_pass(chain, sequences.segment_scores(), offsets, maximise=False):
+        _, probabilities = softmax(segment.log_alpha)
+        parts.append(probabilities)
+    filtered = np.concatenate(parts)
+    possible = filtered.any(axis=1)  # from an impossible token on, all are zero
+    if not possible.all():
+        raise NoPathError(int(np.searchsorted(sequences.offsets, possible.argmin(), "right")) - 1)
+    return filtered
+
+
+class _ForwardSegment(NamedTuple):
+    """A segment's start scores, its forward scores, and the sum of what was taken off those."""
+
+    start: Array
+    log_alpha: Array
+    log_scale: float
+
+
+def _forward_pass(
+    chain: Chain, segments: Iterable[Array], offsets: Array | None, maximise: bool
+) -> Iterator[_ForwardSegment]:
+    """Go through the segments of one sequence, or with `offsets` one segment of several."""
+    peak = max(chain.transitions.max(), -1e300)
+    exp_trans = padded(np.exp(chain.transitions - peak), np.float64, 0)
+    start, log_alpha = chain.start, None
+    for segment in segments:
+        if log_alpha is not None:
+            arriving = log_alpha[-1, :, None] + chain.transitions
+            start = arriving.max(axis=0) if maximise else logsumexp(arriving, axis=0)
+        scores = as_input(segment, np.float64)
+        if scores.ndim != 2 or scores.shape[1] < chain.n_labels:
+            raise ValueError(f"scores must have {chain.n_labels} columns, got {scores.shape}")
+        check_scores("scores", scores)
+        bounds, _ = check_offsets(offsets, len(scores))
+        start = as_input(start, np.float64)
+        log_alpha = np.empty((len(scores), chain.n_labels))
+        log_scale = _forward(
+            scores, bounds, start, chain.transitions, exp_trans, peak, maximise, log_alpha
+        )
+        yield _ForwardSegment(start, log_alpha, log_scale)
+
+
+# The working rows of `_forward`: the last token's log alpha, its alpha, and alpha @ exp_trans.
+_LOG_ALPHA, _ALPHA, _PRODUCT = range(3)
 
 
 @kernel
@@ -118,38 +171,42 @@ def _forward(
     offsets: Array,
     start: Array,
     transitions: Array,
-    forth: Array,
+    exp_trans: Array,
     peak: float,
     maximise: bool,
-    logs: Array,
+    log_alpha: Array,
 ) -> float:
-    """Fill `logs` with log alpha less each token's largest, and give the sum of those.
+    """Fill `log_alpha`, less each token's largest value, and give the sum of those values.
 
-    `forth` is ``exp(transitions - peak)``. It serves wherever its product is far from underflow.
+    `exp_trans` is ``exp(transitions - peak)``. It is used where its product is far from underflow.
     """
-    n, removed, rows = len(start), 0.0, np.full((3, forth.shape[1]), -np.inf)
+    n, log_scale = len(start), 0.0
+    rows = np.full((3, exp_trans.shape[1]), -np.inf)
     for s in range(len(offsets) - 1):
         for t in range(offsets[s], offsets[s + 1]):
             if t > offsets[s] and not maximise:
                 for j in range(0, rows.shape[1], lanes(rows)):
-                    store(rows, 1, j, exp(load(rows, 0, j)))
-                multiply_row(rows, np.int64(1), forth, rows, np.int64(2))
+                    store(rows, _ALPHA, j, exp(load(rows, _LOG_ALPHA, j)))
+                multiply_row(rows, np.int64(_ALPHA), exp_trans, rows, np.int64(_PRODUCT))
             top = -np.inf
             for j in range(n):
                 if t == offsets[s]:
                     value = start[j]
-                elif not maximise and rows[2, j] > 1e-250:
-                    value = math.log(rows[2, j]) + peak
+                elif not maximise and rows[_PRODUCT, j] > 1e-250:
+                    value = math.log(rows[_PRODUCT, j]) + peak
                 else:
-                    value, mass = -np.inf, 0.0
+                    value = -np.inf
                     for i in range(n):
-                        value = max(value, rows[0, i] + transitions[i, j])
-                    for i in range(0 if maximise or value == -np.inf else n):
-                        mass += math.exp(rows[0, i] + transitions[i, j] - value)
-                    value += math.log(max(mass, 1.0))
-                logs[t, j] = value + scores[t, j]
-                top = max(top, logs[t, j])
-            removed += top
+                        value = max(value, rows[_LOG_ALPHA, i] + transitions[i, j])
+                    if not maximise and value > -np.inf:
+                        mass = 0.0
+                        for i in range(n):
+                            mass += math.exp(rows[_LOG_ALPHA, i] + transitions[i, j] - value)
+                        value += math.log(max(mass, 1.0))
+                log_alpha[t, j] = value + scores[t, j]
+                top = max(top, log_alpha[t, j])
+            log_scale += top
             for j in range(n):
-                rows[0, j] = logs[t, j] = logs[t, j] - top if top > -np.inf else top
-    return removed
+                log_alpha[t, j] = log_alpha[t, j] - top if top > -np.inf else top
+                rows[_LOG_ALPHA, j] = log_alpha[t, j]
+    return log_scale

@@ -1,14 +1,13 @@
-"""Label paths as a graph of states: for longer histories, and for rarer questions."""
+"""Label paths as a graph of states: for second order, edge features, n-best and samples."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array, as_input
 from skseq.chain import _lattice_kernels as kernels
-from skseq.chain._lattice_kernels import LINEAR, LOG, MAX, SHRINK, SMALLEST
-from skseq.chain._results import (
+from skseq.chain._base import (
     NoPathError,
     Posterior,
     check_offsets,
@@ -16,6 +15,7 @@ from skseq.chain._results import (
     check_weights,
     require_paths,
 )
+from skseq.chain._lattice_kernels import LINEAR, LOG, MAX, SHRINK, SMALLEST
 
 
 class Arcs(NamedTuple):
@@ -38,14 +38,14 @@ class Arcs(NamedTuple):
 
     @classmethod
     def build(cls, allowed: Array, order: int) -> "Arcs":
-        """Lay out the steps that `allowed` permits; its last row and column are the boundary."""
+        """Lay out the transitions that `allowed` permits; its last row and column are the boundary."""
         n = len(allowed) - 1
-        steps = np.argwhere(allowed.T)[:, ::-1]  # sorted by the label entered
-        steps = steps[(steps < n).any(axis=1)]
+        pairs = np.argwhere(allowed.T)[:, ::-1]  # sorted by the label entered
+        pairs = pairs[(pairs < n).any(axis=1)]
         if order == 1:
-            target = np.where(steps[:, 1] < n, steps[:, 1], n + 1)
-            return cls(steps, steps[:, 0], target, np.append(np.arange(n), [n, n]))
-        states = steps[steps[:, 1] < n]
+            target = np.where(pairs[:, 1] < n, pairs[:, 1], n + 1)
+            return cls(pairs, pairs[:, 0], target, np.append(np.arange(n), [n, n]))
+        states = pairs[pairs[:, 1] < n]
         start, end = len(states), len(states) + 1
         state_of = np.full(allowed.shape, end)
         state_of[tuple(states.T)] = np.arange(start)
@@ -58,13 +58,21 @@ class Arcs(NamedTuple):
         return cls(history[kept], source[kept], target[kept], np.append(states[:, 1], [n, n]))
 
 
+class _ForwardPass(NamedTuple):
+    """The result of `kernels.forward`."""
+
+    log_z: float
+    mode: int
+    alpha: Array
+    factors: Array
+
+
 class Lattice:
     """A distribution over the paths through a graph of states, given each token's scores.
 
     At token t, arc a scores ``constant[a] + scores[t, its label] + scores[t, extra[a]]``, without
     the last term where ``extra[a]`` is -1. An arc into the end state scores only its constant.
-    The methods that `Chain` has too mean the same here. The others take one sequence, or
-    several with `offsets`. All work in float64.
+    `PathDistribution` describes the methods. All work in float64.
     """
 
     def __init__(self, arcs: Arcs, constant: Array, extra: Array | None = None) -> None:
@@ -89,11 +97,6 @@ class Lattice:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Lattice, (self.arcs, self.constant, self.extra)
 
-    @property
-    def lattice(self) -> "Lattice":
-        """Itself, as a `Chain` gives its own."""
-        return self
-
     def forward_backward(
         self,
         scores: Array,
@@ -103,40 +106,49 @@ class Lattice:
         overwrite: bool = False,
     ) -> Posterior:
         """Sum over all paths. The marginals cover the extra columns, and the counts are by arc."""
-        counts = np.zeros(len(self.constant) * count_pairs)
+        counts = np.zeros(len(self.constant) if count_pairs else 0)
         log_z, marginals = self._posterior(scores, offsets, weights, counts=counts)
         return Posterior(log_z, marginals, counts if count_pairs else None)
+
+    def transition_counts(self, posterior: Posterior, offsets: Array) -> Array:
+        """Give each arc's expected count, from a posterior made with `count_pairs`."""
+        assert posterior.pair_counts is not None
+        return posterior.pair_counts
 
     def viterbi(self, scores: Array, offsets: Array | None = None) -> Array:
         """Find each sequence's best path."""
         path = np.empty(len(scores), np.int32)
         for s, (low, high) in enumerate(pairwise(check_offsets(offsets, len(scores))[0])):
             try:
-                path[low:high] = self._best_paths(scores[low:high], 1)[0][0]
+                paths, _ = self._best_paths(scores[low:high], 1)
             except NoPathError:
                 raise NoPathError(s) from None
+            path[low:high] = paths[0]
         return path
 
     def pair_marginals(self, scores: Array) -> Array:
         """Give P(label i at token t, label j at token t + 1) as ``[t, i, j]``."""
         pairs = np.zeros((max(len(scores) - 1, 0), self.n_labels, self.n_labels))
-        require_paths(self._posterior(scores, pairs=pairs)[1], np.array([0, len(scores)]))
+        _, marginals = self._posterior(scores, pairs=pairs)
+        require_paths(marginals, np.array([0, len(scores)]))
         return pairs
 
     def entropy(self, scores: Array, offsets: Array | None = None) -> Array:
         """Give the entropy of each sequence's distribution over paths, in nats."""
         offsets, lengths = check_offsets(offsets, len(scores))
         entropy = np.zeros(len(lengths))
-        require_paths(self._posterior(scores, offsets, entropy=entropy)[1], offsets)
+        _, marginals = self._posterior(scores, offsets, entropy=entropy)
+        require_paths(marginals, offsets)
         return entropy
 
     def best_paths(self, scores: Array, n: int) -> tuple[Array, Array]:
         """Give up to n possible paths, best first, and their probabilities."""
-        paths, regrets = self._best_paths(scores, n)
+        paths, score_gaps = self._best_paths(scores, n)
         if len(scores) == 0:
             return paths, np.ones(1)
-        best, log_z = self._forward(scores, MAX)[0], self._forward(scores, self._mode)[0]
-        return paths, np.exp(min(best - log_z, 0) / SHRINK - regrets)
+        best = self._forward(scores, MAX).log_z
+        log_z = self._forward(scores, self._mode).log_z
+        return paths, np.exp(min(best - log_z, 0) / SHRINK - score_gaps)
 
     def sample(self, scores: Array, uniforms: Array) -> Array:
         """Draw one path for each row of `uniforms`, which has shape (n_samples, n_tokens)."""
@@ -144,29 +156,33 @@ class Lattice:
             raise ValueError(f"uniforms must have {len(scores)} columns, got {uniforms.shape}")
         if len(scores) == 0:
             return np.zeros(uniforms.shape, np.int32)
-        state = self._forward(scores, self._mode)[1:]
-        return kernels.sample(self._graph, *state, as_input(uniforms, np.float64))
+        _, mode, alpha, factors = self._forward(scores, self._mode)
+        return kernels.sample(self._graph, mode, alpha, factors, as_input(uniforms, np.float64))
 
     def spans(
-        self, scores: Array, types: Array, goes_on: Array, threshold: float | None
+        self, scores: Array, types: Array, continues: Array, threshold: float | None
     ) -> list[tuple[int, int, int, float]]:
         """List (start, end, type, probability): on the best path, or all that reach `threshold`.
 
-        `types` and `goes_on` are as `skseq.spans.span_rules` gives them.
+        `types` and `continues` are as `skseq.spans.span_rules` gives them.
         """
-        if types.shape != (self.n_labels + 1,) or goes_on.shape != types.shape * 2:
-            raise ValueError(f"types and goes_on must cover {self.n_labels} labels and a boundary")
+        if types.shape != (self.n_labels + 1,) or continues.shape != types.shape * 2:
+            raise ValueError(
+                f"types and continues must cover {self.n_labels} labels and a boundary"
+            )
         if len(scores) == 0:
             return []
         wanted = np.full((len(scores) + 1, 2), -1)
         if threshold is None:
             path = self.viterbi(scores)
-            cuts = np.flatnonzero(np.r_[True, ~goes_on[path[:-1], path[1:]], True])
+            cuts = np.flatnonzero(np.r_[True, ~continues[path[:-1], path[1:]], True])
             wanted[cuts[1:]] = np.column_stack([cuts[:-1], types[path[cuts[:-1]]]])
-        rules = as_input(types, np.int64), as_input(goes_on, bool), wanted, float(threshold or 0)
-        return sorted(
-            kernels.likely_spans(self._graph, *self._forward(scores, self._mode)[1:], *rules)
+        _, mode, alpha, factors = self._forward(scores, self._mode)
+        types, continues = as_input(types, np.int64), as_input(continues, bool)
+        spans = kernels.likely_spans(
+            self._graph, mode, alpha, factors, types, continues, wanted, float(threshold or 0)
         )
+        return sorted(spans)
 
     def _checked(self, scores: Array) -> Array:
         scores = as_input(scores, np.float64)
@@ -175,37 +191,50 @@ class Lattice:
         check_scores("scores", scores)
         return scores
 
-    def _forward(self, scores: Array, mode: int) -> tuple[Any, ...]:
-        state = kernels.forward(self._graph, self._checked(scores), self.n_columns, mode)
-        if state[0] == -np.inf:
+    def _forward(self, scores: Array, mode: int) -> _ForwardPass:
+        scores = self._checked(scores)
+        forward = _ForwardPass(*kernels.forward(self._graph, scores, self.n_columns, mode))
+        if forward.log_z == -np.inf:
             raise NoPathError(0)
-        return state
+        return forward
 
     def _best_paths(self, scores: Array, n: int) -> tuple[Array, Array]:
+        """Give up to n paths, and how far each scores below the best."""
         if len(scores) == 0 or n < 1:
             return np.zeros((1, 0), np.int32), np.zeros(1)
         n = min(n, self.n_labels ** min(len(scores), 64))
-        states, regrets = kernels.best_paths(self._graph, *self._forward(scores, MAX)[2:], n)
-        return self.arcs.label[states], regrets
+        forward = self._forward(scores, MAX)
+        states, score_gaps = kernels.best_paths(self._graph, forward.alpha, forward.factors, n)
+        return self.arcs.label[states], score_gaps
 
     def _posterior(
         self,
         scores: Array,
         offsets: Array | None = None,
         weights: Array | None = None,
-        **out: Array,
+        *,
+        counts: Array | None = None,
+        pairs: Array | None = None,
+        entropy: Array | None = None,
     ) -> tuple[Array, Array]:
+        """Give log Z and the marginals. Add to those of the other results that are passed in."""
         scores = self._checked(scores)
         offsets, lengths = check_offsets(offsets, len(scores))
         log_z, marginals = np.zeros(len(lengths)), np.zeros(scores.shape)
-        data = (scores, self.n_columns, self._mode, offsets, check_weights(weights, len(lengths)))
-        results = {
-            "counts": np.zeros(0),
-            "pairs": np.zeros((0, 0, 0)),
-            "entropy": np.zeros(0),
-        } | out
-        kernels.posterior(self._graph, *data, marginals, log_z, *results.values())
+        kernels.posterior(
+            self._graph,
+            scores,
+            self.n_columns,
+            self._mode,
+            offsets,
+            check_weights(weights, len(lengths)),
+            marginals,
+            log_z,
+            np.zeros(0) if counts is None else counts,
+            np.zeros((0, 0, 0)) if pairs is None else pairs,
+            np.zeros(0) if entropy is None else entropy,
+        )
+        n_arcs_taken = np.where(lengths > 0, lengths + 1, 0)
         with np.errstate(over="ignore"):
-            return (
-                log_z + (lengths + 1) * (lengths > 0) * (self._peak * SHRINK)
-            ) / SHRINK, marginals
+            log_z = (log_z + n_arcs_taken * (self._peak * SHRINK)) / SHRINK
+        return log_z, marginals

@@ -2,7 +2,7 @@
 
 Step t of a sequence takes one arc into a state and reads row t of the scores; one more step takes
 an arc into the end state. ``alpha[t]`` describes the states before step t. Once it is known,
-`_arrivals` gives P(arc | the state that it enters), and everything else is a walk back along those.
+`_incoming_arcs` gives P(arc | the state that it enters), and all else is a walk back along those.
 
 A graph is the tuple (into, source, extra, log_weight, weight, label). State j is entered by the
 arcs ``into[j]:into[j + 1]`` and scores column ``label[j]``. Arc a also scores column ``extra[a]``,
@@ -29,7 +29,7 @@ SMALLEST = 1e-70
 
 
 @inline
-def _arrivals(
+def _incoming_arcs(
     graph: Graph, alpha: Array, factors: Array, t: int, j: int, mode: int, terms: Array
 ) -> tuple[float, float]:
     """Set `terms` in proportion to the arcs' probabilities; give their sum and its log unit.
@@ -59,7 +59,7 @@ def _arrivals(
 
 @inline
 def _set_factors(scores: Array, t: int, low: int, high: int, mode: int, factors: Array) -> float:
-    """Take the peak out of some columns and give it, shrunken; NaN if LINEAR cannot hold them."""
+    """Take the peak out of some columns and give it, times SHRINK; NaN if LINEAR cannot hold them."""
     peak = -np.inf
     for c in range(low, high):
         peak = max(peak, scores[t, c] * SHRINK)
@@ -77,7 +77,7 @@ def _set_factors(scores: Array, t: int, low: int, high: int, mode: int, factors:
 def _forward(
     graph: Graph, scores: Array, mode: int, alpha: Array, factors: Array, terms: Array
 ) -> float:
-    """Fill `alpha`, and give log Z or the best score, shrunken; NaN if LINEAR would underflow."""
+    """Fill `alpha`, and give log Z or the best score, times SHRINK; NaN if LINEAR would underflow."""
     label, n_tokens = graph[5], len(scores)
     start, end, n_labels = len(label) - 2, len(label) - 1, label[-1]
     nothing = 0.0 if mode == LINEAR else -np.inf
@@ -94,7 +94,7 @@ def _forward(
         for j in range(start):
             value = factors[t, label[j]]
             if value != nothing:
-                mass, top = _arrivals(graph, alpha, factors, t, j, mode, terms)
+                mass, top = _incoming_arcs(graph, alpha, factors, t, j, mode, terms)
                 value = value * mass if mode == LINEAR else value + top + math.log(mass) * SHRINK
             alpha[t + 1, j], peak = value, max(peak, value)
         if peak == nothing:
@@ -104,7 +104,7 @@ def _forward(
             alpha[t + 1, j] = alpha[t + 1, j] / peak if mode == LINEAR else alpha[t + 1, j] - peak
             if mode == LINEAR and 0 < alpha[t + 1, j] < SMALLEST:
                 return np.nan
-    mass, top = _arrivals(graph, alpha, factors, n_tokens, end, mode, terms)
+    mass, top = _incoming_arcs(graph, alpha, factors, n_tokens, end, mode, terms)
     return log_z + top + math.log(mass) * SHRINK
 
 
@@ -112,7 +112,7 @@ def _forward(
 def forward(
     graph: Graph, scores: Array, n_columns: int, mode: int
 ) -> tuple[float, int, Array, Array]:
-    """Give the shrunken log Z or best score, the mode that served, alpha and the factors."""
+    """Give log Z or the best score times SHRINK, the mode used, alpha and the factors."""
     alpha = np.empty((len(scores) + 1, len(graph[5])))
     factors, terms = np.empty((len(scores), n_columns)), np.empty(len(graph[1]))
     while True:
@@ -138,7 +138,7 @@ def posterior(
 ) -> None:
     """Add to the weighted `marginals` of columns, and to each other result that is not empty.
 
-    `log_z` is shrunken, `counts` is by arc, and ``pairs[t]`` is by the labels at t and t + 1.
+    `log_z` is multiplied by SHRINK, `counts` is by arc, and ``pairs[t]`` is by the labels at t and t + 1.
     """
     into, source, extra, _, _, label = graph
     terms = np.empty(len(source))
@@ -149,13 +149,16 @@ def posterior(
         log_z[s], mode, alpha, factors = forward(
             graph, scores[low : low + n_tokens], n_columns, first_mode
         )
+        if not log_z[s] > -np.inf:
+            continue
+        # The weighted marginals of the states after step t, and of those before it.
         after, before = np.zeros(len(label)), np.zeros(len(label))
         after[-1] = weights[s]
-        for t in range(n_tokens, -1 if log_z[s] > -np.inf else n_tokens, -1):
+        for t in range(n_tokens, -1, -1):
             for j in range(len(label)):
                 if after[j] == 0:
                     continue
-                mass, _ = _arrivals(graph, alpha, factors, t, j, mode, terms)
+                mass, _ = _incoming_arcs(graph, alpha, factors, t, j, mode, terms)
                 if t < n_tokens:
                     marginals[low + t, label[j]] += after[j]
                 scale = after[j] / mass
@@ -182,7 +185,7 @@ def sample(graph: Graph, mode: int, alpha: Array, factors: Array, uniforms: Arra
     for k in range(len(uniforms)):
         j = np.int64(len(label) - 1)
         for t in range(len(factors), 0, -1):
-            left = uniforms[k, t - 1] * _arrivals(graph, alpha, factors, t, j, mode, terms)[0]
+            left = uniforms[k, t - 1] * _incoming_arcs(graph, alpha, factors, t, j, mode, terms)[0]
             chosen = np.int64(0)
             for a in range(into[j], into[j + 1]):
                 if terms[a] > 0 and left >= 0:
@@ -202,8 +205,8 @@ def best_paths(graph: Graph, alpha: Array, factors: Array, n: int) -> tuple[Arra
     into, source, _, _, _, label = graph
     n_tokens, terms = len(factors), np.empty(len(source))
     states = np.empty((n, n_tokens + 1), np.int32)  # the state that each step enters
-    regrets, queue = np.full(n, np.inf), np.empty((n, 3), np.int64)
-    regrets[0], states[0, n_tokens] = 0.0, len(label) - 1
+    score_gaps, queue = np.full(n, np.inf), np.empty((n, 3), np.int64)
+    score_gaps[0], states[0, n_tokens] = 0.0, len(label) - 1
     k, n_known = 0, 1
     while k < n_known:
         free = n_tokens
@@ -215,21 +218,21 @@ def best_paths(graph: Graph, alpha: Array, factors: Array, n: int) -> tuple[Arra
             states[k, free] = source[arc]
         for t in range(free, 0, -1):
             j, is_taken = np.int64(states[k, t]), False
-            top = _arrivals(graph, alpha, factors, t, j, np.int64(MAX), terms)[1]
+            top = _incoming_arcs(graph, alpha, factors, t, j, np.int64(MAX), terms)[1]
             for a in range(into[j], into[j + 1]):
-                regret = regrets[k] + (top - terms[a])
+                score_gap = score_gaps[k] + (top - terms[a])
                 if terms[a] == top and not is_taken:
                     states[k, t - 1], is_taken = source[a], True
-                elif regret < regrets[n - 1]:
+                elif score_gap < score_gaps[n - 1]:
                     at, n_known = min(n_known, n - 1), min(n_known + 1, n)
-                    while regrets[at - 1] > regret:
-                        regrets[at] = regrets[at - 1]
+                    while score_gaps[at - 1] > score_gap:
+                        score_gaps[at] = score_gaps[at - 1]
                         for field in range(3):
                             queue[at, field] = queue[at - 1, field]
                         at -= 1
-                    regrets[at], queue[at, 0], queue[at, 1], queue[at, 2] = regret, k, t, a
+                    score_gaps[at], queue[at, 0], queue[at, 1], queue[at, 2] = score_gap, k, t, a
         k += 1
-    return states[:n_known, :n_tokens], regrets[:n_known] / SHRINK
+    return states[:n_known, :n_tokens], score_gaps[:n_known] / SHRINK
 
 
 @kernel
@@ -239,23 +242,23 @@ def likely_spans(
     alpha: Array,
     factors: Array,
     types: Array,
-    goes_on: Array,
+    continues: Array,
     wanted: Array,
     threshold: float,
 ) -> list[tuple[int, int, int, float]]:
     """List (start, end, type, probability), for each span at least as likely as `threshold`.
 
     With threshold 0 it lists instead the spans given as ``wanted[end] = start, type``. `types`
-    is by label, -1 outside spans, and ``goes_on[i, j]`` says that label j continues i's span.
+    is by label, -1 outside spans, and ``continues[i, j]`` says that label j continues i's span.
     """
     label, terms = graph[5], np.empty(len(graph[1]))
     n_states = len(label)
     after, before, ends = np.zeros(n_states), np.zeros(n_states), np.zeros(n_states)
     inside, further = np.zeros(n_states), np.zeros(n_states)
     after[-1] = 1.0
-    found = [(0, 0, 0, 0.0)][:0]
+    spans = [(0, 0, 0, 0.0)][:0]  # empty, with a type that numba can infer
     for end in range(len(factors), 0, -1):
-        _step_back(graph, mode, alpha, factors, end, goes_on, after, before, ends, terms)
+        _step_back(graph, mode, alpha, factors, end, continues, after, before, ends, terms)
         for j in range(n_states):
             after[j] = before[j] + ends[j]  # ends: the token before is in state j, and ends a span
         for kind in range(types.max() + 1):
@@ -263,16 +266,17 @@ def likely_spans(
                 continue
             for j in range(n_states):
                 inside[j] = ends[j] if types[label[j]] == kind else 0.0
-            for start in range(end - 1, (wanted[end, 0] if threshold == 0 else 0) - 1, -1):
+            earliest = wanted[end, 0] if threshold == 0 else 0
+            for start in range(end - 1, earliest - 1, -1):
                 if inside.sum() < threshold:
                     break
                 _step_back(
-                    graph, mode, alpha, factors, start, goes_on, inside, further, before, terms
+                    graph, mode, alpha, factors, start, continues, inside, further, before, terms
                 )
                 inside, further, probability = further, inside, before.sum()
                 if probability >= threshold and (threshold > 0 or start == wanted[end, 0]):
-                    found.append((start, end, kind, min(probability, 1.0)))
-    return found
+                    spans.append((start, end, kind, min(probability, 1.0)))
+    return spans
 
 
 @inline
@@ -282,21 +286,24 @@ def _step_back(
     alpha: Array,
     factors: Array,
     t: int,
-    goes_on: Array,
+    continues: Array,
     after: Array,
     joined: Array,
     parted: Array,
     terms: Array,
 ) -> None:
-    """Move probability from the states after step t to those before, by whether a span goes on."""
+    """Move probability from the states after step t to those before it.
+
+    What crosses the step inside a span goes to `joined`, and the rest to `parted`.
+    """
     into, source, _, _, _, label = graph
     for j in range(len(label)):
         joined[j] = parted[j] = 0.0
     for j in range(len(label)):
         if after[j] > 0:
-            scale = after[j] / _arrivals(graph, alpha, factors, t, j, mode, terms)[0]
+            scale = after[j] / _incoming_arcs(graph, alpha, factors, t, j, mode, terms)[0]
             for a in range(into[j], into[j + 1]):
-                if goes_on[label[source[a]], label[j]]:
+                if continues[label[source[a]], label[j]]:
                     joined[source[a]] += terms[a] * scale
                 else:
                     parted[source[a]] += terms[a] * scale

@@ -17,11 +17,11 @@ from skseq._jit import (
     padded_width,
 )
 from skseq._jit.vector import exp, fma, lanes, largest, load, maximum, splat, store, total
-from skseq.chain._results import NoPathError, check_offsets, check_scores
+from skseq.chain._base import NoPathError, check_offsets, check_scores
 
 
 class LabelHistories(NamedTuple):
-    """What a chooser can remember. The last state is the start.
+    """The label histories that a local softmax can see, as states. The last is the start.
 
     Attributes
     ----------
@@ -88,33 +88,35 @@ class LocalSoftmax:
     def expect(
         self, scores: Array, offsets: Array, tokens: Array, states: Array, weights: Array
     ) -> tuple[float, Array, Array]:
-        """Sum over weighted visits to (token, state): log Z, and the chosen columns and steps.
+        """Sum over weighted visits to (token, state): log Z, marginals and transition counts.
 
-        The columns' sums are shaped like `scores`, and the steps' like `table`.
+        The marginals are shaped like `scores`, and the counts like `table`.
         """
         scores = self._checked(scores, offsets)
         marginals = aligned_empty(len(scores), scores.shape[1], self.dtype)
-        marginals[:], counts = 0, np.zeros(self._table.shape)
-        visits = (as_input(tokens, np.int64), as_input(states, np.int64), as_input(weights, float))
-        log_z = _expect(scores, self._table, self.extra, *visits, marginals, counts)
+        marginals[:] = 0
+        counts = np.zeros(self._table.shape)
+        tokens, states = as_input(tokens, np.int64), as_input(states, np.int64)
+        weights = as_input(weights, np.float64)
+        log_z = _expect(scores, self._table, self.extra, tokens, states, weights, marginals, counts)
         return log_z, marginals, counts[:, : self.n_labels]
 
     def log_normalisers(self, scores: Array, offsets: Array) -> Array:
-        """Give log Z for every token and state; +inf for a state that has no choice."""
+        """Give log Z for every token and state; +inf for a state that allows no label."""
         log_z = np.empty((len(scores), len(self.table)))
         _log_normalisers(self._checked(scores, offsets), self._table, self.extra, log_z)
         return log_z
 
     @property
     def state_columns(self) -> slice:
-        """Where `normalised` scores being in each state but the start."""
-        first = self.n_labels * (self.states.history.shape[1] == 2)
+        """The columns of `normalised` that score being in each state but the start."""
+        first = self.n_labels if self.states.history.shape[1] == 2 else 0
         return slice(first, first + len(self.table) - 1)
 
     def normalised(self, scores: Array, offsets: Array) -> Array:
         """Give scores under which a path's sum is its log probability.
 
-        A choice's log Z depends on the state alone, so it is charged for entering that state, one
+        A softmax's log Z depends on the state alone, so it is charged for entering that state, one
         token earlier. That leaves an ordinary chain, with a column for each pair at order 2.
         """
         log_z, bounds = self.log_normalisers(scores, offsets), filled_bounds(offsets)
@@ -129,8 +131,11 @@ class LocalSoftmax:
     def greedy(self, scores: Array, offsets: Array) -> Array:
         """Take the likeliest label at each token, of those that leave a way to the end."""
         scores, path = self._checked(scores, offsets), np.empty(len(scores), np.int32)
-        model = (self._table, self.extra, as_input(self.states.following, np.int32))
-        if (failed := _greedy(scores, as_input(offsets, np.int64), *model, path)) >= 0:
+        following = as_input(self.states.following, np.int32)
+        failed = _greedy(
+            scores, as_input(offsets, np.int64), self._table, self.extra, following, path
+        )
+        if failed >= 0:
             raise NoPathError(failed)
         return path
 
@@ -157,9 +162,10 @@ def softmax(scores: Array) -> tuple[Array, Array]:
 def _score(scores: Array, t: int, table: Array, extra: Array, state: int, row: Array) -> None:
     for j in range(0, table.shape[1], lanes(table)):
         store(row, 0, j, load(scores, t, j) + load(table, state, j))
-    for j in range(extra.shape[1] if len(extra) else 0):
-        if extra[state, j] >= 0:
-            row[0, j] += scores[t, extra[state, j]]
+    if len(extra):
+        for j in range(extra.shape[1]):
+            if extra[state, j] >= 0:
+                row[0, j] += scores[t, extra[state, j]]
 
 
 @inline
@@ -169,10 +175,11 @@ def _exponentiate(row: Array) -> tuple[float, float]:
     for j in range(0, row.shape[1], lanes(row)):
         top = maximum(top, load(row, 0, j))
     peak = largest(top)
-    for j in range(0, row.shape[1] if peak > -np.inf else 0, lanes(row)):
-        value = exp(load(row, 0, j) - peak)
-        store(row, 0, j, value)
-        mass = mass + value
+    if peak > -np.inf:
+        for j in range(0, row.shape[1], lanes(row)):
+            value = exp(load(row, 0, j) - peak)
+            store(row, 0, j, value)
+            mass = mass + value
     return np.float64(peak), np.float64(total(mass))
 
 
@@ -209,9 +216,10 @@ def _expect(
             store(marginals, t, j, fma(load(row, 0, j), share, load(marginals, t, j)))
         for j in range(row.shape[1]):
             counts[state, j] += share * row[0, j]
-        for j in range(extra.shape[1] if len(extra) else 0):
-            if extra[state, j] >= 0:
-                marginals[t, extra[state, j]] += share * row[0, j]
+        if len(extra):
+            for j in range(extra.shape[1]):
+                if extra[state, j] >= 0:
+                    marginals[t, extra[state, j]] += share * row[0, j]
     return log_z
 
 
@@ -226,12 +234,12 @@ def _log_normalisers(scores: Array, table: Array, extra: Array, log_z: Array) ->
 
 
 @inline
-def _best_choice(row: Array, following: Array, viable: Array, first_will_do: bool) -> int:
+def _best_choice(row: Array, following: Array, viable: Array, any_will_do: bool) -> int:
     best, top = -1, -np.inf
     for j in range(len(following)):
         if row[0, j] > top and viable[following[j]]:
             best, top = j, row[0, j]
-            if first_will_do:
+            if any_will_do:
                 break
     return best
 

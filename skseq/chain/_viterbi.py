@@ -49,11 +49,14 @@ def viterbi(
             peak = largest(top) * shrink
             top = splat(scores, -np.inf)
             for j in range(0, width, step):
-                even = odd = load(leaving, n_labels, j) if t == 0 else splat(scores, -np.inf)
-                for i in range(0, n_labels if t else 0, 2):
-                    k = min(i + 1, n_labels - 1)
-                    even = maximum(even, load(leaving, i, j) + cell(best, t - 1, i))
-                    odd = maximum(odd, load(leaving, k, j) + cell(best, t - 1, k))
+                if t == 0:
+                    even = odd = load(leaving, n_labels, j)
+                else:  # two running maxima, so that neither waits for the other
+                    even = odd = splat(scores, -np.inf)
+                    for i in range(0, n_labels, 2):
+                        k = min(i + 1, n_labels - 1)
+                        even = maximum(even, load(leaving, i, j) + cell(best, t - 1, i))
+                        odd = maximum(odd, load(leaving, k, j) + cell(best, t - 1, k))
                 reached = maximum(even, odd) + fma(load(scores, low + t, j), shrink, -peak)
                 store(best, t, j, reached)
                 top = maximum(top, reached)

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from skseq._jit import Array, filled_bounds
 from skseq._state import State, StateReader
 from skseq._typing import Label
-from skseq.chain import Arcs, Chain, Lattice, Posterior
+from skseq.chain import Arcs, Chain, Lattice, PathDistribution, Posterior
 from skseq.corpus import Labels, PartialLabels
 from skseq.linear._structure import Expectations, GoldLabelling, Inference, LabelledBlock
 
@@ -214,7 +214,7 @@ class TransitionStructure:
         scores[self.weighted], _ = self._split(weights)
         return scores
 
-    def chain(self, weights: Array, dtype: DTypeLike = np.float64) -> Chain | Lattice:
+    def chain(self, weights: Array, dtype: DTypeLike = np.float64) -> PathDistribution:
         """Give the distribution over paths under these weights."""
         if self._arcs is None:
             return Chain.from_table(self.pair_scores(weights), dtype)
@@ -225,15 +225,15 @@ class TransitionStructure:
         return Lattice(self._arcs, arc_scores, self._lattice_columns()[previous, current])
 
     def expected_counts(
-        self, chain: Chain | Lattice, posterior: Posterior, offsets: Array
+        self, chain: PathDistribution, posterior: Posterior, offsets: Array
     ) -> Array:
         """Give each weight's expected count, from forward-backward on that distribution."""
-        if isinstance(chain, Chain):
-            return chain.count_transitions(posterior, offsets)[self.weighted]
-        arc_counts, pair_counts = posterior.pair_counts, np.zeros(self.allowed.shape)
-        assert arc_counts is not None
-        np.add.at(pair_counts, tuple(chain.arcs.history[:, -2:].T), arc_counts)
-        return np.append(pair_counts[self.weighted], arc_counts[self._weighted_arcs])
+        counts = chain.transition_counts(posterior, offsets)
+        if self._arcs is None:
+            return counts[self.weighted]
+        pair_counts = np.zeros(self.allowed.shape)
+        np.add.at(pair_counts, tuple(self._arcs.history[:, -2:].T), counts)
+        return np.append(pair_counts[self.weighted], counts[self._weighted_arcs])
 
     def inference(self, weights: Array, dtype: np.dtype, has_partial_labels: bool) -> Inference:
         """Prepare forward-backward for the objective."""
@@ -273,7 +273,7 @@ class ForwardBackward(NamedTuple):
     """The `Inference` of a CRF."""
 
     transitions: TransitionStructure
-    chain: Chain | Lattice
+    chain: PathDistribution
 
     def expectations(self, scores: Array, block: LabelledBlock) -> Expectations:
         """Sum over all paths."""

@@ -1,13 +1,15 @@
 """The base class of taggers, the reading of their training data, and the linear taggers."""
 
 from skseq.tagging._bags import constrain_shards
-from skseq.tagging._base import DECODERS, BaseTagger
+from skseq.tagging._base import BaseTagger
 from skseq.tagging._constraints import MAX_LABELS, Constraints, constrain_labels
 from skseq.tagging._crf import CRF
 from skseq.tagging._explanation import Contribution, Explanation
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
+from skseq.tagging._queries import DECODERS, ChainEstimator
 from skseq.tagging._rows import RowClassifier
+from skseq.tagging._scored import PrecomputedScores, ScoredInput
 from skseq.tagging._training import (
     class_costs,
     read_training_data,
@@ -21,10 +23,13 @@ __all__ = [
     "MAX_LABELS",
     "MEMM",
     "BaseTagger",
+    "ChainEstimator",
     "Constraints",
     "Contribution",
     "Explanation",
+    "PrecomputedScores",
     "RowClassifier",
+    "ScoredInput",
     "StructuredPerceptron",
     "class_costs",
     "constrain_labels",

@@ -1,143 +1,101 @@
-"""What every tagger can tell about a sequence, given its scores."""
+"""The base class of taggers."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import Tags
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import warn
 from skseq._jit import Array
-from skseq._validation import (
-    check_number,
-    check_option,
-    check_result,
-    check_sample_weight,
-    check_seed,
-)
-from skseq.chain import Chain, Lattice, require_paths
-from skseq.corpus import Corpus, Observations, split
+from skseq._typing import LabelsLike, SequencesLike
+from skseq._validation import check_number, check_sample_weight
+from skseq.chain import PathDistribution, ScoredSequences
+from skseq.corpus import Corpus, Observations
 from skseq.learn import over_bags
 from skseq.spans import Span, parse_label, span_rules
-from skseq.tagging._batch import ScoredInput, TokenScorer
+from skseq.tagging._queries import ChainEstimator
+from skseq.tagging._scored import ScoredInput, TokenScorer
 
-DECODERS = ("viterbi", "marginal")
+# Input with at least so many tokens gets a warning if the model knows less of its features.
+_MIN_TOKENS_TO_WARN = 100
+_MIN_SHARE_KNOWN = 0.02
 
-MAX_BEST = 10_000
 
-
-class BaseTagger(BaseEstimator, ABC):
+class BaseTagger(ChainEstimator):
     """Base class of estimators that give each token of a sequence a label.
 
-    A subclass has the parameters `decoder` and `n_jobs`. Its `fit` sets `classes_`, `scheme_` and
-    `_chain`, and its `_scorer` scores tokens. It is no scikit-learn classifier, since those have
-    flat `y`.
+    A tagger only scores each label at each token. This class turns those scores into `predict`,
+    `predict_proba`, `predict_nbest`, `predict_spans`, `score` and the other queries. It is no
+    scikit-learn classifier, since those have flat `y`. A subclass writes two methods:
+
+    ``fit(X, y)``
+        Sets `classes_`, the sorted labels in an array of dtype object for strings or int64 for
+        integers. Sets `_chain`, a `skseq.chain.Chain` that scores the transitions between those
+        labels. Returns self.
+    ``_scorer(corpus)``
+        Gets `X` as a `Corpus`, which yields each sequence as a list of feature dicts. Returns
+        ``PrecomputedScores(scores)``, where `scores` has shape (n_tokens, n_classes) and holds the
+        sequences end to end. Scores are on a log scale, and -inf is impossible. To score a block
+        at a time instead, return any object whose method ``scores(low, high)`` gives the rows
+        ``low:high`` as a new array.
+
+    The rest is optional:
+
+    - Parameters named `decoder` and `n_jobs` work as in `CRF`.
+    - ``_read(X)`` reads other input than feature dicts, as `skseq.corpus.Observations.read` does
+      words. Its result is what `_scorer` gets.
+    - If the scorer has a method ``share_known()``, the share of the input's features that the
+      model knows, a share close to 0 gives a warning.
+    - `scheme_` names the tag scheme that `_chain` enforces, for error messages.
+
+    Examples
+    --------
+    >>> from collections import Counter
+    >>> from skseq.chain import Chain
+    >>> from skseq.tagging import BaseTagger, PrecomputedScores
+    >>> class UnigramTagger(BaseTagger):
+    ...     def fit(self, X, y):
+    ...         words = [token["word"] for sequence in X for token in sequence]
+    ...         labels = [label for sequence in y for label in sequence]
+    ...         self.counts_ = Counter(zip(words, labels))
+    ...         self.classes_ = np.array(sorted(set(labels)), dtype=object)
+    ...         self._chain = Chain(np.zeros((len(self.classes_), len(self.classes_))))
+    ...         return self
+    ...
+    ...     def _scorer(self, corpus):
+    ...         words = [token["word"] for sequence in corpus for token in sequence]
+    ...         counts = [[self.counts_[word, label] for label in self.classes_] for word in words]
+    ...         scores = np.log1p(counts).reshape(len(words), len(self.classes_))
+    ...         return PrecomputedScores(scores)
+    >>> X, y = [[{"word": "dogs"}, {"word": "bark"}]], [["NOUN", "VERB"]]
+    >>> tagger = UnigramTagger().fit(X, y)
+    >>> tagger.predict(X).tolist()
+    [['NOUN', 'VERB']]
+    >>> tagger.predict_proba(X)[0].round(2).tolist()
+    [[0.67, 0.33], [0.33, 0.67]]
+    >>> tagger.score(X, y)
+    1.0
     """
 
-    decoder: str
-    n_jobs: int | None
     classes_: Array
     scheme_: str | None
-    _chain: Chain | Lattice
-    _decoders: tuple[str, ...] = DECODERS
+    _chain: PathDistribution
+    _requires_y = True
     _no_path_advice = "fit with constraints=None"
 
-    def _read(self, X: Any) -> Corpus | Observations:
+    def _read(self, X: SequencesLike) -> Corpus | Observations:
         return Corpus.from_dicts(X)
 
     @abstractmethod
     def _scorer(self, corpus: Any) -> TokenScorer:
-        """Check the corpus against the fitted model, and prepare to score its tokens."""
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.dict = True
-        tags.target_tags.required = True
-        return tags
+        """Check what `_read` gave against the fitted model, and prepare to score its tokens."""
 
     @over_bags
-    def predict(self, X: Any, known: Any = None) -> Array:
-        """Label every token.
-
-        Parameters
-        ----------
-        X : iterable of sequences, or Corpus
-        known : iterable of label lists, shaped like `X`, optional
-            What is known already: at each token a label, a set of labels, or None.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,), dtype object
-            A list of labels for each sequence: the best path, or with ``decoder="marginal"``
-            each token's most probable label.
-        """
-        batch = self._batch(X, known)
-        return split(self.classes_[self._decode(batch)].tolist(), batch.corpus.offsets)
-
-    @over_bags
-    def predict_proba(self, X: Any, known: Any = None) -> Array:
-        """Give each label's probability at every token, given the whole sequence.
-
-        Parameters
-        ----------
-        X, known
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,), dtype object
-            An array of shape (n_tokens, n_classes) for each sequence, in the order of `classes_`.
-        """
-        batch = self._batch(X, known)
-        return split(batch.by_block(self._marginals), batch.corpus.offsets)
-
-    @over_bags
-    def predict_pair_proba(self, X: Any, known: Any = None) -> Array:
-        """Give the probability of each pair of labels at every two neighbouring tokens.
-
-        Parameters
-        ----------
-        X, known
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,), dtype object
-            Arrays of shape (n_tokens - 1, n_classes, n_classes), in which ``[t, i, j]`` is the
-            probability of label i at token t and label j at the next.
-        """
-        return self._batch(X, known).by_sequence(
-            lambda scores, _: self._chain.pair_marginals(scores)
-        )
-
-    @over_bags
-    def predict_nbest(self, X: Any, n: int, known: Any = None) -> Array:
-        """Give the most probable labellings.
-
-        Parameters
-        ----------
-        X, known
-            As in `predict`.
-        n : int
-            How many, up to 10,000. A sequence with fewer possible labellings gives them all.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,), dtype object
-            A list of (labels, probability) for each sequence, best first.
-        """
-        check_number("n", n, 1, integer=True, at_most=MAX_BEST)
-
-        def of_sequence(scores: Array, low: int) -> list[tuple[list[Any], float]]:
-            paths, probabilities = self._chain.lattice.best_paths(scores, int(n))
-            return list(zip(self.classes_[paths].tolist(), probabilities.tolist(), strict=True))
-
-        return self._batch(X, known).by_sequence(of_sequence)
-
-    @over_bags
-    def predict_spans(self, X: Any, threshold: float | None = None, known: Any = None) -> Array:
+    def predict_spans(
+        self, X: SequencesLike, threshold: float | None = None, known: LabelsLike | None = None
+    ) -> Array:
         """Give spans, each with the exact probability that it has this start, end and type.
 
         Parameters
@@ -155,65 +113,19 @@ class BaseTagger(BaseEstimator, ABC):
         """
         if threshold is not None:
             check_number("threshold", threshold, 1e-9, at_most=1)
-        batch = self._batch(X, known)
+        scored = self._conditioned(X, known)
         for label in self.classes_.tolist():
             if not parse_label(label):
                 raise ValueError(f"spans need labels such as 'B-PER' and 'O', but one is {label!r}")
-        names, *rules = span_rules(self.classes_)
+        names, types, continues = span_rules(self.classes_)
 
-        def of_sequence(scores: Array, low: int) -> list[Span]:
-            found = self._chain.lattice.spans(scores, rules[0], rules[1], threshold)
-            return [Span(start, end, names[kind], p) for start, end, kind, p in found]
+        def of_sequence(chain: PathDistribution, scores: Array, low: int) -> list[Span]:
+            spans = chain.spans(scores, types, continues, threshold)
+            return [Span(start, end, names[kind], p) for start, end, kind, p in spans]
 
-        return batch.by_sequence(of_sequence)
+        return scored.by_sequence(of_sequence)
 
-    def sample_labels(
-        self, X: Any, n_samples: int = 1, known: Any = None, random_state: Any = None
-    ) -> Array:
-        """Draw labellings with their probabilities under the model.
-
-        Parameters
-        ----------
-        X, known
-            As in `predict`.
-        n_samples : int, default=1
-        random_state : int or RandomState, optional
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,), dtype object
-            A list of `n_samples` label lists for each sequence.
-        """
-        batch = self._batch(X, known)
-        check_result("n_samples", n_samples, batch.corpus.n_tokens + 8 * len(batch.corpus))
-        uniforms = check_seed(random_state).random_sample((n_samples, batch.corpus.n_tokens))
-
-        def of_sequence(scores: Array, low: int) -> list[list[Any]]:
-            paths = self._chain.lattice.sample(scores, uniforms[:, low : low + len(scores)])
-            return self.classes_[paths].tolist()
-
-        return batch.by_sequence(of_sequence)
-
-    @over_bags
-    def entropy(self, X: Any, known: Any = None) -> Array:
-        """Measure the doubt about each sequence's labelling, to choose what to label next.
-
-        Parameters
-        ----------
-        X, known
-            As in `predict`.
-
-        Returns
-        -------
-        ndarray of shape (n_sequences,)
-            The entropy of the distribution over whole labellings, in nats.
-        """
-        batch = self._batch(X, known)
-        return batch.by_block(
-            lambda scores, offsets, _: self._chain.lattice.entropy(scores, offsets)
-        )
-
-    def log_likelihood(self, X: Any, y: Any) -> Array:
+    def log_likelihood(self, X: SequencesLike, y: LabelsLike) -> Array:
         """Give log P(labels | tokens) for each sequence.
 
         Parameters
@@ -227,17 +139,21 @@ class BaseTagger(BaseEstimator, ABC):
         ndarray of shape (n_sequences,)
             -inf where the labels break the constraints, or one is not in `classes_`.
         """
-        batch = self._batch(X)
-        labels = batch.labels(y, "y")
+        scored = self._scored_input(X)
+        labels = scored.encode_labels(y, "y")
 
-        def of_block(scores: Array, offsets: Array, low: int) -> Array:
-            given = self._chain.forward_backward(labels.restrict(scores, low), offsets).log_z
-            log_z = self._chain.forward_backward(scores, offsets).log_z
-            return np.minimum(given - np.where(given > -np.inf, log_z, 0), 0)
+        def of_block(block: ScoredSequences) -> Array:
+            scores = block.scores()
+            restricted = labels.restrict(scores, block.low)
+            log_z_given_y = self._chain.forward_backward(restricted, block.offsets).log_z
+            log_z = self._chain.forward_backward(scores, block.offsets).log_z
+            return np.minimum(log_z_given_y - np.where(log_z_given_y > -np.inf, log_z, 0), 0)
 
-        return batch.by_block(of_block)
+        return scored.by_block(of_block)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Give the share of tokens that are labelled correctly.
 
         Parameters
@@ -252,25 +168,32 @@ class BaseTagger(BaseEstimator, ABC):
         -------
         float
         """
-        batch = self._batch(X)
-        labels, weights = (
-            batch.labels(y, "y"),
-            check_sample_weight(sample_weight, len(batch.corpus)),
-        )
-        return labels.accuracy(self._decode(batch), weights)
+        scored = self._scored_input(X)
+        labels = scored.encode_labels(y, "y")
+        weights = check_sample_weight(sample_weight, len(scored.offsets) - 1)
+        return labels.accuracy(self._decode(scored), weights)
 
-    def _batch(self, X: Any, known: Any = None) -> ScoredInput:
+    def _scored_input(self, X: SequencesLike) -> ScoredInput:
         if not hasattr(self, "classes_"):  # the full check costs as much as tagging a sentence
             check_is_fitted(self)
-        return ScoredInput(self, X, known)
+        corpus = self._read(X)
+        scorer = self._scorer(corpus)
+        if corpus.n_tokens >= _MIN_TOKENS_TO_WARN and hasattr(scorer, "share_known"):
+            share = scorer.share_known()
+            if share < _MIN_SHARE_KNOWN:
+                warn(
+                    f"{type(self).__name__} knows only {share:.1%} of the features in X. "
+                    "Were they made in the same way as in training, by the same transformer?"
+                )
+        return ScoredInput(
+            corpus.offsets, scorer, self._chain, self.classes_, self.n_jobs, self._no_path_reason
+        )
 
-    def _decode(self, batch: ScoredInput) -> Array:
-        check_option("decoder", self.decoder, self._decoders)
-        if self.decoder == "marginal":
-            return batch.by_block(lambda *block: self._marginals(*block).argmax(axis=1))
-        return batch.by_block(lambda scores, offsets, _: self._chain.viterbi(scores, offsets))
-
-    def _marginals(self, scores: Array, offsets: Array, low: int) -> Array:
-        marginals = self._chain.forward_backward(scores, offsets, overwrite=True).marginals
-        require_paths(marginals, offsets)
-        return marginals[:, : len(self.classes_)]
+    def _no_path_reason(self, has_known: bool) -> str:
+        scheme = getattr(self, "scheme_", None)
+        rules = f"the {scheme} scheme" if scheme else "the constraints"
+        fitting = " that fits the known labels" if has_known else ""
+        return (
+            f"under {rules} the model has no labelling for it{fitting}. "
+            f"To allow any labels, {self._no_path_advice}"
+        )

@@ -14,8 +14,8 @@ from skseq.chain import NoPathError
 from skseq.corpus import Corpus
 from skseq.linear import LinearModel, LinearScorer
 from skseq.tagging._base import BaseTagger
-from skseq.tagging._batch import TokenScorer
 from skseq.tagging._explanation import Explanation, explain_difference
+from skseq.tagging._scored import TokenScorer
 
 
 class LinearTagger(BaseTagger):

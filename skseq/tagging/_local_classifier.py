@@ -12,7 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skseq._jit import Array, filled_bounds, padded
 from skseq._state import State, StateReader
 from skseq._validation import locate
-from skseq.chain import Arcs, Chain, LabelHistories, Lattice, LocalSoftmax
+from skseq.chain import Arcs, Chain, LabelHistories, Lattice, LocalSoftmax, PathDistribution
 from skseq.corpus import Corpus, Vectoriser
 from skseq.linear import MAX_COLUMNS, TrainingData, select_features, share_known, under_keys
 
@@ -35,7 +35,7 @@ class LocalClassifier:
     estimator : classifier or None
         None if training showed only one label.
     softmax : LocalSoftmax
-    chain : Chain or Lattice
+    chain : PathDistribution
     """
 
     estimator: BaseEstimator | None
@@ -245,7 +245,7 @@ def _one_hot(codes: Array, width: int) -> csr_array:
 
 def _build_inference(
     histories: LabelHistories, allowed: Array, order: int
-) -> tuple[LocalSoftmax, Chain | Lattice]:
+) -> tuple[LocalSoftmax, PathDistribution]:
     n, n_histories, table = len(allowed) - 1, len(histories.history), np.where(allowed, 0, -np.inf)
     if order == 0:
         return LocalSoftmax.between(table), Chain.from_table(table)

@@ -35,11 +35,11 @@ from skseq.linear import (
     WeightIndex,
     fit_lbfgs,
 )
-from skseq.tagging._base import DECODERS
-from skseq.tagging._batch import ScoredInput, TokenScorer
 from skseq.tagging._constraints import Constraints
 from skseq.tagging._fitting import TrainedTagger, read_edge_keys
 from skseq.tagging._local_classifier import LocalClassifier, offsets_between
+from skseq.tagging._queries import DECODERS
+from skseq.tagging._scored import ScoredInput, TokenScorer
 from skseq.tagging._training import read_training_data
 
 
@@ -287,7 +287,7 @@ class MEMM(TrainedTagger):
         scorer = scored.scorer
         local = scorer.linear if isinstance(scorer, _NormalisedScorer) else scorer
         return scored.by_block(
-            lambda scores, offsets, _: self._softmax.greedy(scores, offsets), local.scores
+            lambda block: self._softmax.greedy(block.scores(), block.offsets), local
         )
 
     def _log_normalisers(self, scorer: LinearScorer, path: Array) -> Array:

@@ -23,7 +23,7 @@ from skseq.tables import (
     record_input,
     restore_input,
 )
-from skseq.tagging._base import DECODERS
+from skseq.tagging._queries import DECODERS
 
 
 class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):

@@ -1,6 +1,6 @@
-"""What inference gives and raises, and the checks on its arguments."""
+"""The interface of inference: what it takes, gives and raises."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,6 +44,59 @@ class Posterior(NamedTuple):
     pair_counts: Array | None
 
 
+class PathDistribution(Protocol):
+    """A distribution over label paths, given each token's scores: a `Chain` or a `Lattice`.
+
+    `scores` has a row for each token, and at least `n_columns` columns, of which the first
+    `n_labels` score the labels. A method with `offsets` takes sequences end to end, where None
+    means one sequence. The others take one sequence. Except for `forward_backward`, they raise
+    `NoPathError` if every path of a sequence is impossible.
+    """
+
+    n_labels: int
+    n_columns: int
+
+    def forward_backward(
+        self,
+        scores: Array,
+        offsets: Array | None = None,
+        weights: Array | None = None,
+        count_pairs: bool = False,
+        overwrite: bool = False,
+    ) -> Posterior:
+        """Sum over all paths. With `overwrite`, the marginals may take the memory of `scores`."""
+
+    def transition_counts(self, posterior: Posterior, offsets: Array) -> Array:
+        """Give each transition's expected count, from a posterior made with `count_pairs`.
+
+        They are laid out as the transition scores that the distribution was built from: the
+        table of `Chain.from_table`, or one for each arc of a `Lattice`.
+        """
+
+    def viterbi(self, scores: Array, offsets: Array | None = None) -> Array:
+        """Find each sequence's best path."""
+
+    def entropy(self, scores: Array, offsets: Array | None = None) -> Array:
+        """Give the entropy of each sequence's distribution over paths, in nats."""
+
+    def pair_marginals(self, scores: Array) -> Array:
+        """Give P(label i at token t, label j at token t + 1) as ``[t, i, j]``."""
+
+    def best_paths(self, scores: Array, n: int) -> tuple[Array, Array]:
+        """Give up to n possible paths, best first, and their probabilities."""
+
+    def sample(self, scores: Array, uniforms: Array) -> Array:
+        """Draw one path for each row of `uniforms`, which has shape (n_samples, n_tokens)."""
+
+    def spans(
+        self, scores: Array, types: Array, continues: Array, threshold: float | None
+    ) -> list[tuple[int, int, int, float]]:
+        """List (start, end, type, probability): on the best path, or all that reach `threshold`.
+
+        `types` and `continues` are as `skseq.spans.span_rules` gives them.
+        """
+
+
 def check_scores(name: str, scores: Array) -> None:
     """Refuse NaN and +inf."""
     if not np.maximum.reduce(scores, axis=None, initial=0) < np.inf:
@@ -76,5 +129,6 @@ def check_weights(weights: ArrayLike | None, n_sequences: int) -> Array:
 def require_paths(marginals: Array, offsets: Array) -> None:
     """Raise for the first sequence that has no path, as its marginals of zero show."""
     filled = np.flatnonzero(offsets[:-1] < offsets[1:])
-    if not (possible := marginals[offsets[filled]].any(axis=1)).all():
+    possible = marginals[offsets[filled]].any(axis=1)
+    if not possible.all():
         raise NoPathError(int(filled[possible.argmin()]))

@@ -1,0 +1,80 @@
+"""A distribution over paths, applied to a block of sequences."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from skseq._jit import Array
+from skseq.chain._base import PathDistribution, require_paths
+
+# Given `low` and `high`, it scores the tokens ``low:high``, in an array that may be overwritten.
+ScoreFunction: TypeAlias = Callable[[int, int], Array]
+
+
+class ScoredSequences:
+    """Consecutive sequences, whose scores are computed when a query needs them.
+
+    Here they are all held at once. `CheckpointedChain` answers the same queries for one very long
+    sequence, a segment at a time. So results that are as large as the scores are handed to a
+    callback segment by segment, with the range of tokens that they belong to.
+
+    Parameters
+    ----------
+    chain : PathDistribution
+    score : callable
+        See `ScoreFunction`.
+    offsets : ndarray of shape (n_sequences + 1,)
+        The sequences' boundaries, in the token numbers that `score` takes.
+
+    Attributes
+    ----------
+    low, high : int
+        The range of all the tokens.
+    offsets : ndarray of shape (n_sequences + 1,)
+        The boundaries, counted from `low`.
+    """
+
+    def __init__(self, chain: PathDistribution, score: ScoreFunction, offsets: Array) -> None:
+        self.chain, self._score = chain, score
+        self.low, self.high = int(offsets[0]), int(offsets[-1])
+        self.offsets = offsets - self.low
+
+    def scores(self) -> Array:
+        """Give the scores of all the tokens at once."""
+        return self._score(self.low, self.high)
+
+    def segment_scores(self) -> Iterator[Array]:
+        """Yield the scores of each segment, first to last."""
+        yield self.scores()
+
+    def log_z(self) -> Array:
+        """Give each sequence's log Z."""
+        return self.chain.forward_backward(self.scores(), self.offsets, overwrite=True).log_z
+
+    def marginals(self, reduce_columns: Callable[[Array], Array]) -> Array:
+        """Give the tokens' marginals, after passing each segment's through `reduce_columns`."""
+        posterior = self.chain.forward_backward(self.scores(), self.offsets, overwrite=True)
+        require_paths(posterior.marginals, self.offsets)
+        return reduce_columns(posterior.marginals[:, : self.chain.n_labels])
+
+    def expectations(
+        self, weights: Array, use_marginals: Callable[[int, int, Array], None]
+    ) -> tuple[Array, Array]:
+        """Give each sequence's log Z, and the weighted `transition_counts` of the chain.
+
+        Call ``use_marginals(low, high, weighted marginals)`` for each segment.
+        """
+        posterior = self.chain.forward_backward(
+            self.scores(), self.offsets, weights, count_pairs=True, overwrite=True
+        )
+        require_paths(posterior.marginals, self.offsets)
+        counts = self.chain.transition_counts(posterior, self.offsets)
+        use_marginals(self.low, self.high, posterior.marginals[:, : self.chain.n_labels])
+        return posterior.log_z, counts
+
+    def viterbi(self, use_path: Callable[[int, int, Array, Array], None] | None = None) -> Array:
+        """Give the best paths, and call ``use_path(low, high, scores, path)`` for each segment."""
+        scores = self.scores()
+        path = self.chain.viterbi(scores, self.offsets)
+        if use_path:
+            use_path(self.low, self.high, scores, path)
+        return path
