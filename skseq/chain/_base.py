@@ -66,7 +66,7 @@ class PathDistribution(Protocol):
     ) -> Posterior:
         """Sum over all paths. With `overwrite`, the marginals may take the memory of `scores`."""
 
-    def transition_counts(self, posterior: Posterior, offsets: Array) -> Array:
+    def count_transitions(self, posterior: Posterior, offsets: Array) -> Array:
         """Give each transition's expected count, from a posterior made with `count_pairs`.
 
         They are laid out as the transition scores that the distribution was built from: the

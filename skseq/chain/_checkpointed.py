@@ -75,7 +75,7 @@ class CheckpointedChain(ScoredSequences):
             posterior = chain.forward_backward(
                 self._score(low, high), None, weights, count_pairs=True, overwrite=True
             )
-            counts = chain.transition_counts(posterior, np.array([0, high - low]))
+            counts = chain.count_transitions(posterior, np.array([0, high - low]))
             if high < self.high:  # the sequence does not stop here
                 counts[:, n] = 0
             if i > 0:  # the segment's start is really a transition from the token before

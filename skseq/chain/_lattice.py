@@ -38,7 +38,7 @@ class Arcs(NamedTuple):
 
     @classmethod
     def build(cls, allowed: Array, order: int) -> "Arcs":
-        """Lay out the transitions that `allowed` permits; its last row and column are the boundary."""
+        """Lay out the transitions in `allowed`, whose last row and column are the boundary."""
         n = len(allowed) - 1
         pairs = np.argwhere(allowed.T)[:, ::-1]  # sorted by the label entered
         pairs = pairs[(pairs < n).any(axis=1)]
@@ -110,7 +110,7 @@ class Lattice:
         log_z, marginals = self._posterior(scores, offsets, weights, counts=counts)
         return Posterior(log_z, marginals, counts if count_pairs else None)
 
-    def transition_counts(self, posterior: Posterior, offsets: Array) -> Array:
+    def count_transitions(self, posterior: Posterior, offsets: Array) -> Array:
         """Give each arc's expected count, from a posterior made with `count_pairs`."""
         assert posterior.pair_counts is not None
         return posterior.pair_counts

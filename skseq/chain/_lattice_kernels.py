@@ -59,7 +59,7 @@ def _incoming_arcs(
 
 @inline
 def _set_factors(scores: Array, t: int, low: int, high: int, mode: int, factors: Array) -> float:
-    """Take the peak out of some columns and give it, times SHRINK; NaN if LINEAR cannot hold them."""
+    """Take the peak out of some columns. Give it times SHRINK, or NaN if LINEAR underflows."""
     peak = -np.inf
     for c in range(low, high):
         peak = max(peak, scores[t, c] * SHRINK)
@@ -77,7 +77,7 @@ def _set_factors(scores: Array, t: int, low: int, high: int, mode: int, factors:
 def _forward(
     graph: Graph, scores: Array, mode: int, alpha: Array, factors: Array, terms: Array
 ) -> float:
-    """Fill `alpha`, and give log Z or the best score, times SHRINK; NaN if LINEAR would underflow."""
+    """Fill `alpha`, and give log Z or the best score times SHRINK, or NaN if LINEAR underflows."""
     label, n_tokens = graph[5], len(scores)
     start, end, n_labels = len(label) - 2, len(label) - 1, label[-1]
     nothing = 0.0 if mode == LINEAR else -np.inf
@@ -138,7 +138,8 @@ def posterior(
 ) -> None:
     """Add to the weighted `marginals` of columns, and to each other result that is not empty.
 
-    `log_z` is multiplied by SHRINK, `counts` is by arc, and ``pairs[t]`` is by the labels at t and t + 1.
+    `log_z` is multiplied by SHRINK, and `counts` is by arc. ``pairs[t]`` is by the labels at t
+    and t + 1.
     """
     into, source, extra, _, _, label = graph
     terms = np.empty(len(source))

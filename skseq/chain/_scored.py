@@ -59,7 +59,7 @@ class ScoredSequences:
     def expectations(
         self, weights: Array, use_marginals: Callable[[int, int, Array], None]
     ) -> tuple[Array, Array]:
-        """Give each sequence's log Z, and the weighted `transition_counts` of the chain.
+        """Give each sequence's log Z, and the weighted `count_transitions` of the chain.
 
         Call ``use_marginals(low, high, weighted marginals)`` for each segment.
         """
@@ -67,7 +67,7 @@ class ScoredSequences:
             self.scores(), self.offsets, weights, count_pairs=True, overwrite=True
         )
         require_paths(posterior.marginals, self.offsets)
-        counts = self.chain.transition_counts(posterior, self.offsets)
+        counts = self.chain.count_transitions(posterior, self.offsets)
         use_marginals(self.low, self.high, posterior.marginals[:, : self.chain.n_labels])
         return posterior.log_z, counts
 

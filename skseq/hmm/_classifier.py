@@ -1,8 +1,9 @@
 """One label for a whole sequence."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -10,11 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic, warn
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._typing import SequencesLike
 from skseq._validation import check_sample_weight, describe
 from skseq.emissions import BayesClassifier, Categorical, log
-from skseq.hmm._hmm import HMM
-from skseq.hmm._tokens import Part, Tokens
-from skseq.learn import Shards
+from skseq.hmm._data import HMMData
+from skseq.hmm._hmm import HMM, read_observations
 from skseq.tables import read_classes
 
 
@@ -42,7 +44,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
     ['slow']
     """
 
-    def __init__(self, hmm: Any = None) -> None:
+    def __init__(self, hmm: HMM | None = None) -> None:
         self.hmm = hmm
 
     def __sklearn_tags__(self) -> Tags:
@@ -51,7 +53,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         return tags
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit each class's HMM to its sequences.
 
         Parameters
@@ -67,33 +69,50 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         template = clone(HMM() if self.hmm is None else self.hmm)
         if not isinstance(template, HMM):
             raise TypeError(f"hmm must be an HMM, got {describe(self.hmm)}")
-        template._check_parameters()
-        observations = template._observe(X)
+        topology = template._check_parameters()
+        observations = read_observations(X, template.emission)
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
         kept = observations.only(weights > 0)
-        name, family = template._choose(kept, kept.n_tokens / len(classes))
+        if kept.n_tokens == 0:
+            raise ValueError("X has no tokens to train on")
+        name, family = template._make_family(kept, kept.n_tokens / len(classes))
         family.fit_scale(family.encode(kept))
         hmms = []
         for code, label in enumerate(classes.tolist()):
-            own = observations.only((codes == code) & (weights > 0))
-            if own.n_tokens == 0:
+            of_class = observations.only((codes == code) & (weights > 0))
+            if of_class.n_tokens == 0:
                 raise ValueError(f"X has no tokens to train on for the class {label!r}")
-            hmms.append(hmm := clone(template))
-            shards = Shards(Part(own, own.offsets, weights))
-            hmm._learn(shards, Tokens(shards), name, family)
+            hmm = clone(template)
+            hmm._run_em(HMMData(of_class, weights), topology, name, family)
+            hmms.append(hmm)
             if not hmm.converged_:
                 message = f"the HMM of class {label!r} did not converge; raise its max_iter or tol"
                 warn(message, ConvergenceWarning)
         families = [h.distribution_ for h in hmms if isinstance(h.distribution_, Categorical)]
-        for own_family in families:  # else an unseen symbol would favour the smallest class
-            own_family.set_unseen_probability(min(other.unseen_ for other in families))
+        for categorical in families:  # else an unseen symbol would favour the smallest class
+            categorical.set_unseen_probability(min(other.unseen_ for other in families))
         self.hmms_, self.classes_ = hmms, classes
         self.class_prior_ = np.bincount(codes, weights) / weights.sum()
         return self
 
-    def _joint(self, X: Any) -> Array:
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "hmms_"):
+            return None
+        return {"classes": self.classes_, "class_prior": self.class_prior_, "hmms": self.hmms_}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        classes, hmms = saved.classes(), saved.list_of("hmms", HMM)
+        are_fitted = all(hasattr(hmm, "distribution_") for hmm in hmms)
+        saved.require(
+            "hmms", are_fitted and len(hmms) == len(classes), "a fitted HMM for each class"
+        )
+        self.class_prior_ = saved.floats("class_prior", (len(classes),), 0, 1 + 1e-9)
+        self.hmms_, self.classes_ = hmms, classes
+
+    def _joint(self, X: SequencesLike) -> Array:
         check_is_fitted(self)
         observations = self.hmms_[0]._read(X)
-        likelihoods = [hmm.score_samples(observations) for hmm in self.hmms_]
+        likelihoods = [hmm._log_likelihoods(observations) for hmm in self.hmms_]
         return np.column_stack(likelihoods) + log(self.class_prior_)

@@ -1,17 +1,19 @@
 """The hidden Markov model, learnt without labels."""
 
-from collections.abc import Iterator
-from copy import deepcopy
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._typing import RandomStateLike, SequencesLike
 from skseq._validation import (
     check_names,
     check_number,
@@ -29,14 +31,24 @@ from skseq.emissions import (
     is_categorical,
     make_family,
 )
-from skseq.hmm._markov import Markov, Rules
-from skseq.hmm._queries import BaseHMM
-from skseq.hmm._starts import PLANS, Shape, start_emission
-from skseq.hmm._tokens import Part, Tokens
+from skseq.hmm._base import BaseHMM
+from skseq.hmm._data import HMMData, without_zero_weights
+from skseq.hmm._distributed import DistributedHMMData
+from skseq.hmm._parameters import HMMParameters
+from skseq.hmm._starts import START_STRATEGIES, StartStrategy, initialise_emission
+from skseq.hmm._topology import Topology
+from skseq.hmm._transitions import (
+    MAX_STATES,
+    MAX_STATES_ON_TRANSITIONS,
+    EmitOnTransitions,
+    FirstOrder,
+    TransitionPrior,
+    read_table,
+)
 from skseq.learn import (
     MAX_STARTS,
+    ConvergenceMixin,
     EMRun,
-    Shards,
     Workers,
     best_em_run,
     progress_bar,
@@ -44,14 +56,21 @@ from skseq.learn import (
     warn_unconverged,
 )
 
-MAX_STATES, MAX_STATES_ON_STEPS = 5_000, 32
+# By the parameter `emit_on`.
+_TRANSITION_CLASSES = {"states": FirstOrder, "transitions": EmitOnTransitions}
+_MAX_STATES = {"states": MAX_STATES, "transitions": MAX_STATES_ON_TRANSITIONS}
+
+_FIXABLE = ("start", "transitions", "emission")
 
 
-class HMM(BaseHMM):
+class HMM(ConvergenceMixin, BaseHMM):
     """Hidden Markov model, fitted by expectation-maximisation (Rabiner 1989).
 
     `X` is always a list of sequences. A sequence is a list of symbols, numbers, vectors or feature
     dicts, or an array or sparse matrix with a row for each token. None and NaN are missing.
+
+    It answers a tagger's queries, such as `predict_nbest` and `sample_labels`. Their labels are
+    the states, numbered from 0.
 
     Parameters
     ----------
@@ -87,8 +106,8 @@ class HMM(BaseHMM):
     transitions : array-like of shape (n_components, n_components), optional
         Probabilities to start from. Zeros stay zero.
     end : bool or array-like of shape (n_components,), default=False
-        Whether sequences stop by a step into an end state, or the probabilities of that to start
-        from. Each and its row of `transitions` sum to 1.
+        Whether sequences stop by a transition into an end state, or the probabilities of that to
+        start from. Each and its row of `transitions` sum to 1.
     fixed : collection of {"start", "transitions", "emission"}, default=()
         Which given parameters never change. The transitions include the end.
     decoder : {"viterbi", "marginal"}, default="viterbi"
@@ -111,12 +130,12 @@ class HMM(BaseHMM):
         The name of the family.
     distribution_ : Emission
         The fitted family. Its attributes, such as `means_`, `rates_`, or `symbols_` and
-        `probabilities_`, can be read from the model too. On transitions, the step from i to j is
+        `probabilities_`, can be read from the model too. On transitions, that from i to j is
         its component ``i * n_components + j``.
     n_iter_ : int
     converged_ : bool
     loss_curve_ : ndarray of shape (n_iter_,)
-        Minus the log-likelihood and the smoothing's log prior, as each iteration found them.
+        Minus the log-likelihood and the smoothing's log prior, at the start of each iteration.
 
     Examples
     --------
@@ -129,7 +148,7 @@ class HMM(BaseHMM):
     def __init__(
         self,
         n_components: int = 2,
-        emission: Any = "auto",
+        emission: str | Emission = "auto",
         em: str = "soft",
         n_init: int = 6,
         *,
@@ -138,17 +157,17 @@ class HMM(BaseHMM):
         alpha: float = 0.01,
         transition_alpha: float = 1e-6,
         emit_on: str = "states",
-        allowed: Any = None,
-        start: Any = None,
-        transitions: Any = None,
-        end: Any = False,
-        fixed: Any = (),
+        allowed: str | ArrayLike | None = None,
+        start: ArrayLike | None = None,
+        transitions: ArrayLike | None = None,
+        end: bool | ArrayLike = False,
+        fixed: Collection[str] = (),
         decoder: str = "viterbi",
         max_iter: int = 1000,
         tol: float = 1e-6,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -176,11 +195,11 @@ class HMM(BaseHMM):
     @classmethod
     def from_tables(
         cls,
-        start: Any,
-        transitions: Any,
-        emissions: Any,
-        end: Any = None,
-        symbols: Any = None,
+        start: ArrayLike,
+        transitions: ArrayLike,
+        emissions: ArrayLike | Emission,
+        end: ArrayLike | None = None,
+        symbols: Sequence[Hashable] | None = None,
         **parameters: Any,
     ) -> Self:
         """Build a model that is ready to use, and whose `fit` starts from these values.
@@ -217,35 +236,45 @@ class HMM(BaseHMM):
             emissions = Categorical(parameters.get("alpha", cls().alpha), table, symbols)
         elif symbols is not None:
             raise ValueError("symbols name the columns of a table; give a family its own")
-        tables = {"start": start, "transitions": transitions, "end": False if end is None else end}
-        hmm = cls(n, emissions, **tables, **parameters)
-        is_given = (
-            emissions.has_initial_values
-        )  # else it was fitted elsewhere, and keeps what it learnt
-        shape, family = hmm._check_parameters(), clone(emissions) if is_given else emissions.copy()
-        if not (is_given or any(name.endswith("_") for name in vars(family))):
-            raise ValueError(f"emissions must hold given or fitted values, but {family} has none")
-        family.use_initial_values(hmm._n_emitters())
-        hmm._keep(type(family).__name__.lower(), hmm._markov(shape.given, family, shape))
+        end = False if end is None else end
+        hmm = cls(n, emissions, start=start, transitions=transitions, end=end, **parameters)
+        topology = hmm._check_parameters()
+        if emissions.has_initial_values:
+            family = clone(emissions)
+        elif any(name.endswith("_") for name in vars(emissions)):  # fitted by another model
+            family = emissions.copy()
+        else:
+            raise ValueError(
+                f"emissions must hold given or fitted values, but {emissions} has none"
+            )
+        family.use_initial_values(hmm._n_emission_components())
+        model = hmm._parameters_for(topology.given, family, topology)
+        hmm._set_parameters(type(family).__name__.lower(), model)
         return hmm
 
     @property
     def start_(self) -> Array:
         """P(first state)."""
-        return self._steps()[-1, :-1]
+        check_is_fitted(self)
+        return self._transitions.probabilities[-1, :-1].copy()
 
     @property
     def transitions_(self) -> Array:
         """P(next state | state), from row to column."""
-        return self._steps()[:-1, :-1]
+        check_is_fitted(self)
+        return self._transitions.probabilities[:-1, :-1].copy()
 
     @property
     def end_(self) -> Array | None:
         """P(end | state), if there is an end state."""
-        return self._steps()[:-1, -1] if self._steps()[:, -1].any() else None
+        check_is_fitted(self)
+        end = self._transitions.probabilities[:-1, -1]
+        return end.copy() if end.any() else None
 
     @atomic
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: SequencesLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn the parameters. If this fails, the model stays as it was.
 
         Parameters
@@ -259,101 +288,148 @@ class HMM(BaseHMM):
         -------
         self
         """
-        self._check_parameters()
-        blank = HMM(emission=self.emission)  # which is all that a worker needs
-        shards = shards_of(
-            partial(blank._read_part, is_part=is_bag(X)), X=X, sample_weight=sample_weight
-        )
-        tokens = Tokens(shards)
-        self._learn(shards, tokens, *self._choose(tokens.kinds(), tokens.offsets[-1]))
+        topology = self._check_parameters()
+        data: HMMData | DistributedHMMData
+        if is_bag(X) or is_bag(sample_weight):
+            read = partial(_read_data, emission=self.emission, is_part=True)
+            data = DistributedHMMData(shards_of(read, X=X, sample_weight=sample_weight))
+        else:
+            data = _read_data(X, sample_weight, self.emission)
+        n_tokens = data.offsets[-1]
+        if n_tokens == 0:
+            raise ValueError("X has no tokens to train on")
+        name, family = self._make_family(data.representatives(), n_tokens)
+        self._run_em(data, topology, name, family)
         if not self.converged_:
             warn_unconverged(self, self.n_iter_, self.max_iter)
         return self
 
-    def _read_part(self, X: Any, sample_weight: Any, is_part: bool) -> Part:
-        observations = self._observe(X)
-        weights = check_sample_weight(sample_weight, len(observations), is_part=is_part)
-        observations = observations if weights.all() else observations.only(weights > 0)
-        return Part(observations, observations.offsets, weights)
+    def _make_family(self, observations: Observations, n_tokens: float) -> tuple[str, Emission]:
+        """Give the name of the family, and one that can encode tokens like these.
 
-    def _observe(self, X: Any) -> Observations:
-        is_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
-        if is_table and not (str(self.emission) == "auto" or is_categorical(self.emission)):
-            X = X.astype(np.float64)  # which is refused, as it may well be one sequence
-        return Observations.read(X, is_categorical(self.emission))
-
-    def _choose(self, observations: Observations, n_tokens: float) -> tuple[str, Emission]:
-        """Choose a family for tokens like these, of which a model will learn from so many."""
-        if n_tokens == 0:
-            raise ValueError("X has no tokens to train on")
-        if self._resumes():
+        `n_tokens` is how many tokens the model will learn from.
+        """
+        if self._is_warm_start():
             self._check_same_family("warm_start")
             family = self.distribution_.copy()
             family.fit_encoding(observations)
             return self.emission_, family
-        floor: Any = self.min_variance
-        if str(floor) == "auto":
-            is_full = isinstance(observations.values, np.ndarray) and self.covariance_type == "full"
-            n_rows = n_tokens / self.n_components
-            n_others = observations.values.shape[1] - 1 if is_full else 0
-            floor = float(np.clip(3 * n_others / n_rows, 1e-6, 0.5))
-        gaussian = Gaussian(self.covariance_type, floor)
+        gaussian = Gaussian(self.covariance_type, self._min_variance(observations, n_tokens))
         name, family = make_family(self.emission, observations, self.alpha, gaussian)
         if self.emit_on == "transitions" and not isinstance(family, Categorical):
             raise ValueError(f"emit_on='transitions' needs symbols, but the emissions are {name}")
         return name, family
 
-    def _learn(self, shards: Shards, tokens: Tokens, name: str, family: Emission) -> None:
-        """Run EM, with a family that knows the symbols or columns."""
-        shape, random = self._check_parameters(), check_seed(self.random_state)
-        encoded = shards.map(Part.encoded, family)
-        runs = encoded.map(Part.runs, self._n_emitters())
-        X, offsets = tokens.rows(family, encoded), tokens.offsets
-        is_settled = family.has_initial_values and shape.given[:-1].any()
-        n_starts = 1 if self._resumes() or is_settled or self.n_components == 1 else self.n_init
+    def _min_variance(self, observations: Observations, n_tokens: float) -> Any:
+        """Resolve "auto". `Gaussian` checks any other value."""
+        if str(self.min_variance) != "auto":
+            return self.min_variance
+        if not (isinstance(observations.values, np.ndarray) and self.covariance_type == "full"):
+            return 1e-6
+        n_values, rows_per_state = observations.values.shape[1], n_tokens / self.n_components
+        return float(np.clip(3 * (n_values - 1) / rows_per_state, 1e-6, 0.5))
+
+    def _run_em(
+        self, data: HMMData | DistributedHMMData, topology: Topology, name: str, family: Emission
+    ) -> None:
+        """Run EM from each start, and keep the best model."""
+        random = check_seed(self.random_state)
+        data = data.encode(family)
+        is_all_given = family.has_initial_values and topology.given[:-1].any()
+        has_one_start = self._is_warm_start() or is_all_given or self.n_components == 1
+        n_starts = 1 if has_one_start else self.n_init
+        total_weight = data.total_weight()
+
+        def runs(workers: Workers) -> Iterator[EMRun[HMMParameters[FirstOrder]]]:
+            blocks = None
+            for i in range(n_starts):
+                model = self._initial_parameters(i, data, topology, family, random)
+                if blocks is None:  # they are the same for every start
+                    blocks = data.blocks(model.transitions)
+                yield EMRun(model, blocks, total_weight, workers)
+
         with Workers(self.n_jobs) as workers, progress_bar("HMM", self.verbose) as show:
-            models = self._starts(family, X, offsets, shape, n_starts, random)
-            climbs = (EMRun(model, runs, tokens.size, workers) for model in models)
-            best = best_em_run(climbs, n_starts, self.max_iter, self.tol, show)
-        self._keep(name, best.model)
-        self.loss_curve_ = np.array(best.losses)
-        self.n_iter_, self.converged_ = len(best.losses), best.converged
+            best = best_em_run(runs(workers), n_starts, self.max_iter, self.tol, show)
+        self._set_parameters(name, best.model)
+        self._set_convergence(best.losses, best.converged)
 
-    def _starts(
-        self, family: Emission, X: Any, offsets: Array, shape: Shape, n: int, random: RandomState
-    ) -> Iterator[Markov]:
-        if self._resumes():
-            yield self._markov(deepcopy(self._model.steps), family, shape)
-            return
+    def _initial_parameters(
+        self,
+        restart: int,
+        data: HMMData | DistributedHMMData,
+        topology: Topology,
+        family: Emission,
+        random: RandomState,
+    ) -> HMMParameters[FirstOrder]:
+        if self._is_warm_start():
+            return self._parameters_for(self._transitions.probabilities, family, topology)
+        offsets = data.offsets
         mean_length = offsets[-1] / np.count_nonzero(np.diff(offsets))
-        for i in range(n):
-            plan, own = PLANS[i % len(PLANS)], family.copy()
-            if shape.is_left_to_right and i == 0:
-                plan = "stages", max(mean_length / self.n_components, 2)
-            start_emission(own, X, offsets, self._n_emitters(), plan, random)
-            yield self._markov(shape.first_steps(plan[1], mean_length, random), own, shape)
+        strategy = START_STRATEGIES[restart % len(START_STRATEGIES)]
+        if topology.is_left_to_right and restart == 0:
+            strategy = StartStrategy("segments", max(mean_length / self.n_components, 2))
+        family, n_components = family.copy(), self._n_emission_components()
+        initialise_emission(family, data.encoded, offsets, n_components, strategy, random)
+        probabilities = topology.initial_probabilities(strategy.mean_duration, mean_length, random)
+        return self._parameters_for(probabilities, family, topology)
 
-    def _markov(self, steps: Array, family: Emission, shape: Shape) -> Markov:
-        fixed, free = check_names("fixed", self.fixed, _FIXABLE), shape.allowed & (steps > 0)
-        free[-1] &= "start" not in fixed
-        free[:-1] &= "transitions" not in fixed
-        rules = Rules(free, self.transition_alpha, self.em == "hard", "emission" not in fixed)
-        return Markov(steps, family, self.emit_on == "transitions", rules)
+    def _parameters_for(
+        self, probabilities: Array, family: Emission, topology: Topology
+    ) -> HMMParameters[FirstOrder]:
+        """Put a bordered table and a family together, to be trained as the parameters say."""
+        fixed = check_names("fixed", self.fixed, _FIXABLE)
+        free = topology.allowed & (probabilities > 0)
+        if "start" in fixed:
+            free[-1] = False
+        if "transitions" in fixed:
+            free[:-1] = False
+        prior = TransitionPrior(self.transition_alpha, free)
+        transitions = _TRANSITION_CLASSES[self.emit_on](probabilities, topology.has_end, prior)
+        return HMMParameters(
+            transitions, family, is_hard=self.em == "hard", learns_emission="emission" not in fixed
+        )
 
-    def _keep(self, name: str, model: Markov) -> None:
-        self._model, self.emission_, self.distribution_ = model, name, model.emission
-        self._settings = self._family_settings()
+    def _set_parameters(self, name: str, model: HMMParameters[FirstOrder]) -> None:
+        self._transitions = model.transitions
+        self._set_emission(name, model.emission)
+        self._n_transition_parameters = model.transitions.n_parameters()
+        self._is_emission_fixed = not model.learns_emission
 
-    def _check_parameters(self) -> Shape:
-        check_option("emit_on", self.emit_on, ("states", "transitions"))
-        most = MAX_STATES if self.emit_on == "states" else MAX_STATES_ON_STEPS
-        check_number("n_components", self.n_components, 1, integer=True, at_most=most)
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "_transitions"):
+            return None
+        is_on_transitions = isinstance(self._transitions, EmitOnTransitions)
+        return {
+            "emit_on": "transitions" if is_on_transitions else "states",
+            "transitions": self._transitions.probabilities,
+            "emission": self._emission_state(),
+            "n_transition_parameters": self._n_transition_parameters,
+            "is_emission_fixed": self._is_emission_fixed,
+            "convergence": self._convergence_state(),
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        emit_on = saved.option("emit_on", _TRANSITION_CLASSES)
+        size, max_states = len(saved.array("transitions", (None, None), "f")), _MAX_STATES[emit_on]
+        saved.require("transitions", 1 <= size - 1 <= max_states, f"of 1 to {max_states} states")
+        table = read_table(saved, (size, size))
+        self._transitions = _TRANSITION_CLASSES[emit_on](table, has_end=bool(table[:, -1].any()))
+        self._restore_emission(saved, self._transitions.n_components)
+        self._n_transition_parameters = saved.integer("n_transition_parameters", 0, table.size)
+        self._is_emission_fixed = saved.flag("is_emission_fixed")
+        self._restore_convergence(saved)
+
+    def _check_parameters(self) -> Topology:
+        check_option("emit_on", self.emit_on, tuple(_TRANSITION_CLASSES))
+        max_states = _MAX_STATES[self.emit_on]
+        check_number("n_components", self.n_components, 1, integer=True, at_most=max_states)
         check_number("n_init", self.n_init, 1, integer=True, at_most=MAX_STARTS)
         check_number("max_iter", self.max_iter, 1, integer=True)
         for name in ("alpha", "transition_alpha", "tol"):
             check_number(name, getattr(self, name), 0)
         check_option("em", self.em, ("soft", "hard"))
-        check_option("decoder", self.decoder, ("viterbi", "marginal"))
+        check_option("decoder", self.decoder, self._decoders)
         check_option("warm_start", self.warm_start, (True, False))
         is_given = {
             "start": self.start is not None,
@@ -361,29 +437,45 @@ class HMM(BaseHMM):
             "emission": isinstance(self.emission, Emission) and self.emission.has_initial_values,
         }
         for name in check_names("fixed", self.fixed, _FIXABLE):
-            if not (is_given[name] or self._resumes()):
+            if not (is_given[name] or self._is_warm_start()):
                 raise ValueError(f"fixed names {name!r}, for which no values are given")
-        shape = Shape.read(self.n_components, self.allowed, self.start, self.transitions, self.end)
-        if self._resumes():
-            old = self._model
-            is_alike = (old.n_states, old.n_components) == (self.n_components, self._n_emitters())
+        topology = Topology.from_parameters(
+            self.n_components, self.allowed, self.start, self.transitions, self.end
+        )
+        if self._is_warm_start():
+            earlier = self._transitions
             if (
-                not is_alike
-                or old.has_end != shape.allowed[:, -1].any()
-                or old.steps[~shape.allowed].any()
+                earlier.n_states != self.n_components
+                or earlier.n_components != self._n_emission_components()
+                or earlier.has_end != topology.has_end
+                or earlier.probabilities[~topology.allowed].any()
             ):
                 raise ValueError("warm_start needs the same n_components, emit_on, allowed and end")
-        return shape
+        return topology
 
-    def _resumes(self) -> bool:
-        return bool(self.warm_start) and "_model" in vars(self)
+    def _is_warm_start(self) -> bool:
+        return bool(self.warm_start) and hasattr(self, "_transitions")
 
-    def _n_emitters(self) -> int:
-        return int(self.n_components) ** (1 + (self.emit_on == "transitions"))
-
-    def _steps(self) -> Array:
-        check_is_fitted(self)
-        return self._model.steps.copy()
+    def _n_emission_components(self) -> int:
+        n_states = int(self.n_components)
+        return n_states**2 if self.emit_on == "transitions" else n_states
 
 
-_FIXABLE = ("start", "transitions", "emission")
+def read_observations(X: SequencesLike, emission: str | Emission) -> Observations:
+    """Read the training sequences of an HMM that has this parameter `emission`."""
+    is_integer_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
+    if is_integer_table and not (str(emission) == "auto" or is_categorical(emission)):
+        # These are numbers, and a table of numbers is refused: it may well be one sequence.
+        X = np.asarray(X, np.float64)
+    return Observations.read(X, is_categorical(emission))
+
+
+def _read_data(
+    X: SequencesLike,
+    sample_weight: ArrayLike | None,
+    emission: str | Emission,
+    is_part: bool = False,
+) -> HMMData:
+    observations = read_observations(X, emission)
+    weights = check_sample_weight(sample_weight, len(observations), is_part=is_part)
+    return HMMData(without_zero_weights(observations, weights), weights)

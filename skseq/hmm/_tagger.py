@@ -1,39 +1,40 @@
 """The hidden Markov model as a tagger, whose states are the labels."""
 
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Self
 
-import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._typing import ConstraintsLike, LabelsLike, RandomStateLike, SequencesLike
 from skseq._validation import check_number, check_option, check_seed, is_bag
-from skseq.corpus import Corpus, Observations, Symbols
-from skseq.emissions import (
-    Emission,
-    Gaussian,
-    HasEmission,
-    Words,
-    is_categorical,
-    make_family,
+from skseq.corpus import Observations
+from skseq.emissions import Emission, Gaussian, HasEmission, Words, is_categorical, make_family
+from skseq.hmm._counting import estimate_emission, estimate_transitions
+from skseq.hmm._data import HMMData, has_words, without_zero_weights
+from skseq.hmm._distributed import DistributedHMMData
+from skseq.hmm._parameters import HMMParameters
+from skseq.hmm._scored import EmissionScorer
+from skseq.hmm._transitions import (
+    MAX_STATES,
+    MAX_STATES_AT_ORDER_2,
+    FirstOrder,
+    SecondOrder,
+    TransitionModel,
+    read_table,
 )
-from skseq.hmm._labelled import Labelled, blocks_of
-from skseq.hmm._tokens import Part, Tokens
-from skseq.learn import EMRun, Shards, Workers, progress_bar, shards_of, warn_unconverged
-from skseq.tagging import (
-    DECODERS,
-    BaseTagger,
-    constrain_labels,
-    constrain_shards,
-    read_weighted_labels,
-)
+from skseq.learn import ConvergenceMixin, EMRun, Workers, progress_bar, shards_of, warn_unconverged
+from skseq.tagging import SCHEMES, BaseTagger, read_weighted_labels
 
+# On text, unlabelled sequences together weigh at most this share of the labelled ones.
 UNLABELLED_SHARE = 0.2
 
 
-class HMMTagger(HasEmission, BaseTagger):
+class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
     """Hidden Markov model whose states are the labels, fitted by counting.
 
     It takes words as they are, and guesses unknown ones from their shape and suffixes. It also
@@ -48,7 +49,7 @@ class HMMTagger(HasEmission, BaseTagger):
         lower orders, the more so the more varied they are (Witten and Bell 1991).
     alpha : float, default=0.25
         The strength of all smoothing: what a word or symbol gains in counts over all labels, and
-        the weight of the lower orders. With 0 the probabilities are the plain shares.
+        the weight of the lower orders. With 0 the probabilities are relative frequencies.
     emission : str or Emission, default="auto"
         As in `HMM`.
     covariance_type : {"spherical", "diag", "tied", "full"}, default="diag"
@@ -97,16 +98,16 @@ class HMMTagger(HasEmission, BaseTagger):
         order: int = 1,
         alpha: float = 0.25,
         *,
-        emission: Any = "auto",
+        emission: str | Emission = "auto",
         covariance_type: str = "diag",
         unlabelled_weight: float | str = "auto",
-        constraints: Any = "auto",
+        constraints: ConstraintsLike = "auto",
         decoder: str = "viterbi",
         max_iter: int = 1000,
         tol: float = 1e-3,
         n_jobs: int | None = None,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.order = order
@@ -125,29 +126,30 @@ class HMMTagger(HasEmission, BaseTagger):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
         return tags
 
     @property
     def start_(self) -> Array:
         """P(first label)."""
         check_is_fitted(self)
-        return self._steps.reshape(-1, len(self._steps))[-1, :-1].copy()
+        table = self._transitions.probabilities
+        return table.reshape(-1, len(table))[-1, :-1].copy()
 
     @property
     def transitions_(self) -> Array:
         """P(next label | labels)."""
         check_is_fitted(self)
-        return self._steps[..., :-1, :-1].copy()
+        return self._transitions.probabilities[..., :-1, :-1].copy()
 
     @property
     def end_(self) -> Array:
         """P(end | labels)."""
         check_is_fitted(self)
-        return self._steps[..., :-1, -1].copy()
+        return self._transitions.probabilities[..., :-1, -1].copy()
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> Self:
         """Count, and run EM if labels are hidden. If this fails, the model stays as it was.
 
         Parameters
@@ -162,132 +164,140 @@ class HMMTagger(HasEmission, BaseTagger):
         self
         """
         self._check_parameters()
-        read = partial(_read_part, is_categorical(self.emission), is_bag(X))
-        shards = shards_of(read, X=X, y=y, sample_weight=sample_weight)
-        if shards.is_here:
-            labels, constraints = shards.total(lambda p: constrain_labels(p.y, self.constraints))
-            shards, classes = shards.map(lambda part: part._replace(y=labels)), labels.classes
+        data: HMMData | DistributedHMMData
+        if is_bag(X) or is_bag(y) or is_bag(sample_weight):
+            read = partial(_read_data, emission=self.emission, is_part=True)
+            data = DistributedHMMData(shards_of(read, X=X, y=y, sample_weight=sample_weight))
         else:
-            shards, classes, constraints = constrain_shards(shards, self.constraints)
-        allowed, scheme = constraints.allowed, constraints.scheme
-        shards = shards.map(_weighed, self._unlabelled_factor(shards))
-        tokens = Tokens(shards)
-        is_complete = all(shards.gather(lambda part: part.y.is_complete))
-        earlier = self._earlier_steps(classes, is_complete)
-        if earlier is None:
-            name, family = self._choose(tokens.kinds(), len(classes))
-        else:
-            name, family = self.emission_, self.distribution_.copy()
-            family.fit_encoding(tokens.kinds())
-        if family.has_initial_values and not family.is_iterative:
-            raise ValueError("HMMTagger starts from counts, so its emission can hold no values")
-        encoded, model = (
-            shards.map(Part.encoded, family),
-            Labelled(allowed, self.order, self.alpha, family),
-        )
-        model.count(encoded, tokens, check_seed(self.random_state), earlier)
+            data = _read_data(X, y, sample_weight, self.emission)
+        data, classes, constraints = data.constrain(self.constraints)
+        if self.order == 2 and len(classes) > MAX_STATES_AT_ORDER_2:
+            raise ValueError(
+                f"order=2 takes up to {MAX_STATES_AT_ORDER_2} labels, but y has {len(classes):,}"
+            )
+        data = data.reweight_unlabelled(self._unlabelled_weight(data))
+        is_fully_labelled = data.is_fully_labelled()
+        earlier = self._warm_start_probabilities(classes, is_fully_labelled)
+        is_warm_start = earlier is not None
+        name, family = self._make_family(data.representatives(), len(classes), is_warm_start)
+        data = data.encode(family)
+
+        random = check_seed(self.random_state)
+        counts = data.count_transitions(self.order)
+        transitions = estimate_transitions(counts, constraints.allowed, self.alpha, earlier)
+        estimate_emission(family, data, len(classes), random, is_warm_start)
         with Workers(self.n_jobs) as workers, progress_bar("HMMTagger", self.verbose) as show:
-            climb = EMRun(model, encoded.map(blocks_of, self.order), tokens.size, workers)
-            if is_latent := family.is_iterative or not is_complete:
-                climb.run(self.max_iter, self.tol, show)
-        if is_latent and not climb.converged:
-            warn_unconverged(self, len(climb.losses), self.max_iter)
-        self._steps, self._chain = model.steps, model.chain
-        self.emission_, self.distribution_ = name, family
-        self._settings = self._family_settings()
-        self.classes_, self.scheme_, self.loss_curve_ = (
-            classes,
-            scheme,
-            np.array(climb.losses),
-        )
-        self.n_iter_, self.converged_ = len(climb.losses) or 1, climb.converged or not is_latent
+            if is_fully_labelled and not family.is_iterative:
+                self._set_convergence([], converged=True, n_iter=1)
+            else:
+                model = HMMParameters(transitions, family)
+                em = EMRun(model, data.blocks(transitions), data.total_weight(), workers)
+                em.run(self.max_iter, self.tol, show)
+                self._set_convergence(em.losses, em.converged)
+
+        self._set_transitions(transitions, classes, constraints.scheme)
+        self._set_emission(name, family)
+        if not self.converged_:
+            warn_unconverged(self, self.n_iter_, self.max_iter)
         return self
 
     def _check_parameters(self) -> None:
         check_number("order", self.order, 1, integer=True, at_most=2)
         check_number("max_iter", self.max_iter, 1, integer=True)
-        for name in (
-            "alpha",
-            "tol",
-            *["unlabelled_weight"] * (str(self.unlabelled_weight) != "auto"),
-        ):
+        for name in ("alpha", "tol"):
             check_number(name, getattr(self, name), 0)
-        check_option("decoder", self.decoder, DECODERS)
+        if str(self.unlabelled_weight) != "auto":
+            check_number("unlabelled_weight", self.unlabelled_weight, 0)
+        check_option("decoder", self.decoder, self._decoders)
         check_option("warm_start", self.warm_start, (True, False))
 
-    def _earlier_steps(self, classes: Array, is_complete: bool) -> Array | None:
+    def _warm_start_probabilities(self, classes: Array, is_fully_labelled: bool) -> Array | None:
         """Give the transitions for EM to go on from, if there are any and it will run."""
-        if not (self.warm_start and hasattr(self, "_steps")):
+        if not (self.warm_start and hasattr(self, "_transitions")):
             return None
-        if is_complete and not self.distribution_.is_iterative:
+        if is_fully_labelled and not self.distribution_.is_iterative:
             return None
         self._check_same_family("warm_start")
-        if classes.tolist() != self.classes_.tolist() or self._steps.ndim != self.order + 1:
+        probabilities = self._transitions.probabilities
+        if classes.tolist() != self.classes_.tolist() or probabilities.ndim != self.order + 1:
             raise ValueError("warm_start needs the same classes and order")
-        return self._steps
+        return probabilities
 
-    def _unlabelled_factor(self, shards: Shards) -> float:
+    def _unlabelled_weight(self, data: HMMData | DistributedHMMData) -> float:
         if not isinstance(self.unlabelled_weight, str):
             return self.unlabelled_weight
-        (known, unknown), n_texts = shards.total(_sizes)
-        return UNLABELLED_SHARE * known / max(unknown, UNLABELLED_SHARE * known) if n_texts else 1.0
+        if not data.is_text():
+            return 1.0
+        coverage = data.label_coverage()
+        limit = UNLABELLED_SHARE * coverage.labelled
+        return limit / max(coverage.unlabelled, limit)
 
-    def _choose(self, observations: Observations, n_labels: int) -> tuple[str, Emission]:
+    def _make_family(
+        self, observations: Observations, n_classes: int, is_warm_start: bool
+    ) -> tuple[str, Emission]:
+        """Give the name of the family, and one that can encode tokens like these."""
         gaussian = Gaussian(self.covariance_type)
-        if _has_words(observations) and str(self.emission) == "auto":
-            return "categorical", make_family(
-                Words(self.alpha), observations, self.alpha, gaussian
-            )[1]
-        return make_family(self.emission, observations, self.alpha / n_labels, gaussian)
+        if is_warm_start:
+            name, family = self.emission_, self.distribution_.copy()
+            family.fit_encoding(observations)
+        elif has_words(observations) and str(self.emission) == "auto":
+            name = "categorical"
+            _, family = make_family(Words(self.alpha), observations, self.alpha, gaussian)
+        else:
+            name, family = make_family(
+                self.emission, observations, self.alpha / n_classes, gaussian
+            )
+        if family.has_initial_values and not family.is_iterative:
+            raise ValueError("HMMTagger starts from counts, so its emission can hold no values")
+        return name, family
 
-    def _read(self, X: Any) -> Observations:
+    def _set_transitions(
+        self, transitions: TransitionModel, classes: Array, scheme: str | None
+    ) -> None:
+        self._transitions, self._chain = transitions, transitions.chain
+        self.classes_, self.scheme_ = classes, scheme
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "_transitions"):
+            return None
+        return {
+            "classes": self.classes_,
+            "scheme": self.scheme_,
+            "order": self._transitions.probabilities.ndim - 1,
+            "transitions": self._transitions.probabilities,
+            "emission": self._emission_state(),
+            "convergence": self._convergence_state(),
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        classes, order = saved.labels(), saved.option("order", (1, 2))
+        max_classes = MAX_STATES if order == 1 else MAX_STATES_AT_ORDER_2
+        saved.require("classes", len(classes) <= max_classes, f"at most {max_classes} labels")
+        table = read_table(saved, (len(classes) + 1,) * (order + 1))
+        transitions: TransitionModel
+        if order == 1:
+            transitions = FirstOrder(table, has_end=True)
+        else:  # what the constraints forbade has probability zero after every history
+            transitions = SecondOrder(table, allowed=table.sum(axis=0) > 0)
+        self._set_transitions(transitions, classes, saved.option("scheme", (None, *SCHEMES)))
+        self._restore_emission(saved, len(classes))
+        self._restore_convergence(saved)
+
+    def _read(self, X: SequencesLike) -> Observations:
         return Observations.read(X, is_categorical(self.distribution_))
 
-    def _scorer(self, observations: Observations) -> "_Emitted":
-        encoded = self.distribution_.encode(observations)
-        return _Emitted(self.distribution_, observations, encoded, len(self.classes_))
+    def _scorer(self, observations: Observations) -> EmissionScorer:
+        return EmissionScorer(self.distribution_, observations, len(self.classes_))
 
 
-def _read_part(tuples_are_symbols: bool, is_part: bool, X: Any, y: Any, sample_weight: Any) -> Part:
-    observations = Observations.read(X, tuples_are_symbols)
+def _read_data(
+    X: SequencesLike,
+    y: LabelsLike,
+    sample_weight: ArrayLike | None,
+    emission: str | Emission,
+    is_part: bool = False,
+) -> HMMData:
+    observations = Observations.read(X, is_categorical(emission))
     labels, weights = read_weighted_labels(y, observations.offsets, sample_weight, is_part)
-    observations = observations if weights.all() else observations.only(weights > 0)
-    return Part(observations, observations.offsets, weights, labels)
-
-
-def _has_words(observations: Observations) -> bool:
-    values = observations.values
-    return isinstance(values, Symbols) and {*map(type, values.symbols)} == {str}
-
-
-def _is_unlabelled(part: Part) -> Array:
-    return np.diff(part.y.ends[part.offsets]) == 0
-
-
-def _sizes(part: Part) -> tuple[Array, int]:
-    """Weigh the tokens of labelled sequences and of the others, and give 1 if they are text."""
-    sizes = np.bincount(_is_unlabelled(part), part.weights * np.diff(part.offsets), 2)
-    return sizes, int(_has_words(part.X) or isinstance(part.X.values, Corpus))
-
-
-def _weighed(part: Part, factor: float) -> Part:
-    weights = part.weights * np.where(_is_unlabelled(part), factor, 1)
-    if weights.all():
-        return part._replace(weights=weights)
-    observations = part.X.only(weights > 0)
-    return Part(observations, observations.offsets, weights, part.y.only(weights > 0))
-
-
-class _Emitted(NamedTuple):
-    """A fitted family applied to some observations."""
-
-    family: Emission
-    observations: Observations
-    encoded: Any
-    n_labels: int
-
-    def scores(self, low: int, high: int) -> Array:
-        return self.family.scores(self.encoded[low:high], self.n_labels)
-
-    def share_known(self) -> float:
-        return self.family.known_fraction(self.observations)
+    return HMMData(without_zero_weights(observations, weights), weights, labels)

@@ -1,4 +1,4 @@
-"""Answers for the sequences of a Dask bag."""
+"""Predictions for the sequences of a Dask bag."""
 
 import functools
 from copy import deepcopy
@@ -8,33 +8,38 @@ import numpy as np
 
 from skseq._calls import Method
 from skseq._validation import is_bag
-from skseq.learn._shards import Held, call_on
+from skseq.learn._shards import Opaque, PartitionCall, call_on_partition
 
 
 def over_bags(method: Method) -> Method:
-    """Let a method that answers for each sequence of `X` give a lazy bag for a bag."""
+    """Let a method with one result for each sequence of `X` give a lazy bag, if `X` is a bag."""
 
     @functools.wraps(method)
-    def wrapper(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+    def wrapper(self: object, X: Any, *args: object, **kwargs: object) -> object:
         if not is_bag(X):
-            return method(self, X, *arguments, **options)
+            return method(self, X, *args, **kwargs)
         import dask
 
-        if not all(own is None or np.isscalar(own) for own in (*arguments, *options.values())):
+        if not all(value is None or np.isscalar(value) for value in (*args, *kwargs.values())):
             raise TypeError(f"{method.__name__} takes no further data beside a Dask bag")
-        method(self, [], *arguments, **options)  # so that a mistake shows now
-        question = deepcopy(self), method.__name__, arguments, options
-        request = dask.delayed(Held((_answer, question)), traverse=False)
-        parts = enumerate(X.to_delayed(optimize_graph=False))
-        return dask.bag.from_delayed([dask.delayed(_ask)(k, own, request) for k, own in parts])
+        method(self, [], *args, **kwargs)  # so that a bad argument raises now, not when computed
+        call = PartitionCall(_call_method, (deepcopy(self), method.__name__, args, kwargs))
+        shared_call = dask.delayed(Opaque(call), traverse=False)
+        tasks = [
+            dask.delayed(_predict_partition)(k, partition, shared_call)
+            for k, partition in enumerate(X.to_delayed(optimize_graph=False))
+        ]
+        return dask.bag.from_delayed(tasks)
 
     return wrapper  # type: ignore[return-value]
 
 
-def _ask(k: int, part: Any, request: Held) -> Any:
-    return call_on(k, Held(part), request).value
+def _predict_partition(k: int, partition: object, call: Opaque) -> object:
+    return call_on_partition(k, Opaque(partition), call).value
 
 
-def _answer(part: Any, model: Any, name: str, arguments: Any, options: Any) -> Any:
-    found = getattr(model, name)(part, *arguments, **options)
-    return list(found) if isinstance(found, np.ndarray) else found
+def _call_method(
+    partition: object, model: object, name: str, args: tuple[object, ...], kwargs: dict[str, object]
+) -> object:
+    results = getattr(model, name)(partition, *args, **kwargs)
+    return list(results) if isinstance(results, np.ndarray) else results

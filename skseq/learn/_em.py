@@ -1,16 +1,19 @@
 """Expectation-maximisation over blocks of data."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from skseq.learn._shards import Shards
+from skseq.learn._sums import add
 from skseq.learn._workers import Workers
 
-# Of several starts, each runs until it gains less than this, after at least so many iterations,
-# which take it past the plateau that a start often lies on. Only the best then goes on.
-TRIAL_TOL, TRIAL_ITERATIONS = 1e-4, 20
+# Of several starts, each first runs for so many iterations, which take it past the plateau that a
+# start often lies on, and then until it gains less than this. Only the best goes on from there.
+TRIAL_ITERATIONS = 20
+TRIAL_TOL = 1e-4
 
 MAX_STARTS = 10_000
 
@@ -19,34 +22,48 @@ class LatentModel(Protocol):
     """A model that EM can improve in place."""
 
     def expect(self, block: Any) -> tuple[float, Any]:
-        """Give a block's log-likelihood, and statistics that `add` can sum."""
+        """Do the E-step: give a block's log-likelihood, and statistics that `add` can sum."""
 
     def maximise(self, statistics: Any) -> None:
-        """Set the parameters from the statistics of all blocks."""
+        """Do the M-step: set the parameters from the statistics of all blocks."""
 
     def log_prior(self) -> float:
-        """Give the part of the objective that smoothing stands for."""
+        """Give the term of the objective that smoothing stands for."""
 
 
-Model = TypeVar("Model", bound=LatentModel)
+LatentModelT = TypeVar("LatentModelT", bound=LatentModel)
 
 
-class EMRun(Generic[Model]):
-    """The course of EM from one start. `size` is the weighted number of observations.
+class EMRun(Generic[LatentModelT]):
+    """EM from one start, which can be stopped and continued.
+
+    Parameters
+    ----------
+    model : LatentModel
+    blocks : sequence or Shards
+        What `model.expect` takes; on a Dask cluster, a list of them on each partition.
+    total_weight : float
+        The weighted number of observations.
+    workers : Workers
 
     Attributes
     ----------
     model : LatentModel
     losses : list of float
-        Minus the objective, as each iteration found it.
+        Minus the log-likelihood and log prior, at the start of each iteration.
     converged : bool
     """
 
     def __init__(
-        self, model: Model, blocks: Sequence[Any] | Shards, size: float, workers: Workers
+        self,
+        model: LatentModelT,
+        blocks: Sequence[object] | Shards,
+        total_weight: float,
+        workers: Workers,
     ) -> None:
-        blocks = blocks if isinstance(blocks, Shards) else Shards(blocks)
-        self.model, self._blocks, self._size, self._workers = model, blocks, size, workers
+        self.model = model
+        self._blocks, self._total_weight = blocks, total_weight
+        self._workers = workers
         self.losses: list[float] = []
         self.converged = False
 
@@ -54,31 +71,40 @@ class EMRun(Generic[Model]):
         """Iterate until the gain for each observation is below `tol`, or `max_iter` in all."""
         while True:
             gain = self.losses[-2] - self.losses[-1] if len(self.losses) > 1 else np.inf
-            self.converged = bool(abs(gain) < tol * self._size)
+            self.converged = bool(abs(gain) < tol * self._total_weight)
             if self.converged or len(self.losses) >= max_iter:
                 return
-            total = self._blocks.sum_blocks(self.model.expect, self._workers)
-            self.losses.append(-float(total[0] + self.model.log_prior()))
-            self.model.maximise(total[1])
+            if isinstance(self._blocks, Shards):
+                log_likelihood, statistics = self._blocks.total(_e_step, self.model, Workers())
+            else:
+                log_likelihood, statistics = _e_step(self._blocks, self.model, self._workers)
+            self.losses.append(-float(log_likelihood + self.model.log_prior()))
+            self.model.maximise(statistics)
             show(self.losses[-1])
 
 
+def _e_step(blocks: Sequence[object], model: LatentModel, workers: Workers) -> Any:
+    """Sum `model.expect` over the blocks, in their order. Without blocks it is None."""
+    return reduce(add, workers.map(model.expect, blocks), None)
+
+
 def best_em_run(
-    climbs: Iterable[EMRun[Model]],
+    runs: Iterable[EMRun[LatentModelT]],
     n_starts: int,
     max_iter: int,
     tol: float,
     show: Callable[[float], object],
-) -> EMRun[Model]:
-    """Try each start, and finish the one that gets highest."""
+) -> EMRun[LatentModelT]:
+    """Give each start a trial, and finish the one with the lowest loss."""
 
-    def tried(climb: EMRun[Model]) -> EMRun[Model]:
-        climb.run(min(TRIAL_ITERATIONS, max_iter), tol, show)
-        climb.run(max_iter, max(tol, TRIAL_TOL), show)
-        return climb
+    def after_trial(em: EMRun[LatentModelT]) -> EMRun[LatentModelT]:
+        em.run(min(TRIAL_ITERATIONS, max_iter), tol, show)
+        em.run(max_iter, max(tol, TRIAL_TOL), show)
+        return em
 
-    best = (
-        min(map(tried, climbs), key=lambda c: c.losses[-1]) if n_starts > 1 else next(iter(climbs))
-    )
+    if n_starts == 1:
+        best = next(iter(runs))
+    else:
+        best = min(map(after_trial, runs), key=lambda em: em.losses[-1])
     best.run(max_iter, tol, show)
     return best

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from skseq._jit import Array
+
 
 def add(total: Any, part: Any) -> Any:
     """Add statistics to a total, perhaps in place; None is nothing.
@@ -11,10 +13,14 @@ def add(total: Any, part: Any) -> Any:
     They are numbers, arrays, objects with ``+=``, or tuples, lists and dicts of those. An array
     that is shorter than the other is extended with zeros.
     """
-    if total is None or part is None:
-        return part if total is None else total
+    if total is None:
+        return part
+    if part is None:
+        return total
     if isinstance(total, tuple | list):
-        return getattr(total, "_make", type(total))(map(add, total, part))
+        sums = map(add, total, part)
+        is_named_tuple = hasattr(total, "_fields")
+        return type(total)(*sums) if is_named_tuple else type(total)(sums)
     if isinstance(total, dict):
         return {key: add(total.get(key), part.get(key)) for key in total | part}
     if isinstance(total, np.ndarray) and total.ndim:
@@ -24,7 +30,9 @@ def add(total: Any, part: Any) -> Any:
     return total
 
 
-def pad_rows(array: Any, n_rows: int) -> Any:
+def pad_rows(array: Array, n_rows: int) -> Array:
     """Add rows of zeros, if there are too few."""
     missing = n_rows - len(array)
-    return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1)) if missing > 0 else array
+    if missing <= 0:
+        return array
+    return np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))

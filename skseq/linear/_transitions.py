@@ -228,7 +228,7 @@ class TransitionStructure:
         self, chain: PathDistribution, posterior: Posterior, offsets: Array
     ) -> Array:
         """Give each weight's expected count, from forward-backward on that distribution."""
-        counts = chain.transition_counts(posterior, offsets)
+        counts = chain.count_transitions(posterior, offsets)
         if self._arcs is None:
             return counts[self.weighted]
         pair_counts = np.zeros(self.allowed.shape)

@@ -2,7 +2,7 @@
 
 from skseq.tagging._bags import constrain_shards
 from skseq.tagging._base import BaseTagger
-from skseq.tagging._constraints import MAX_LABELS, Constraints, constrain_labels
+from skseq.tagging._constraints import MAX_LABELS, SCHEMES, Constraints, constrain_labels
 from skseq.tagging._crf import CRF
 from skseq.tagging._explanation import Contribution, Explanation
 from skseq.tagging._memm import MEMM
@@ -22,6 +22,7 @@ __all__ = [
     "DECODERS",
     "MAX_LABELS",
     "MEMM",
+    "SCHEMES",
     "BaseTagger",
     "ChainEstimator",
     "Constraints",

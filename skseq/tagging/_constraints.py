@@ -17,7 +17,7 @@ from skseq.spans import SpanTable, parse_label, scheme_prefixes, scheme_transiti
 
 MAX_LABELS = 5_000
 
-_SCHEMES = ("bio", "iob1", "bioes", "bilou")
+SCHEMES = ("bio", "iob1", "bioes", "bilou")
 
 # The share of the spans that may violate a scheme: for "auto" to take it, and when it is named.
 MAX_VIOLATIONS, MAX_NAMED_VIOLATIONS = 0.01, 0.5
@@ -54,16 +54,16 @@ class Constraints(NamedTuple):
     def from_state(cls, state: StateReader, n_classes: int) -> "Constraints":
         """Undo `to_state`."""
         counts, by_scheme = _no_violations(), state.section("violation_counts")
-        for j, scheme in enumerate(_SCHEMES):
+        for j, scheme in enumerate(SCHEMES):
             counts[:, j] = [by_scheme.section(scheme).integer(name) for name in _COUNTS]
         allowed = state.mask("allowed", (n_classes + 1, n_classes + 1))
-        return cls(allowed, state.option("scheme", (None, *_SCHEMES)), counts)
+        return cls(allowed, state.option("scheme", (None, *SCHEMES)), counts)
 
     def to_state(self) -> State:
         """Give the constraints for a model file."""
         counts = {
             scheme: dict(zip(_COUNTS, column, strict=True))
-            for scheme, column in zip(_SCHEMES, self.violation_counts.T.tolist(), strict=True)
+            for scheme, column in zip(SCHEMES, self.violation_counts.T.tolist(), strict=True)
         }
         return {"allowed": self.allowed, "scheme": self.scheme, "violation_counts": counts}
 
@@ -129,7 +129,7 @@ def apply_constraints(
     counts = _no_violations() if other_counts is None else other_counts
     scheme, spans = None, None
     if isinstance(constraints, str):
-        if constraints not in ("auto", *_SCHEMES):
+        if constraints not in ("auto", *SCHEMES):
             raise _bad_constraints(constraints)
         if constraints != "auto":
             every_label = Labels(y.classes, y.codes, y.ends[y.offsets])
@@ -161,14 +161,14 @@ def allowed_transitions(
 
 def violation_counts(constraints: ConstraintsLike, y: PartialLabels) -> Array:
     """Give what these labels add to `Constraints.violation_counts`."""
-    is_scheme = isinstance(constraints, str) and constraints in _SCHEMES
+    is_scheme = isinstance(constraints, str) and constraints in SCHEMES
     if _are_spans(y.classes) or (is_scheme and all(map(parse_label, y.classes))):
         return _count_violations(y, SpanTable(_hidden_as_outside(y)))
     return _no_violations()
 
 
 def _no_violations() -> Array:
-    return np.zeros((len(_COUNTS), len(_SCHEMES)), np.int64)
+    return np.zeros((len(_COUNTS), len(SCHEMES)), np.int64)
 
 
 def _are_spans(classes: Array) -> bool:
@@ -188,12 +188,12 @@ def _detect(y: PartialLabels, counts: Array) -> str | None:
             "y has hidden labels but no 'O', so every token will be put in a span. "
             "Label some tokens 'O', or if that is intended name the scheme in constraints"
         )
-    return _SCHEMES[best]
+    return SCHEMES[best]
 
 
 def _confirm(scheme: str, counts: Array) -> str:
     """Give the scheme that the user named, unless the labels are clearly in another."""
-    n_spans, n_violations, _ = counts[:, _SCHEMES.index(scheme)]
+    n_spans, n_violations, _ = counts[:, SCHEMES.index(scheme)]
     if n_violations > MAX_NAMED_VIOLATIONS * n_spans:
         raise ValueError(
             f"constraints={scheme!r}, but {n_violations} of the {n_spans} spans in y break that "
@@ -210,10 +210,10 @@ def _hidden_as_outside(y: PartialLabels) -> Labels:
 
 
 def _count_violations(y: PartialLabels, spans: SpanTable) -> Array:
-    n_violations = n_malformed = [spans.count_malformed(scheme) for scheme in _SCHEMES]
+    n_violations = n_malformed = [spans.count_malformed(scheme) for scheme in SCHEMES]
     if not y.is_complete:
-        n_violations = [_find_violations(y, scheme)[1] for scheme in _SCHEMES]
-    return np.array([[len(spans)] * len(_SCHEMES), n_violations, n_malformed])
+        n_violations = [_find_violations(y, scheme)[1] for scheme in SCHEMES]
+    return np.array([[len(spans)] * len(SCHEMES), n_violations, n_malformed])
 
 
 def _find_violations(y: PartialLabels, scheme: str) -> tuple[Array, int]:
@@ -287,6 +287,6 @@ def _check_paths(y: PartialLabels, constraints: Constraints) -> None:
 
 def _bad_constraints(value: object) -> ValueError:
     return ValueError(
-        f"constraints must be 'auto', None, {', '.join(map(repr, _SCHEMES))} or a list of allowed "
+        f"constraints must be 'auto', None, {', '.join(map(repr, SCHEMES))} or a list of allowed "
         f"(label, next label) pairs, got {describe(value)}"
     )

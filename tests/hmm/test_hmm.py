@@ -330,7 +330,7 @@ def test_a_weight_is_a_number_of_copies_and_warm_start_goes_on():
         ({"em": "viterbi"}, [[1]], "em must"),
         ({"alpha": np.nan}, [[1]], "alpha"),
         ({"covariance_type": "round"}, [[1.0]], "covariance_type"),
-        ({"allowed": [[1, 0], [0, 0]]}, [[1]], "state 1 with no way on"),
+        ({"allowed": [[1, 0], [0, 0]]}, [[1]], "state 1 has no outgoing transition"),
         ({"allowed": np.eye(2), "transitions": np.full((2, 2), 0.5)}, [[1]], "allowed forbids"),
         ({"fixed": "start"}, [[1]], "no values are given"),
         ({"fixed": ["means"]}, [[1]], "fixed must be one of"),

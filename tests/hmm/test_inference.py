@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.stats import poisson
 
 from skseq import HMM
-from skseq.emissions import Gaussian, Poisson
-from skseq.hmm import _markov
+from skseq.chain import _checkpointed
+from skseq.emissions import Categorical, Gaussian, Poisson
 
 H2 = [0.6, 0.4], [[0.7, 0.3], [0.4, 0.6]], [[0.9, 0.1], [0.2, 0.8]]
 
@@ -80,8 +81,8 @@ sequences = st.lists(st.sampled_from([0, 1, 2, None]), min_size=1, max_size=5)
 
 
 def cut_into_segments(patch):
-    patch.setattr(_markov, "LONG_CELLS", 16)
-    patch.setattr(_markov, "SEGMENT_CELLS", 16)
+    patch.setattr(_checkpointed, "LONG_CELLS", 16)
+    patch.setattr(_checkpointed, "SEGMENT_CELLS", 16)
 
 
 @given(models(), sequences, st.booleans())
@@ -113,6 +114,92 @@ def test_inference_agrees_with_enumeration(tables, sequence, in_segments):
             assert_allclose(
                 hmm.forecast([before], 2)[0][1], np.divide(ahead, sum(ahead)), atol=1e-12
             )
+
+
+def posterior_of(tables, sequence, known):
+    """Map each possible list of the tokens' states to its probability, given what is known."""
+    joint = Counter()
+    for path, p in paths_of(tables, sequence).items():
+        states = path[-len(sequence) :]  # which sums out any state before the first token
+        if p > 0 and all(k is None or s in k for s, k in zip(states, known, strict=True)):
+            joint[states] += p
+    return {states: p / joint.total() for states, p in joint.items()}
+
+
+@given(models(), sequences, st.booleans(), st.data())
+def test_queries_about_paths_agree_with_enumeration(tables, sequence, in_segments, data):
+    hmm, n, length = HMM.from_tables(*tables), len(tables[0]), len(sequence)
+    hint = st.none() | st.none() | st.sets(st.integers(0, n - 1), min_size=1)
+    hints = data.draw(st.lists(hint, min_size=length, max_size=length))
+    posterior = posterior_of(tables, sequence, hints)
+    X, known = [[], sequence, sequence], [[], hints, hints]
+    with pytest.MonkeyPatch.context() as patch:
+        if in_segments:
+            cut_into_segments(patch)
+        if not posterior:
+            for query in (hmm.predict, hmm.predict_pair_proba, hmm.sample_labels, hmm.entropy):
+                with pytest.raises(ValueError, match=r"sequence 1: .* probability zero"):
+                    query(X, known=known)
+            with pytest.raises(ValueError, match=r"sequence 1: .* probability zero"):
+                hmm.predict_nbest(X, 2, known)
+            return
+
+        ranked = sorted(posterior.values(), reverse=True)
+        for n_best in (3, 1000):
+            empty, _, best = hmm.predict_nbest(X, n_best, known)
+            assert empty == [([], 1.0)]
+            assert len({tuple(states) for states, _ in best}) == len(best)
+            assert_allclose([p for _, p in best], ranked[:n_best])
+            assert_allclose([posterior[tuple(states)] for states, _ in best], ranked[:n_best])
+
+        entropy = -sum(p * np.log(p) for p in ranked)
+        assert_allclose(hmm.entropy(X, known), [0, entropy, entropy], atol=1e-10)
+        pairs = np.zeros((length - 1, n, n))
+        for states, p in posterior.items():
+            pairs[range(length - 1), states[:-1], states[1:]] += p
+        assert_allclose(hmm.predict_pair_proba(X, known)[2], pairs, atol=1e-12)
+        marginals = marginals_of(posterior, length, n)
+        assert_allclose(hmm.predict_proba(X, known)[2], marginals, atol=1e-12)
+        assert tuple(hmm.predict(X, known)[2]) in posterior
+
+        counts = Counter(map(tuple, hmm.sample_labels(X, 2000, known, random_state=0)[2]))
+        assert counts.keys() <= posterior.keys()
+        for states, p in posterior.items():
+            assert abs(counts[states] - 2000 * p) < 6 * np.sqrt(2000 * p) + 3
+
+
+def test_the_best_paths_of_numbers_with_one_missing():
+    hmm = HMM.from_tables(*H2[:2], Poisson([1, 4]))
+    emitted = [poisson.pmf(2, [1, 4]), [1, 1], poisson.pmf(5, [1, 4])]
+    joint = np.einsum("i,i,ij,j,jk,k->ijk", H2[0], emitted[0], H2[1], emitted[1], H2[1], emitted[2])
+    best = hmm.predict_nbest([[2.0, np.nan, 5.0]], 8)[0]
+    assert_allclose([joint[*states] for states, _ in best], np.sort(joint.ravel())[::-1])
+    assert_allclose([p for _, p in best], np.sort(joint.ravel())[::-1] / joint.sum())
+
+
+def test_a_known_state_must_exist():
+    with pytest.raises(ValueError, match="known, sequence 0, token 1: a state is not"):
+        HMM.from_tables(*H2).predict([[0, 1]], known=[[None, 2]])
+
+
+@pytest.mark.parametrize("on_transitions", [False, True])
+def test_a_long_sequence_is_never_scored_whole(monkeypatch, on_transitions):
+    hmm = HMM.from_tables(*H2[:2], [H2[2]] * 2 if on_transitions else H2[2], tol=1e9)
+    X, known, sizes = [[0, 1, 1] * 20], [[None, {0, 1}, 1] * 20], []
+    padded_scores = Categorical.padded_scores
+
+    def record(family, tokens, n_components):
+        sizes.append(len(tokens))
+        return padded_scores(family, tokens, n_components)
+
+    cut_into_segments(monkeypatch)
+    monkeypatch.setattr(Categorical, "padded_scores", record)
+    for query in (hmm.predict, hmm.predict_proba, hmm.log_joint):
+        query(X, known)
+    for method in (hmm.filter, hmm.forecast, hmm.score_samples, hmm.fit):
+        method(X)
+    hmm.set_params(em="hard").fit(X)
+    assert max(sizes) == 2
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -7,6 +7,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils import estimator_checks
 
 from skseq import HMM, HMMClassifier, HMMTagger
+from skseq.chain import _checkpointed
+from skseq.corpus import Labels
 from skseq.datasets import load_sample
 from skseq.io import read_conllu
 from tests import naive
@@ -166,3 +168,28 @@ def test_what_a_class_never_saw_does_not_decide():
     for kind in ("diag", "full"):
         model.set_params(hmm__covariance_type=kind).fit(X, ["A", "B"])
         assert model.predict([[{"a": 5, "t": 20}]])[0] == "B"
+
+
+def test_em_on_a_long_sequence_gives_the_same_model_in_segments(monkeypatch):
+    random = np.random.default_rng(0)
+    states = np.repeat(random.integers(2, size=20), 5)
+    X = [states * 2.0 + random.normal(size=100)]
+    y = [[int(state) if t % 4 == 0 else None for t, state in enumerate(states)]]
+    whole = HMMTagger().fit(X, y)
+    monkeypatch.setattr(_checkpointed, "LONG_CELLS", 64)
+    monkeypatch.setattr(_checkpointed, "SEGMENT_CELLS", 64)
+    in_segments = HMMTagger().fit(X, y)
+    for name in ("loss_curve_", "start_", "transitions_", "end_", "means_"):
+        np.testing.assert_allclose(getattr(in_segments, name), getattr(whole, name))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_counting_a_path_equals_expecting_it_when_it_is_certain(order):
+    tagger = HMMTagger(order).fit([list("abca"), list("cb")], [[0, 1, 2, 0], [2, 1]])
+    transitions = tagger._transitions
+    path, offsets, weights = np.array([1, 1, 0, 2, 0]), np.array([0, 3, 5]), np.array([1.0, 2.5])
+    scores = np.where(np.eye(3)[path], 0.0, -np.inf)
+    posterior = transitions.chain.forward_backward(scores, offsets, weights, count_pairs=True)
+    log_probability, counts = transitions.count_paths(Labels(np.arange(3), path, offsets), weights)
+    assert log_probability == pytest.approx(posterior.log_z @ weights)
+    np.testing.assert_allclose(counts, transitions.chain.count_transitions(posterior, offsets))

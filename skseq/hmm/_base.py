@@ -1,0 +1,224 @@
+"""What a fitted HMM can tell as a model of the observations, beyond the queries of any chain."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skseq._jit import Array, offsets_of
+from skseq._typing import LabelsLike, RandomStateLike, SequencesLike
+from skseq._validation import check_result, check_sample_weight, check_seed
+from skseq.chain import ScoredSequences, forward_filter
+from skseq.corpus import Observations, split
+from skseq.emissions import HasEmission, is_categorical
+from skseq.hmm._scored import ScoredObservations
+from skseq.hmm._transitions import FirstOrder
+from skseq.learn import over_bags
+from skseq.tagging import ChainEstimator
+
+
+class BaseHMM(HasEmission, ChainEstimator):
+    """The methods of an HMM that need only its parameters."""
+
+    random_state: RandomStateLike
+    _transitions: FirstOrder
+
+    # For AIC and BIC, which do not count what `fixed` held.
+    _n_transition_parameters: int
+    _is_emission_fixed: bool
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @over_bags
+    def filter(self, X: SequencesLike) -> Array:
+        """Give each state's probability at every token, given only the tokens up to it.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+            They are taken to go on, so an end state is not counted.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,), dtype object
+            An array of shape (n_tokens, n_components) for each sequence.
+        """
+        scored, transitions = self._scored_input(X), self._transitions
+        filtered = scored.by_block(
+            lambda block: transitions.sum_by_state(forward_filter(transitions.chain, block))
+        )
+        return split(filtered, scored.offsets)
+
+    @over_bags
+    def forecast(self, X: SequencesLike, n_steps: int = 1, states: bool = False) -> Array:
+        """Give what to expect after each sequence, if it goes on that long.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+        n_steps : int, default=1
+        states : bool, default=False
+            Whether to give the states' probabilities, rather than the observation.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,), dtype object
+            An array of `n_steps` rows for each sequence. For symbols a row holds the probabilities
+            of `symbols_`, and for numbers their expected values.
+        """
+        scored, transitions = self._scored_input(X), self._transitions
+        start, between = transitions.component_table[-1, :-1], transitions.component_table[:-1, :-1]
+
+        def next_component(block: ScoredSequences) -> Array:
+            has_tokens = np.diff(block.offsets) > 0
+            last_tokens = block.offsets[1:][has_tokens] - 1
+            probabilities = np.tile(start, (len(has_tokens), 1))
+            probabilities[has_tokens] = (
+                forward_filter(transitions.chain, block)[last_tokens] @ between
+            )
+            return probabilities
+
+        probabilities = scored.by_block(next_component)
+        if states:
+            component_means = transitions.sum_by_state(np.eye(transitions.n_components))
+        else:
+            component_means = self.distribution_.mean()
+        n_sequences, n_values = len(probabilities), component_means.shape[1]
+        check_result("n_steps", n_steps, n_sequences * n_values)
+        forecasts = np.empty((n_sequences, n_steps, n_values))
+        for step in range(n_steps):
+            totals = probabilities.sum(axis=1, keepdims=True)  # the chance that it has not ended
+            if not totals.all():
+                raise ValueError(f"X, sequence {totals.argmin()}: it must end within {step} steps")
+            probabilities /= totals
+            forecasts[:, step] = probabilities @ component_means
+            probabilities = probabilities @ between
+        return np.fromiter(forecasts, object, n_sequences)
+
+    def sample(
+        self, n_tokens: int = 100, n_sequences: int = 1, random_state: RandomStateLike = None
+    ) -> tuple[list[Any], list[list[int]]]:
+        """Draw sequences from the model, unless it emits dicts or word counts.
+
+        To draw the states of sequences that you have, see `sample_labels`.
+
+        Parameters
+        ----------
+        n_tokens : int, default=100
+            The length of each. With an end state, the length at which it is cut short.
+        n_sequences : int, default=1
+        random_state : int or RandomState, optional
+            By default the model's own.
+
+        Returns
+        -------
+        X : list of sequences
+            Each a list of symbols, or an array of shape (n_tokens, n_values).
+        states : list of lists of int
+        """
+        check_is_fitted(self)
+        check_result("n_tokens", n_tokens, 1)
+        check_result("n_sequences", n_sequences, n_tokens)
+        random = check_seed(self.random_state if random_state is None else random_state)
+        paths = [
+            self._transitions.sample_components(random.random_sample(n_tokens))
+            for _ in range(n_sequences)
+        ]
+        components, offsets = np.concatenate(paths), offsets_of([len(path) for path in paths])
+        X = self.distribution_.sample(components, random)
+        states = self._transitions.states_of(components).tolist()
+        return list(split(X, offsets)), list(split(states, offsets))
+
+    @over_bags
+    def score_samples(self, X: SequencesLike) -> Array:
+        """Give each sequence's log-likelihood.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            -inf for an impossible sequence, and 0 for an empty one.
+        """
+        return self._log_likelihoods(self._read(X))
+
+    def log_joint(self, X: SequencesLike, states: LabelsLike) -> Array:
+        """Give log P(tokens, states) for each sequence.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+        states : iterable of lists of int, shaped like `X`
+            None and sets of states are summed out.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+        """
+        scored = self._scored_input(X)
+        scored.known = scored.encode_labels(states, "states")
+        return scored.by_block(lambda block: block.log_z())
+
+    def score(
+        self, X: SequencesLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Give the mean log-likelihood of a token.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+        y : ignored
+        sample_weight : array-like of shape (n_sequences,), optional
+
+        Returns
+        -------
+        float
+        """
+        return self._mean_log_likelihood(self._read(X), sample_weight)
+
+    def aic(self, X: SequencesLike) -> float:
+        """Give Akaike's criterion, ``2 * n_parameters - 2 * log-likelihood``; lower is better."""
+        return float(-2 * self.score_samples(X).sum() + 2 * self._n_parameters())
+
+    def bic(self, X: SequencesLike) -> float:
+        """Give Schwarz's criterion, ``log(n_tokens) * n_parameters - 2 * log-likelihood``."""
+        observations = self._read(X)
+        n_tokens = observations.n_tokens
+        log_likelihood = self._mean_log_likelihood(observations, None) * n_tokens
+        return float(-2 * log_likelihood + np.log(n_tokens) * self._n_parameters())
+
+    def _n_parameters(self) -> int:
+        of_emission = 0 if self._is_emission_fixed else self.distribution_.n_parameters()
+        return self._n_transition_parameters + of_emission
+
+    def _mean_log_likelihood(
+        self, observations: Observations, sample_weight: ArrayLike | None
+    ) -> float:
+        weights = check_sample_weight(sample_weight, len(observations))
+        total_weight = (weights * np.diff(observations.offsets)).sum()
+        if not total_weight:
+            raise ValueError("X has no tokens to score")
+        used = weights > 0  # a sequence that is left out may be impossible
+        return float(
+            (self._log_likelihoods(observations)[used] * weights[used]).sum() / total_weight
+        )
+
+    def _log_likelihoods(self, observations: Observations) -> Array:
+        return self._apply(observations).by_block(lambda block: block.log_z())
+
+    def _read(self, X: SequencesLike) -> Observations:
+        check_is_fitted(self)
+        return Observations.read(X, is_categorical(self.distribution_))
+
+    def _apply(self, observations: Observations) -> ScoredObservations:
+        return ScoredObservations(observations, self._transitions, self.distribution_, self.n_jobs)
+
+    def _scored_input(self, X: SequencesLike) -> ScoredObservations:
+        return self._apply(self._read(X))

@@ -1,0 +1,116 @@
+"""The training data of an HMM on a Dask cluster, where each partition stays on its worker."""
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from skseq._jit import Array, offsets_of
+from skseq._typing import ConstraintsLike
+from skseq.corpus import Observations
+from skseq.emissions import Emission
+from skseq.hmm._data import HMMData, LabelCoverage
+from skseq.hmm._transitions import TransitionModel
+from skseq.learn import Shards
+from skseq.tagging import Constraints, constrain_shards
+
+T = TypeVar("T")
+
+
+class DistributedHMMData:
+    """An `HMMData` on each partition. Its methods combine theirs, as if all the data were one.
+
+    Tokens are numbered from the first partition to the last.
+    """
+
+    def __init__(self, shards: Shards, encoded: "_RemoteRows | None" = None) -> None:
+        self._shards = shards
+        self.encoded = encoded
+
+    @cached_property
+    def _lengths(self) -> list[Array]:
+        return self._shards.gather(lambda part: np.diff(part.offsets))
+
+    @cached_property
+    def offsets(self) -> Array:
+        """The sequences' boundaries."""
+        return offsets_of(np.concatenate(self._lengths))
+
+    def total_weight(self) -> float:
+        """Count the tokens, each by its sequence's weight."""
+        return sum(self._shards.gather(HMMData.total_weight))
+
+    def representatives(self) -> Observations:
+        """Fetch a few tokens that show every symbol or feature that there is."""
+        parts = self._shards.gather(lambda part: part.X.representatives())
+        try:
+            return Observations.join(parts)
+        except (TypeError, ValueError) as error:
+            cause = str(error).partition(": ")[2] or error  # its place means nothing to the user
+            raise ValueError(f"X: the partitions hold different kinds of token: {cause}") from None
+
+    def encode(self, family: Emission) -> "DistributedHMMData":
+        """Encode each partition. Indexing `encoded` then fetches those tokens."""
+        shards = self._shards.map(HMMData.encode, family)
+        return DistributedHMMData(shards, _RemoteRows(self, family))
+
+    def blocks(self, transitions: TransitionModel) -> Shards:
+        """Cut each partition into blocks for EM."""
+        return self._shards.map(HMMData.blocks, transitions)
+
+    def constrain(
+        self, constraints: ConstraintsLike
+    ) -> tuple["DistributedHMMData", Array, Constraints]:
+        """Apply a tagger's `constraints`. Give the repaired data, its classes, and the result."""
+        shards, classes, fitted_constraints = constrain_shards(self._shards, constraints)
+        return DistributedHMMData(shards), classes, fitted_constraints
+
+    def is_fully_labelled(self) -> bool:
+        """Say whether every token has just one label."""
+        return all(self._shards.gather(HMMData.is_fully_labelled))
+
+    def is_text(self) -> bool:
+        """Say whether the tokens are words or feature dicts."""
+        return any(self._shards.gather(HMMData.is_text))
+
+    def label_coverage(self) -> LabelCoverage:
+        """Weigh the labelled sequences and the unlabelled ones."""
+        return self._shards.total(HMMData.label_coverage)
+
+    def reweight_unlabelled(self, factor: float) -> "DistributedHMMData":
+        """Multiply the weight of each sequence that has no label."""
+        return DistributedHMMData(self._shards.map(HMMData.reweight_unlabelled, factor))
+
+    def count_transitions(self, order: int) -> Array:
+        """Count the transitions between labels that are certain, in a bordered table."""
+        return self._shards.total(HMMData.count_transitions, order)
+
+    def emission_statistics(self, family: Emission) -> Any:
+        """Sum the family's sufficient statistics over the tokens that have labels."""
+        return self._shards.total(HMMData.emission_statistics, family)
+
+    def label_weights(self, tokens: Array) -> Array:
+        """Divide each token's weight equally among its candidate labels. `tokens` are sorted."""
+        return np.vstack(self.gather_tokens(HMMData.label_weights, tokens))
+
+    def gather_tokens(self, function: Callable[[HMMData, Array], T], tokens: Array) -> list[T]:
+        """Call a function with each partition and its share of sorted tokens, in its numbering."""
+        first_tokens = offsets_of([lengths.sum() for lengths in self._lengths])
+        ranges = pairwise(np.searchsorted(tokens, first_tokens))
+        shares = [tokens[low:high] - first_tokens[k] for k, (low, high) in enumerate(ranges)]
+        return self._shards.gather_each(function, shares)
+
+
+class _RemoteRows:
+    """Stands in for the encoded tokens, of which initialisation needs only a sample."""
+
+    def __init__(self, data: DistributedHMMData, family: Emission) -> None:
+        self._data, self._family = data, family
+        self.shape = (int(data.offsets[-1]),)
+
+    def __getitem__(self, rows: Array) -> Any:
+        distinct, positions = np.unique(rows, return_inverse=True)
+        parts = self._data.gather_tokens(lambda part, tokens: part.X.take(tokens), distinct)
+        return self._family.encode(Observations.join(parts))[positions]

@@ -1,0 +1,70 @@
+"""An HMM applied to some observations, in the form that the queries of a chain take."""
+
+import numpy as np
+
+from skseq._jit import Array
+from skseq.chain import PathDistribution, ScoredSequences, ScoreFunction
+from skseq.corpus import Observations, PartialLabels
+from skseq.emissions import Emission
+from skseq.hmm._parameters import ZERO_PROBABILITY
+from skseq.hmm._transitions import FirstOrder
+from skseq.tagging import ScoredInput
+
+
+class EmissionScorer:
+    """The `TokenScorer` of an HMM: log P(token | component)."""
+
+    def __init__(self, family: Emission, observations: Observations, n_components: int) -> None:
+        self._family, self._n_components = family, n_components
+        self._observations = observations
+        self._encoded = family.encode(observations)
+
+    def scores(self, low: int, high: int) -> Array:
+        """Score any range of tokens."""
+        return self._family.padded_scores(self._encoded[low:high], self._n_components)
+
+    def share_known(self) -> float:
+        """Give the share of the observations' features that the family knows."""
+        return self._family.known_fraction(self._observations)
+
+
+class ScoredObservations(ScoredInput):
+    """Sequences under an `HMM`. The labels are its states, and its transitions do the rest."""
+
+    _unknown_label = "a state is not one of the model's, which are numbered from 0"
+
+    def __init__(
+        self,
+        observations: Observations,
+        transitions: FirstOrder,
+        family: Emission,
+        n_jobs: int | None,
+    ) -> None:
+        scorer = EmissionScorer(family, observations, transitions.n_components)
+        states = np.arange(transitions.n_states)
+        super().__init__(
+            observations.offsets, scorer, transitions.chain, states, n_jobs, _no_path_reason
+        )
+        self._transitions = transitions
+
+    def _cut_blocks(self) -> list[tuple[int, int]]:
+        return self._transitions.cut_blocks(self.offsets)
+
+    def _block(self, score: ScoreFunction, offsets: Array) -> ScoredSequences:
+        return self._transitions.apply(score, offsets)
+
+    def _restrict(self, scores: Array, known: PartialLabels, low: int) -> Array:
+        return self._transitions.restrict(scores, known, low)
+
+    def _path_labels(self, path: Array) -> Array:
+        return self._transitions.states_of(path)
+
+    def _label_marginals(self, marginals: Array) -> Array:
+        return self._transitions.sum_by_state(marginals)
+
+    def _label_paths(self, block: ScoredSequences) -> tuple[PathDistribution, Array]:
+        return self._transitions.state_paths(block.scores(), block.offsets)
+
+
+def _no_path_reason(has_known: bool) -> str:
+    return f"with the known states, {ZERO_PROBABILITY}" if has_known else ZERO_PROBABILITY
