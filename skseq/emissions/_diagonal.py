@@ -116,7 +116,7 @@ def _moments_of_entries(X: Matrix | ObservedEntries, weights: Array) -> Moments:
     origins = np.zeros(n_values)
     if len(columns):
         origins[columns] = np.nan_to_num(values)
-    elif len(values):
+    elif isinstance(X, np.ndarray) and len(values):
         origins[:] = np.nan_to_num(np.fmax.reduce(X[:256]))
 
     weights = padded(weights, np.float64, 0)

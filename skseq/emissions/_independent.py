@@ -78,6 +78,8 @@ class Independent(Emission):
 
     takes_missing = True
 
+    _symbol_family: "_GroupedMultinomial"
+
     def __init__(self, alpha: float = 1.0, numbers: Emission | str | None = None) -> None:
         self.alpha = alpha
         self.numbers = numbers

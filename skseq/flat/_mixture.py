@@ -156,7 +156,7 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
             row_format = self._row_format
             observations = Observations(read_later_rows(self, X))
         else:
-            row_format = RowFormat.infer(X, generative=True, with_bools=True)
+            row_format = RowFormat.infer(X, allow_nan=True, with_bools=True)
             observations = Observations(row_format.read(X))
         n_rows = observations.n_tokens
         if n_rows < self.n_components:
@@ -280,7 +280,7 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
 
     def __skseq_setstate__(self, state: State) -> None:
         saved = StateReader(state)
-        restore_input(self, saved.section("input"), generative=True)
+        restore_input(self, saved.section("input"), allow_nan=True)
         self.weights_ = read_distributions(saved, "weights", (None,))
         self._restore_emission(saved, len(self.weights_))
         is_gaussian = isinstance(self.distribution_, Gaussian | Independent)

@@ -80,6 +80,7 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
     """
 
     _allows_nan = True
+    _statistics: Statistics  # summed over all rows so far
 
     def __init__(
         self,
@@ -156,7 +157,7 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
     ) -> Self:
         check_number("alpha", self.alpha, 0)
         bools_are_categories = str(self.emission) == "auto" or is_categorical(self.emission)
-        row_format = RowFormat.infer(X, generative=True, with_bools=bools_are_categories)
+        row_format = RowFormat.infer(X, allow_nan=True, with_bools=bools_are_categories)
         observations = Observations(row_format.read(X))
         self.classes_, codes = read_classes(y, observations.n_tokens, declared=classes)
         weights = check_sample_weight(sample_weight, len(codes), "row")
@@ -168,7 +169,7 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
             raise ValueError(f"NaiveBayes only counts, which does not fit {name} emissions")
         self._set_emission(name, family)
         self.class_count_: Array = np.zeros(len(self.classes_))
-        self._statistics: Statistics = None
+        self._statistics = None
         self._add_rows(observations, codes, weights)
         record_input(self, X, row_format)
         return self
@@ -209,7 +210,7 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
 
     def __skseq_setstate__(self, state: State) -> None:
         saved = StateReader(state)
-        restore_input(self, saved.section("input"), generative=True)
+        restore_input(self, saved.section("input"), allow_nan=True)
         self.classes_ = saved.classes()
         self.class_prior_ = read_distributions(saved, "class_prior", self.classes_.shape)
         self.class_count_ = saved.floats("class_count", self.classes_.shape, 0)
