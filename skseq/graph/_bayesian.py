@@ -1,30 +1,35 @@
 """The Bayesian network."""
 
 import reprlib
-from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Self, TypeAlias
 
 import networkx as nx
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 
 from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State
+from skseq._typing import RandomStateLike, TableLike
 from skseq._validation import check_number, check_option, check_seed, describe
 from skseq.emissions import SUM_TOLERANCE
-from skseq.graph._conditionals import Conditionals
-from skseq.graph._counts import Sample
-from skseq.graph._factor import Factor, States, check_table_size, check_variable
+from skseq.graph._conditionals import ConditionalsEM, conditional_tables
+from skseq.graph._counts import DiscreteData
+from skseq.graph._factor import Factor, Name, States, check_table_size, check_variable
 from skseq.graph._factor_graph import MAX_MEMORY, Evidence, FactorGraph
 from skseq.graph._junction_tree import TooLargeError
 from skseq.graph._markov import MarkovNetwork
-from skseq.graph._network import Network
-from skseq.graph._structure import chow_liu, hill_climb
-from skseq.learn import EMRun, Workers, progress_bar, warn_unconverged
+from skseq.graph._network import BaseNetwork, Variables
+from skseq.graph._structure import Edge, chow_liu, hill_climb
+from skseq.learn import EMRun, Workers, check_n_jobs, is_verbose, progress_bar, warn_unconverged
+
+# (parent, child) pairs, or a networkx DiGraph.
+EdgesLike: TypeAlias = Iterable[Iterable[Hashable]]
 
 
-class BayesianNetwork(Network):
+class BayesianNetwork(BaseNetwork):
     """A directed graph of discrete variables, each with a table of P(itself | its parents).
 
     Build one with `from_tables`, read one with `skseq.io.read_network`, or `fit` one to a table.
@@ -34,25 +39,25 @@ class BayesianNetwork(Network):
     edges : list of (parent, child), optional
         By default the structure is learnt.
     structure : {"hill-climb", "chow-liu"}, default="hill-climb"
-        How: by a search for the best BIC, or as the best tree.
+        How to learn it: by a local search for the best BIC, or as the maximum-likelihood tree.
     max_parents : int, optional
-        A limit for that search.
+        The most parents that hill climbing gives a variable.
     alpha : float, default=1.0
-        Added to every count.
+        The pseudo-count that is added to every cell.
     states : mapping from variable to its states, optional
-        By default a column's categories, or its sorted values. A variable that is no column is
-        hidden.
+        By default a column's categories, or its sorted values. To add a latent variable, use it in
+        `edges` and list its states here. EM then fits it without a column in `X`.
     max_iter : int, default=1000
     tol : float, default=1e-5
-        If cells are missing, EM stops when it gains less log-likelihood than this for each row.
+        If cells are missing, EM stops when the log-likelihood per row gains less than this.
     max_memory : float, default=4096
         Megabytes that exact inference may use. Past that it refuses, before allocating.
     n_jobs : int, optional
         Threads for EM. Results do not depend on it.
     warm_start : bool, default=False
-        Whether EM goes on from the last tables, where parents and states are the same.
+        Whether EM starts from the last fit's tables, where parents and states are unchanged.
     random_state : int or RandomState, optional
-        Starts the tables of hidden variables.
+        Initialises the tables of latent variables.
     verbose : bool, default=False
 
     Attributes
@@ -61,7 +66,7 @@ class BayesianNetwork(Network):
     states_ : dict of tuple
     edges_ : list of (parent, child)
     tables_ : dict of Factor
-        Each variable's, over its parents and then itself.
+        Each variable's conditional probability table, over its parents and then itself.
     n_iter_, converged_, loss_curve_
         As in `HMMTagger`, after `fit`.
 
@@ -77,18 +82,18 @@ class BayesianNetwork(Network):
 
     def __init__(
         self,
-        edges: Any = None,
+        edges: EdgesLike | None = None,
         *,
         structure: str = "hill-climb",
         max_parents: int | None = None,
         alpha: float = 1.0,
-        states: Any = None,
+        states: States | None = None,
         max_iter: int = 1000,
         tol: float = 1e-5,
         max_memory: float = MAX_MEMORY,
         n_jobs: int | None = None,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.edges = edges
@@ -105,7 +110,12 @@ class BayesianNetwork(Network):
         self.verbose = verbose
 
     @classmethod
-    def from_tables(cls, tables: Any, states: States | None = None, **parameters: Any) -> Self:
+    def from_tables(
+        cls,
+        tables: Mapping[Name, object] | Iterable[Factor],
+        states: States | None = None,
+        **parameters: Any,
+    ) -> Self:
         """Build a network that is ready to use. Its `fit` keeps the edges and states.
 
         Parameters
@@ -117,24 +127,25 @@ class BayesianNetwork(Network):
         states : mapping from variable to its states, optional
             By default the integers from 0.
         **parameters
-            Others of `BayesianNetwork`.
+            Other parameters of `BayesianNetwork`.
 
         Returns
         -------
         BayesianNetwork
         """
         if isinstance(tables, Mapping):
-            tables = [_table_of(variable, table, states) for variable, table in tables.items()]
-        factors: dict[Any, Factor] = {}
+            tables = [_read_table(variable, table, states) for variable, table in tables.items()]
+        factors: dict[Name, Factor] = {}
         for factor in map(as_conditional, tables):
-            if factors.setdefault(factor.variables[-1], factor) is not factor:
-                raise ValueError(f"{factor.variables[-1]!r} has two tables")
-        product = FactorGraph(factors.values(), {v: f.states[v] for v, f in factors.items()})
-        for variable in (*product.states, *(states or ())):
+            child = factor.variables[-1]
+            if factors.setdefault(child, factor) is not factor:
+                raise ValueError(f"{child!r} has two tables")
+        graph = FactorGraph(factors.values(), {v: f.states[v] for v, f in factors.items()})
+        for variable in (*graph.states, *(states or ())):
             if variable not in factors:
                 raise ValueError(f"{variable!r} has no table")
-        network = cls(states=dict(product.states), **parameters)
-        network._product = product
+        network = cls(states=dict(graph.states), **parameters)
+        network._set_graph(graph)
         network.edges = network.edges_
         _check_acyclic(network.edges)
         return network
@@ -149,12 +160,12 @@ class BayesianNetwork(Network):
         _check_acyclic(self.edges_)
 
     @property
-    def edges_(self) -> list[tuple[Any, Any]]:
+    def edges_(self) -> list[tuple[Name, Name]]:
         """Each (parent, child)."""
         return [(parent, f.variables[-1]) for f in self.factors_ for parent in f.variables[:-1]]
 
     @property
-    def tables_(self) -> dict[Any, Factor]:
+    def tables_(self) -> dict[Name, Factor]:
         """Each variable's table."""
         return {factor.variables[-1]: factor for factor in self.factors_}
 
@@ -168,24 +179,24 @@ class BayesianNetwork(Network):
         """Give the same distribution as a Markov network, whose graph is `moral_graph`."""
         return MarkovNetwork.from_factors(self.factors_, self.states_, max_memory=self.max_memory)
 
-    def query(self, variables: Any, evidence: Evidence = None) -> Factor:
+    def query(self, variables: Variables, evidence: Evidence = None) -> Factor:
         """Give the exact joint distribution of a variable or a list, given the evidence."""
         try:
             return super().query(variables, evidence)
         except TooLargeError:
-            part = self._ancestral(self._product.listed(variables), evidence)
-        return part.query(variables, evidence)
+            ancestral = self._ancestral_graph(self._graph.listed(variables), evidence)
+        return ancestral.query(variables, evidence)
 
     def log_partition(self, evidence: Evidence = None, method: str = "auto") -> float:
         """Give log P(evidence)."""
         try:
             return super().log_partition(evidence, method)
         except TooLargeError:
-            part = self._ancestral((), evidence)
-        return part.log_partition(evidence)
+            ancestral = self._ancestral_graph((), evidence)
+        return ancestral.log_partition(evidence)
 
     @atomic
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the tables, and the edges unless given. If this fails, the model stays as it was.
 
         Parameters
@@ -199,128 +210,154 @@ class BayesianNetwork(Network):
         -------
         self
         """
-        return self._fit(*self._read(X, sample_weight))
+        states, data = self._read_training_rows(X, sample_weight)
+        return self._fit_encoded(states, data)
 
-    def _fit(self, states: States, sample: Sample) -> Self:
-        for name in ("alpha", "tol"):
-            check_number(name, getattr(self, name), 0)
-        check_number("max_iter", self.max_iter, 1, integer=True)
-        check_number(
-            "max_parents", 1 if self.max_parents is None else self.max_parents, 0, integer=True
-        )
-        check_option("structure", self.structure, ("hill-climb", "chow-liu"))
-        names, scopes = list(states), [[v] for v in range(len(states))]
-        for parent, child in self._numbered_edges(states, sample):
+    def _fit_encoded(self, states: States, data: DiscreteData) -> Self:
+        self._check_parameters()
+        scopes = [[v] for v in range(len(states))]  # each is a variable's parents, then itself
+        for parent, child in self._indexed_edges(states, data):
             scopes[child].insert(-1, parent)
-        for name, scope in zip(names, scopes, strict=True):
-            check_table_size(
-                f"{name!r}, with {len(scope) - 1} parents,", [sample.sizes[v] for v in scope]
-            )
-        model = Conditionals(
-            sample, scopes, self.alpha, self.max_memory, check_seed(self.random_state)
-        )
-        model.resume(self._earlier_tables(states, scopes))
-        with Workers(self.n_jobs) as workers, progress_bar("BayesianNetwork", self.verbose) as show:
-            climb = EMRun(model, model.blocks, sample.weights.sum(), workers)
-            if model.is_latent:
-                climb.run(self.max_iter, self.tol, show)
-        if model.is_latent and not climb.converged:
-            warn_unconverged(self, len(climb.losses), self.max_iter)
-        factors = [
-            Factor([names[v] for v in s], t, states)
-            for s, t in zip(scopes, model.tables, strict=True)
-        ]
-        self._product = FactorGraph(factors, states)
-        self._n_rows = float(sample.weights.sum())
-        self._set_convergence(
-            climb.losses, climb.converged or not model.is_latent, len(climb.losses) or 1
-        )
+        shapes = [data.shape_of(scope) for scope in scopes]
+        for name, shape in zip(states, shapes, strict=True):
+            check_table_size(f"{name!r}, with {len(shape) - 1} parents,", shape)
+        warm_tables = self._warm_tables(states, scopes)
+
+        if data.rows.min() < 0:
+            tables = self._run_em(data, scopes, warm_tables)
+        else:
+            tables = conditional_tables(data.flat_counts(scopes), shapes, self.alpha)
+            self._set_convergence([], converged=True, n_iter=1)
+        self._set_tables(tables, scopes, states, data)
         return self
 
-    def _numbered_edges(self, states: States, sample: Sample) -> Iterable[tuple[int, int]]:
-        if self.edges is None:
-            return (
-                chow_liu(sample)
-                if self.structure == "chow-liu"
-                else hill_climb(sample, self.max_parents)
-            )
-        numbers = {variable: v for v, variable in enumerate(states)}
-        return [
-            (numbers[parent], numbers[child]) for parent, child in read_edges(self.edges, states)
-        ]
+    def _check_parameters(self) -> None:
+        check_number("alpha", self.alpha, 0)
+        check_number("tol", self.tol, 0)
+        check_number("max_iter", self.max_iter, 1, integer=True)
+        if self.max_parents is not None:
+            check_number("max_parents", self.max_parents, 0, integer=True)
+        check_option("structure", self.structure, ("hill-climb", "chow-liu"))
+        # Only EM uses these, but a mistake should show whether or not cells are missing.
+        check_seed(self.random_state)
+        check_n_jobs(self.n_jobs)
+        is_verbose(self.verbose)
 
-    def _mentioned(self, states: dict[Any, Any]) -> set[Any]:
-        return set().union(*read_edges(() if self.edges is None else self.edges, states))
+    def _indexed_edges(self, states: States, data: DiscreteData) -> list[Edge]:
+        """Give the edges, given or learnt, as pairs of the variables' indices."""
+        if self.edges is not None:
+            index = {variable: v for v, variable in enumerate(states)}
+            edges = check_edges(self.edges, states)
+            return [(index[parent], index[child]) for parent, child in edges]
+        if self.structure == "chow-liu":
+            return chow_liu(data)
+        return hill_climb(data, self.max_parents)
 
-    def _ancestral(self, variables: Iterable[Any], evidence: Evidence) -> FactorGraph:
+    def _run_em(
+        self, data: DiscreteData, scopes: list[list[int]], warm_tables: list[Array | None]
+    ) -> list[Array]:
+        model = ConditionalsEM(
+            data,
+            scopes,
+            warm_tables,
+            alpha=self.alpha,
+            max_memory=self.max_memory,
+            random=check_seed(self.random_state),
+        )
+        with Workers(self.n_jobs) as workers, progress_bar("BayesianNetwork", self.verbose) as show:
+            em = EMRun(model, model.blocks, data.weights.sum(), workers)
+            em.run(self.max_iter, self.tol, show)
+        if not em.converged:
+            warn_unconverged(self, len(em.losses), self.max_iter)
+        self._set_convergence(em.losses, em.converged)
+        return model.tables
+
+    def _structure_variables(self, states: States) -> set[Name]:
+        return set() if self.edges is None else set().union(*check_edges(self.edges, states))
+
+    def _ancestral_graph(self, variables: Iterable[Name], evidence: Evidence) -> FactorGraph:
         """Keep these variables, those in the evidence and their ancestors; the rest sums to 1."""
-        product = self.to_factor_graph()
-        wanted = [*variables, *(() if evidence is None else evidence.keys())] or self.variables_[:1]
-        kept = set().union(*nx.bfs_layers(self.to_networkx().reverse(), wanted))
+        needed = list(variables)
+        if evidence is not None:
+            needed.extend(evidence.keys())
+        if not needed:  # a factor graph cannot be empty
+            needed = self.variables_[:1]
+        kept = set().union(*nx.bfs_layers(self.to_networkx().reverse(), needed))
         tables = [table for variable, table in self.tables_.items() if variable in kept]
-        return FactorGraph(tables, max_memory=product.max_memory)
+        return FactorGraph(tables, max_memory=self.max_memory)
 
-    def _separates(self, first: set[Any], second: set[Any], given: set[Any]) -> bool:
+    def _separates(self, first: set[Name], second: set[Name], given: set[Name]) -> bool:
         return nx.is_d_separator(self.to_networkx(), first, second, given)
 
     def _log_z(self) -> float:
         return 0.0
 
-    def _draw(self, row: Array, n: int, random: RandomState) -> Array:
+    def _sample_rows(self, row: Array, n_samples: int, random: RandomState) -> Array:
         if row.max() >= 0:
-            return super()._draw(row, n, random)
-        product, drawn = self._product, np.empty((len(row), n), np.int32)
-        graph = nx.DiGraph({scope[-1]: scope[:-1] for scope in product.scopes})
-        for v in reversed(list(nx.topological_sort(graph))):  # parents first, with no tree needed
-            sums = np.cumsum(product.factors[v].values, axis=-1)
-            sums = (sums / sums[..., -1:])[tuple(drawn[product.scopes[v][:-1]])]
-            drawn[v] = (random.random_sample((n, 1)) >= sums).sum(axis=1)
-        return drawn.T
+            return super()._sample_rows(row, n_samples, random)
+        # Without evidence, ancestral sampling needs no junction tree.
+        parents = {scope[-1]: scope[:-1] for scope in self._graph.scopes}
+        children_first = list(nx.topological_sort(nx.DiGraph(parents)))
+        samples = np.empty((len(row), n_samples), np.int32)
+        for v in reversed(children_first):
+            cumulative = np.cumsum(self._graph.factors[v].values, axis=-1)
+            thresholds = (cumulative / cumulative[..., -1:])[tuple(samples[parents[v]])]
+            samples[v] = (random.random_sample((n_samples, 1)) >= thresholds).sum(axis=1)
+        return samples.T
 
 
 def as_conditional(factor: Factor) -> Factor:
     """Check that a table holds distributions of its last variable, and make each sum to 1."""
     if not isinstance(factor, Factor) or not factor.variables:
         raise TypeError(f"expected a Factor over some variables, got {describe(factor)}")
+    *parents, child = factor.variables
     sums = factor.values.sum(axis=-1, keepdims=True)
-    if (errors := np.abs(sums - 1)).max() > SUM_TOLERANCE:
-        place = np.unravel_index(errors.argmax(), sums.shape)
-        given = {v: own[k] for (v, own), k in zip(factor.states.items(), place[:-1], strict=False)}
-        raise ValueError(
-            f"the table of {factor.variables[-1]!r} sums to {sums[place]:.6g} rather than 1"
-            + f", given {given}" * bool(given)
-        )
-    return (
-        factor
-        if errors.max() < 1e-15
-        else Factor(factor.variables, factor.values / sums, factor.states)
-    )
+    errors = np.abs(sums - 1)
+    if errors.max() > SUM_TOLERANCE:
+        worst = np.unravel_index(errors.argmax(), sums.shape)
+        message = f"the table of {child!r} sums to {sums[worst]:.6g} rather than 1"
+        if parents:
+            given = {v: factor.states[v][k] for v, k in zip(parents, worst[:-1], strict=True)}
+            message += f", given {given}"
+        raise ValueError(message)
+    if errors.max() < 1e-15:
+        return factor
+    return Factor(factor.variables, factor.values / sums, factor.states)
 
 
-def read_edges(edges: Any, states: States) -> list[tuple[Any, Any]]:
-    """Check a list of edges."""
-    edges = edges.edges if isinstance(edges, nx.DiGraph) else edges
+def check_edges(edges: object, states: States) -> list[tuple[Name, Name]]:
+    """Check the parameter `edges`, and give its (parent, child) pairs without duplicates."""
+    if isinstance(edges, nx.DiGraph):
+        edges = edges.edges
     if isinstance(edges, str) or not isinstance(edges, Iterable):
         raise TypeError(f"edges must be a list of (parent, child), got {describe(edges)}")
-    for edge in (edges := list(edges)):
+    pairs = []
+    for edge in edges:
         if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
             raise TypeError(f"edges must be a list of (parent, child), but one is {describe(edge)}")
-        for variable in edge:
-            check_variable(states, variable)
-    _check_acyclic(edges := list(dict.fromkeys(map(tuple, edges))))
-    return edges
+        parent, child = edge
+        check_variable(states, parent)
+        check_variable(states, child)
+        pairs.append((parent, child))
+    _check_acyclic(pairs)
+    return list(dict.fromkeys(pairs))
 
 
-def _check_acyclic(edges: list[tuple[Any, Any]]) -> None:
-    if not nx.is_directed_acyclic_graph(graph := nx.from_edgelist(edges, nx.DiGraph)):
+def _check_acyclic(edges: list[tuple[Name, Name]]) -> None:
+    graph = nx.from_edgelist(edges, nx.DiGraph)
+    if not nx.is_directed_acyclic_graph(graph):
         raise ValueError(f"the edges form a cycle: {reprlib.repr(nx.find_cycle(graph))}")
 
 
-def _table_of(variable: Any, table: Any, states: States | None) -> Factor:
+def _read_table(variable: Hashable, table: Any, states: States | None) -> Factor:
+    """Read one entry of `from_tables`: a Factor, (parents, probabilities), or probabilities."""
     if isinstance(table, Factor):
         return table
     has_parents = isinstance(table, tuple | list) and len(table) == 2 and not np.isscalar(table[1])
     parents, values = table if has_parents else ((), table)
+    if isinstance(parents, str):
+        parents = [parents]
+    # A table with two rows looks like a pair, whose first row is then taken for the parents.
     if isinstance(parents, list | np.ndarray) and any(isinstance(p, float | list) for p in parents):
         raise TypeError(f"the table of {variable!r} needs its parents: (parents, probabilities)")
-    return Factor([*([parents] if isinstance(parents, str) else parents), variable], values, states)
+    return Factor([*parents, variable], values, states)

@@ -2,31 +2,34 @@
 
 import sys
 import warnings
+from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import KBinsDiscretizer
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
+from skseq._tags import TableInputMixin
+from skseq._typing import TableLike
 from skseq._validation import check_key, check_number
 from skseq.emissions import BayesClassifier, log
-from skseq.graph._bayesian import BayesianNetwork, read_edges
+from skseq.graph._bayesian import BayesianNetwork, EdgesLike, check_edges
 from skseq.graph._cells import Cells
-from skseq.graph._counts import Sample
-from skseq.graph._factor import check_variable
+from skseq.graph._counts import DiscreteData
+from skseq.graph._factor import Name, States, check_variable
 from skseq.graph._factor_graph import MAX_MEMORY
 from skseq.graph._structure import chow_liu
 from skseq.tables import Table, read_classes
 
 
-class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
+class BayesianNetworkClassifier(TableInputMixin, BayesClassifier, BaseEstimator):
     """Classify rows by a Bayesian network over their columns and the class.
 
     By default it is tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997): each column
@@ -41,10 +44,10 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
     target : name, default="class"
         The class's name in the network.
     n_bins : int, default=5
-        A column of numbers with more distinct values is cut at so many quantiles. A value that is
-        common enough to fill a bin gets its own.
+        A column of numbers with more distinct values is cut into this many quantile bins. A value
+        that is common enough to fill a bin gets a bin of its own.
     alpha : float, default=0.5
-        Added to every count.
+        The pseudo-count that is added to every cell.
     max_memory : float, default=4096
         As in `BayesianNetwork`.
 
@@ -52,7 +55,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
     ----------
     classes_ : ndarray of shape (n_classes,)
     network_ : BayesianNetwork
-        A numeric column's states are the numbers of its bins.
+        A numeric column's states are the indices of its bins.
     bin_edges_ : dict
         From each numeric column to the boundaries between its bins.
 
@@ -63,11 +66,13 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
     ['odd']
     """
 
+    _allows_nan = True
+
     def __init__(
         self,
-        edges: Any = None,
+        edges: EdgesLike | None = None,
         *,
-        target: Any = "class",
+        target: Hashable = "class",
         n_bins: int = 5,
         alpha: float = 0.5,
         max_memory: float = MAX_MEMORY,
@@ -77,11 +82,6 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         self.n_bins = n_bins
         self.alpha = alpha
         self.max_memory = max_memory
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.dict = tags.input_tags.string = True
-        return tags
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "network_"):
@@ -123,7 +123,7 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
                 self.feature_names_in_ = input_format.array("column_names", shape, "O")
 
     @atomic
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike) -> Self:
         """Learn the structure and the tables. If this fails, the model stays as it was.
 
         Parameters
@@ -140,82 +140,103 @@ class BayesianNetworkClassifier(BayesClassifier, BaseEstimator):
         check_key("target", self.target)
         if self.target is None:
             raise TypeError("target must name the class's variable, got None")
-        cells = _cells_of(X)
+        cells = _read_cells(X)
         cells.table.check_header()
         classes, codes = read_classes(y, cells.n_rows)
         if self.target in cells.columns:
             raise ValueError(f"X has a column {self.target!r}; drop it, or choose another target")
-        cuts = {
-            name: self._cuts(values)
-            for name in cells.columns
-            if not cells.columns[name].is_categorical
-            and (values := _numbers(cells, name)) is not None
-        }
-        cells = _binned(cells, cuts)
-        states = cells.states({name: range(len(own) + 1) for name, own in cuts.items()})
+
+        bin_edges = self._fit_bins(cells)
+        cells = _discretise(cells, bin_edges)
+        states = cells.states({name: range(len(edges) + 1) for name, edges in bin_edges.items()})
         rows = np.asfortranarray(np.column_stack([cells.encode(states), codes.astype(np.int32)]))
-        names, states = list(states), states | {self.target: tuple(classes.tolist())}
-        sample = Sample(rows, np.ones(len(rows)), [len(own) for own in states.values()])
-        if self.edges is None:
-            edges = [(names[u], names[v]) for u, v in chow_liu(sample, given=len(names))]
-        else:
-            edges = read_edges(self.edges, states)
-        if not any(self.target in edge for edge in edges):
-            edges = [(self.target, name) for name in names] + edges
-        settings: dict[str, Any] = {"alpha": self.alpha, "max_memory": self.max_memory, "tol": 1e-4}
-        network = BayesianNetwork(edges, states=states, **settings)._fit(states, sample)
-        self.network_, self.bin_edges_, self.classes_ = network, cuts, classes
+        states = states | {self.target: tuple(classes.tolist())}
+        data = DiscreteData(rows, np.ones(len(rows)), [len(names) for names in states.values()])
+        network = BayesianNetwork(
+            self._network_edges(states, data),
+            states=states,
+            alpha=self.alpha,
+            max_memory=self.max_memory,
+            tol=1e-4,
+        )
+
+        self.network_ = network._fit_encoded(states, data)
+        self.bin_edges_ = bin_edges
+        self.classes_ = classes
         self._has_dicts = cells.table.has_dicts
         cells.table.record_columns(self)
         return self
 
-    def _cuts(self, values: Array) -> Array:
-        values = values[~np.isnan(values)]
-        distinct, counts = np.unique(values, return_counts=True)
-        if len(distinct) <= self.n_bins:
-            return distinct[:-1] / 2 + distinct[1:] / 2
-        binner = KBinsDiscretizer(self.n_bins, encode="ordinal", subsample=None)
-        with warnings.catch_warnings(action="ignore"):  # of bins that ties leave empty
-            # Ranks, because it would merge the bins of very small numbers.
-            ranks = binner.fit(np.searchsorted(distinct, values)[:, None] * 1.0).bin_edges_[0]
-        # A cut lies just above its value, and on both sides of a value that could fill a bin.
-        heaps = np.flatnonzero(counts * self.n_bins >= len(values))
-        below = np.unique(np.r_[ranks[1:-1].astype(int), heaps - 1, heaps])
-        below = below[(below >= 0) & (below < len(distinct) - 1)]
-        return distinct[below] / 2 + distinct[below + 1] / 2
+    def _fit_bins(self, cells: Cells) -> dict[Name, Array]:
+        """Give the bin edges of each numeric column."""
+        bin_edges = {}
+        for name in cells.columns:
+            values = None if cells.columns[name].is_categorical else _as_floats(cells, name)
+            if values is not None:
+                bin_edges[name] = _quantile_edges(values[~np.isnan(values)], self.n_bins)
+        return bin_edges
 
-    def _joint(self, X: Any) -> Array:
+    def _network_edges(self, states: States, data: DiscreteData) -> list[tuple[Name, Name]]:
+        """Give the edges between columns, and those from the class, which is the last variable."""
+        *columns, _ = states
+        if self.edges is None:
+            edges = [(columns[u], columns[v]) for u, v in chow_liu(data, given=len(columns))]
+        else:
+            edges = check_edges(self.edges, states)
+        if any(self.target in edge for edge in edges):
+            return edges
+        return [(self.target, name) for name in columns] + edges
+
+    def _joint(self, X: TableLike) -> Array:
         check_is_fitted(self)
-        cells, product = _cells_of(X), self.network_.to_factor_graph()
-        *names, _ = states = product.states
+        cells = _read_cells(X)
+        graph = self.network_.to_factor_graph()
+        *names, _ = graph.states
         if not (self._has_dicts or cells.table.has_dicts):
             cells.table.check_columns(self)
             cells.rename(names)
         elif not cells.is_named:
             raise TypeError("the model was fitted on dicts, but X has no names for its columns")
         if cells.columns and cells.columns.keys().isdisjoint(names):
-            check_variable(dict.fromkeys(names, ()), next(iter(cells.columns)))
-        cells.columns = {name: own for name, own in cells.columns.items() if name in names}
-        rows = _binned(cells, self.bin_edges_).encode(states, allow_unknown=True)
-        found = product.exact(np.maximum(rows, -1), marginals=True)
-        return log(found.marginals[:, -len(self.classes_) :]) + found.log_z[:, None]
+            check_variable(dict.fromkeys(names, ()), next(iter(cells.columns)))  # raises
+        cells.columns = {name: column for name, column in cells.columns.items() if name in names}
+        rows = _discretise(cells, self.bin_edges_).encode(graph.states, allow_unknown=True)
+        result = graph.exact(np.maximum(rows, -1), marginals=True)  # unseen states are missing
+        return log(result.marginals[:, -len(self.classes_) :]) + result.log_z[:, None]
 
 
-def _cells_of(X: Any) -> Cells:
+def _quantile_edges(values: Array, n_bins: int) -> Array:
+    """Give the boundaries between quantile bins, each midway between two distinct values."""
+    distinct, counts = np.unique(values, return_counts=True)
+    midpoints = distinct[:-1] / 2 + distinct[1:] / 2
+    if len(distinct) <= n_bins:
+        return midpoints
+    # The discretiser gets ranks, because it would merge the bins of very small numbers.
+    ranks = np.searchsorted(distinct, values).astype(np.float64)
+    discretiser = KBinsDiscretizer(n_bins, encode="ordinal", subsample=None)
+    with warnings.catch_warnings(action="ignore"):  # about bins that ties leave empty
+        quantiles = discretiser.fit(ranks[:, None]).bin_edges_[0][1:-1].astype(int)
+    # Cut just above each quantile, and on both sides of a value that could fill a bin.
+    frequent = np.flatnonzero(counts * n_bins >= len(values))
+    cuts = np.unique(np.concatenate([quantiles, frequent - 1, frequent]))
+    return midpoints[cuts[(cuts >= 0) & (cuts < len(midpoints))]]
+
+
+def _read_cells(X: TableLike) -> Cells:
     table = Table(X)
     table.check_is_dense()
     return Cells(table)
 
 
-def _numbers(cells: Cells, name: Any) -> Array | None:
-    """Give a column as floats, unless it holds categories."""
+def _as_floats(cells: Cells, name: Hashable) -> Array | None:
+    """Give a column as floats, with NaN where missing; None if it holds no numbers."""
     symbols, codes = cells.symbols(name)
     is_number = np.array([isinstance(x, Real | Decimal) for x in symbols], bool)
     if is_number.any() and not is_number.all():
-        odd = is_number.argmin() if is_number.mean() >= 0.5 else is_number.argmax()
+        minority = is_number.argmin() if is_number.mean() >= 0.5 else is_number.argmax()
         raise TypeError(
-            f"X, row {np.argmax(codes == odd)}, column {name!r}: {symbols[odd]!r} mixes numbers "
-            "with other values. Use None or NaN for a missing cell"
+            f"X, row {np.argmax(codes == minority)}, column {name!r}: {symbols[minority]!r} "
+            "mixes numbers with other values. Use None or NaN for a missing cell"
         )
     if not is_number.all():
         return None
@@ -224,10 +245,12 @@ def _numbers(cells: Cells, name: Any) -> Array | None:
     return np.array([*symbols, np.nan], np.float64)[codes]
 
 
-def _binned(cells: Cells, cuts: dict[Any, Array]) -> Cells:
-    for name in cuts.keys() & cells.columns.keys():
-        if (values := _numbers(cells, name)) is None:
+def _discretise(cells: Cells, bin_edges: dict[Name, Array]) -> Cells:
+    """Replace each numeric column by the indices of its bins."""
+    for name in bin_edges.keys() & cells.columns.keys():
+        values = _as_floats(cells, name)
+        if values is None:
             raise TypeError(f"X, column {name!r}: expected numbers, as in training")
-        bins = np.where(np.isnan(values), np.nan, np.searchsorted(cuts[name], values))
+        bins = np.where(np.isnan(values), np.nan, np.searchsorted(bin_edges[name], values))
         cells.replace(name, bins)
     return cells

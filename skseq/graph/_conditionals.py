@@ -1,88 +1,100 @@
-"""A Bayesian network's tables from counts, and by EM where cells are missing."""
+"""A Bayesian network's conditional probability tables: from counts, or by EM."""
+
+import math
 
 import numpy as np
 from numpy.random import RandomState
 
-from skseq._jit import Array, offsets_of
+from skseq._jit import Array
 from skseq.emissions import log
-from skseq.graph._counts import Sample
+from skseq.graph._counts import DiscreteData, split_tables
 from skseq.graph._junction_tree import JunctionTree
 
 _BLOCK_ROWS = 1000
 
 
-class Conditionals:
-    """Tables over `scopes`, each of its last variable, as EM improves them.
+def conditional_tables(counts: Array, shapes: list[list[int]], alpha: float) -> list[Array]:
+    """Smooth and normalise contingency tables that lie end to end, each along its last axis.
+
+    Where the parents' states have no count at all, the distribution is uniform.
+    """
+    tables = []
+    for smoothed in split_tables(counts + alpha, shapes):
+        table = np.where(smoothed.any(axis=-1, keepdims=True), smoothed, 1.0)
+        tables.append(table / table.sum(axis=-1, keepdims=True))
+    return tables
+
+
+class ConditionalsEM:
+    """The tables of a network whose data has missing cells, as a model for `EMRun`.
+
+    Each scope lists a variable's parents, and then the variable. EM starts from those of
+    `warm_tables` that are not None.
 
     Attributes
     ----------
     tables : list of ndarray
-    is_latent : bool
-        Whether cells are missing. If not, the tables are already final.
     blocks : list
-        Slices of the incomplete rows, and None for all the others.
+        None, which stands for all the complete rows, and then slices of the incomplete ones.
     """
 
     def __init__(
         self,
-        sample: Sample,
+        data: DiscreteData,
         scopes: list[list[int]],
+        warm_tables: list[Array | None],
+        *,
         alpha: float,
         max_memory: float,
         random: RandomState,
     ) -> None:
-        self._shapes, self._alpha = [[sample.sizes[v] for v in scope] for scope in scopes], alpha
-        counts, self._tree = sample.all_counts(scopes), None
-        self.is_latent = bool(sample.rows.min() < 0)
-        self.blocks: list[slice | None] = [None]
-        if self.is_latent:
-            self._tree = JunctionTree(sample.sizes, scopes).require(max_memory)
-            whole, self._rest = sample.split()
-            self._known = whole.all_counts(scopes)
-            self.blocks += [
-                slice(i, i + _BLOCK_ROWS) for i in range(0, len(self._rest.rows), _BLOCK_ROWS)
-            ]
-            # Nothing may start out impossible, and a hidden variable's states must start unlike.
-            is_hidden = sample.rows.max(axis=0) < 0
-            noise = np.repeat(
-                [is_hidden[scope].any() for scope in scopes], list(map(np.prod, self._shapes))
-            )
-            counts += np.where(noise, (1 + alpha) * 10 * random.uniform(0.2, 1, len(counts)), 0.1)
-        self.maximise(counts)
+        self._shapes = [data.shape_of(scope) for scope in scopes]
+        self._alpha = alpha
+        self._tree = JunctionTree(data.sizes, scopes)
+        self._tree.check_memory(max_memory)
+        complete, self._incomplete = data.split_complete()
+        self._complete_counts = complete.flat_counts(scopes)
+        starts = range(0, len(self._incomplete.rows), _BLOCK_ROWS)
+        self.blocks = [None, *(slice(start, start + _BLOCK_ROWS) for start in starts)]
+
+        tables = conditional_tables(self._initial_counts(data, scopes, random), self._shapes, alpha)
+        for k, warm_table in enumerate(warm_tables):
+            if warm_table is not None:  # a trace of the fresh table keeps every cell possible
+                tables[k] = (1 - 1e-9) * warm_table + 1e-9 * tables[k]
+        self._set_tables(tables)
 
     def expect(self, block: slice | None) -> tuple[float, Array]:
         """Give a block's log-likelihood and expected counts."""
-        assert self._tree is not None
         if block is None:
-            return (self._known[self._known > 0] * self._logs[self._known > 0]).sum(), self._known
-        weights = self._rest.weights[block]
-        found = self._tree.infer(self._potentials, self._rest.rows[block], weights=weights)
-        return (found.log_z * weights).sum(), found.counts
+            counts = self._complete_counts
+            return (counts[counts > 0] * self._log_values[counts > 0]).sum(), counts
+        weights = self._incomplete.weights[block]
+        result = self._tree.infer(self._potentials, self._incomplete.rows[block], weights=weights)
+        return (result.log_z * weights).sum(), result.counts
 
     def maximise(self, statistics: Array) -> None:
-        """Set the tables from counts. Where there are none, all states are equally likely."""
-        parts = np.split(
-            statistics + self._alpha, offsets_of(list(map(np.prod, self._shapes)))[1:-1]
-        )
-        self.tables = []
-        for part, shape in zip(parts, self._shapes, strict=True):
-            table = part.reshape(shape) + ~part.reshape(shape).any(axis=-1, keepdims=True)
-            self.tables.append(table / table.sum(axis=-1, keepdims=True))
-        self._prepare()
-
-    def resume(self, earlier: list[Array | None]) -> None:
-        """Let EM start from such of these tables as there are, with nothing impossible."""
-        if self.is_latent:
-            for k, table in enumerate(earlier):
-                if table is not None:
-                    self.tables[k] = (1 - 1e-9) * table + 1e-9 * self.tables[k]
-            self._prepare()
-
-    def _prepare(self) -> None:
-        if self._tree:
-            self._logs: Array = log(np.concatenate([table.ravel() for table in self.tables]))
-            self._potentials = self._tree.potentials(self._logs)
+        """Set the tables from the expected counts of all blocks."""
+        self._set_tables(conditional_tables(statistics, self._shapes, self._alpha))
 
     def log_prior(self) -> float:
-        """Give the part of EM's objective that smoothing stands for."""
-        return float(self._alpha * self._logs.sum()) if self._alpha else 0.0
+        """Give the log of the Dirichlet prior that `alpha` stands for, up to a constant."""
+        return float(self._alpha * self._log_values.sum()) if self._alpha else 0.0
+
+    def _initial_counts(
+        self, data: DiscreteData, scopes: list[list[int]], random: RandomState
+    ) -> Array:
+        """Count what is observed, and add pseudo-counts so that no cell starts at zero.
+
+        They are random in a table with a latent variable, to break the symmetry of its states.
+        """
+        counts = data.flat_counts(scopes)
+        is_latent = data.is_latent()
+        has_latent = [is_latent[scope].any() for scope in scopes]
+        is_random = np.repeat(has_latent, [math.prod(shape) for shape in self._shapes])
+        noise = (1 + self._alpha) * 10 * random.uniform(0.2, 1, len(counts))
+        return counts + np.where(is_random, noise, 0.1)
+
+    def _set_tables(self, tables: list[Array]) -> None:
+        self.tables = tables
+        self._log_values: Array = log(np.concatenate([table.ravel() for table in tables]))
+        self._potentials = self._tree.potentials(self._log_values)

@@ -3,24 +3,31 @@
 import itertools
 import math
 import reprlib
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._validation import describe
 
-States = Mapping[Any, Sequence[Any]]
+# A variable or a state. Users choose the type, and get the same one back.
+Name: TypeAlias = Any
 
-MAX_TABLE = 1 << 27
+# From each variable to its states.
+States: TypeAlias = Mapping[Name, Sequence[Name]]
+
+MAX_TABLE_SIZE = 1 << 27
+MAX_TABLE_VARIABLES = 32
 
 _PRINTED_ROWS = 64
+_PRINTED_NAMES = 30
 
 
 class Factor:
-    """A table of numbers from 0 up, with an axis for each variable. It never changes.
+    """An immutable table of non-negative numbers, with an axis for each variable.
 
     Parameters
     ----------
@@ -47,9 +54,9 @@ class Factor:
     """
 
     def __init__(
-        self, variables: Iterable[Hashable], values: Any, states: States | None = None
+        self, variables: Iterable[Hashable], values: ArrayLike, states: States | None = None
     ) -> None:
-        self.variables = distinct("a factor's variables", variables)
+        self.variables = check_distinct("a factor's variables", variables)
         place = f"the table over {reprlib.repr(self.variables)}"
         try:
             table = np.array(values, np.float64, order="C")
@@ -63,7 +70,7 @@ class Factor:
             )
         if not 0 <= table.min() <= table.max() < np.inf:
             raise ValueError(f"{place} must hold finite numbers from 0 up")
-        self.states: dict[Any, tuple[Any, ...]] = {}
+        self.states: dict[Name, tuple[Name, ...]] = {}
         states = mapping_of(states)
         for variable, size in zip(self.variables, table.shape, strict=True):
             names = check_states(variable, states.get(variable, range(size)))
@@ -84,21 +91,15 @@ class Factor:
     def __skseq_setstate__(self, state: State) -> None:
         reader = StateReader(state)
         variables = reader.instance("variables", list)
-        reader.require("variables", _are_names(variables), "a list of names")
+        reader.require("variables", _are_hashable(variables), "a list of names")
         values = reader.floats("values", (None,) * len(variables), at_least=0, at_most=np.inf)
         Factor.__init__(self, variables, values, read_states(reader))
 
-    def __getitem__(self, states: Any) -> float:
+    def __getitem__(self, states: object) -> float:
         """Give one value, by a state for each variable or by a mapping from variable to state."""
-        if not isinstance(states, Mapping):
-            is_bare = len(self.variables) == 1 and states in self.states[self.variables[0]]
-            listed = states if isinstance(states, tuple) and not is_bare else (states,)
-            if len(listed) != len(self.variables):
-                raise ValueError(f"expected a state for each of {self.variables}, got {states!r}")
-            states = dict(zip(self.variables, listed, strict=True))
-        return float(
-            self.values[tuple(state_index(self.states, v, states[v]) for v in self.variables)]
-        )
+        assignment = states if isinstance(states, Mapping) else self._assignment_of(states)
+        index = tuple(state_index(self.states, v, assignment[v]) for v in self.variables)
+        return float(self.values[index])
 
     def __mul__(self, other: "Factor") -> "Factor":
         return self.product(other) if isinstance(other, Factor) else NotImplemented
@@ -106,15 +107,18 @@ class Factor:
     def __repr__(self) -> str:
         cells = zip(itertools.product(*self.states.values()), self.values.flat, strict=True)
         rows = [[*map(str, self.variables), "value"]]
-        rows += [[*map(str, own), f"{x:.6g}"] for own, x in itertools.islice(cells, _PRINTED_ROWS)]
+        for assignment, value in itertools.islice(cells, _PRINTED_ROWS):
+            rows.append([*map(str, assignment), f"{value:.6g}"])
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        n_left = self.values.size - _PRINTED_ROWS
-        return "\n".join(lines + [f"... and {n_left:,} more rows"] * (n_left > 0))
+        if self.values.size > _PRINTED_ROWS:
+            lines.append(f"... and {self.values.size - _PRINTED_ROWS:,} more rows")
+        return "\n".join(lines)
 
     def product(self, other: "Factor") -> "Factor":
         """Multiply by another factor, as ``*`` does. States are matched by name."""
-        states = self.states | {v: own for v, own in other.states.items() if v not in self.states}
+        added = {v: names for v, names in other.states.items() if v not in self.states}
+        states = self.states | added
         check_table_size("the product", map(len, states.values()))
         with np.errstate(over="ignore"):
             return Factor(states, self.aligned(states) * other.aligned(states), states)
@@ -127,8 +131,8 @@ class Factor:
         """Maximise over some variables."""
         return self._without(variables, self.values.max(axis=self._axes(variables)))
 
-    def condition(self, evidence: Mapping[Any, Any]) -> "Factor":
-        """Keep the part that agrees with the evidence, without those variables, unscaled."""
+    def condition(self, evidence: Mapping[Name, Name]) -> "Factor":
+        """Fix the observed variables and drop their axes. The result is not normalised."""
         index = [
             state_index(self.states, v, evidence[v]) if v in evidence else slice(None)
             for v in self.variables
@@ -141,26 +145,40 @@ class Factor:
             raise ValueError(
                 f"the table over {self.variables} is all zeros, so it has no distribution"
             )
-        scaled = self.values / self.values.max()
-        return self._without((), scaled / scaled.sum())
+        scaled = self.values / self.values.max()  # so that the sum cannot overflow
+        return Factor(self.variables, scaled / scaled.sum(), self.states)
 
-    def to_dict(self) -> dict[tuple[Any, ...], float]:
+    def to_dict(self) -> dict[tuple[Name, ...], float]:
         """Map each tuple of states to its value."""
         cells = itertools.product(*self.states.values())
         return dict(zip(cells, self.values.ravel().tolist(), strict=True))
 
     def aligned(self, states: States) -> Array:
-        """Give the values on these variables' axes and states; of length 1 where it lacks one."""
+        """Give the values with their axes and states in the order of `states`, for broadcasting.
+
+        A variable that this factor lacks gets an axis of length 1.
+        """
         values = self.values
-        for axis, (variable, own) in enumerate(self.states.items()):
-            if own != (wanted := tuple(states[variable])):
-                if set(own) != set(wanted):
-                    raise ValueError(
-                        f"{variable!r} has the states {own} in one table, and {wanted} in another"
-                    )
-                values = values.take([own.index(state) for state in wanted], axis)
+        for axis, (variable, names) in enumerate(self.states.items()):
+            wanted = tuple(states[variable])
+            if names == wanted:
+                continue
+            if set(names) != set(wanted):
+                raise ValueError(
+                    f"{variable!r} has the states {names} in one table, and {wanted} in another"
+                )
+            values = values.take([names.index(state) for state in wanted], axis)
         order = [self.variables.index(v) for v in states if v in self.states]
-        return values.transpose(order).reshape([len(self.states.get(v, (0,))) for v in states])
+        shape = [len(self.states[v]) if v in self.states else 1 for v in states]
+        return values.transpose(order).reshape(shape)
+
+    def _assignment_of(self, key: object) -> dict[Name, Name]:
+        """Read a tuple with a state for each variable, or the state of the only variable."""
+        is_only_state = len(self.variables) == 1 and key in self.states[self.variables[0]]
+        states = key if isinstance(key, tuple) and not is_only_state else (key,)
+        if len(states) != len(self.variables):
+            raise ValueError(f"expected a state for each of {self.variables}, got {key!r}")
+        return dict(zip(self.variables, states, strict=True))
 
     def _axes(self, variables: tuple[Hashable, ...]) -> tuple[int, ...]:
         for variable in variables:
@@ -171,28 +189,29 @@ class Factor:
         return Factor([v for v in self.variables if v not in variables], values, self.states)
 
 
-def distinct(name: str, items: Any) -> tuple[Any, ...]:
-    """Check a list of names that must all differ."""
+def check_distinct(description: str, items: object) -> tuple[Name, ...]:
+    """Check a list of names that must all differ, and give it as a tuple."""
     if isinstance(items, str) or not isinstance(items, Iterable):
-        raise TypeError(f"{name} must be a list, got {describe(items)}")
+        raise TypeError(f"{description} must be a list, got {describe(items)}")
     names = tuple(items.tolist() if isinstance(items, np.ndarray) else items)
     if len(set(names)) < len(names):
-        raise ValueError(f"{name} must all differ, got {reprlib.repr(names)}")
+        raise ValueError(f"{description} must all differ, got {reprlib.repr(names)}")
     return names
 
 
-def mapping_of(states: Any) -> States:
-    """Check the `states` argument."""
+def mapping_of(states: object) -> States:
+    """Check that the argument `states` is a mapping, where None is an empty one."""
     if not isinstance(states, Mapping | None):
         raise TypeError(f"states must map variables to lists of states, got {describe(states)}")
     return states or {}
 
 
-def check_states(variable: Any, states: Any) -> tuple[Any, ...]:
-    """Check one variable's states."""
+def check_states(variable: Hashable, states: object) -> tuple[Name, ...]:
+    """Check one variable's states, and give them as a tuple."""
     if isinstance(states, set | frozenset):
         raise TypeError(f"the states of {variable!r} must be a list, since a set has no order")
-    if None in (names := distinct(f"the states of {variable!r}", states)):
+    names = check_distinct(f"the states of {variable!r}", states)
+    if None in names:
         raise ValueError(f"None means missing, so it cannot be a state of {variable!r}")
     return names
 
@@ -200,12 +219,12 @@ def check_states(variable: Any, states: Any) -> tuple[Any, ...]:
 def read_states(reader: StateReader) -> States:
     """Read the field "states" of a saved state. The constructors check the rest of it."""
     states = reader.instance("states", dict)
-    is_valid = all(isinstance(names, tuple) and _are_names(names) for names in states.values())
+    is_valid = all(isinstance(names, tuple) and _are_hashable(names) for names in states.values())
     reader.require("states", is_valid, "a dict from each variable to a tuple of its states")
     return states
 
 
-def _are_names(names: Iterable[object]) -> bool:
+def _are_hashable(names: Iterable[object]) -> bool:
     try:
         hash(tuple(names))
     except TypeError:
@@ -213,34 +232,35 @@ def _are_names(names: Iterable[object]) -> bool:
     return True
 
 
-def check_variable(states: States, variable: Any) -> None:
+def check_variable(states: States, variable: object) -> None:
     """Require a variable to exist."""
     if not isinstance(variable, Hashable) or variable not in states:
-        raise ValueError(f"there is no variable {variable!r}; there are {_listed(states)}")
+        raise ValueError(f"there is no variable {variable!r}; there are {_format_names(states)}")
 
 
-def state_index(states: States, variable: Any, state: Any) -> int:
-    """Find one of a variable's states."""
+def state_index(states: States, variable: Hashable, state: object) -> int:
+    """Give the index of one of a variable's states."""
     check_variable(states, variable)
     try:
         return states[variable].index(state)
     except ValueError:
         raise ValueError(
-            f"{variable!r} has no state {state!r}; its states are {_listed(states[variable])}"
+            f"{variable!r} has no state {state!r}; its states are {_format_names(states[variable])}"
         ) from None
 
 
-def check_table_size(name: str, sizes: Iterable[int]) -> None:
+def check_table_size(description: str, shape: Iterable[int]) -> None:
     """Refuse a table that is too large, before it is made."""
-    sizes = list(map(int, sizes))
-    if (n_cells := math.prod(sizes)) > MAX_TABLE or len(sizes) > 32:
+    sizes = list(map(int, shape))
+    n_cells = math.prod(sizes)
+    if n_cells > MAX_TABLE_SIZE or len(sizes) > MAX_TABLE_VARIABLES:
         shown = f"{n_cells:,}" if n_cells < 10**18 else f"about 1e{math.log10(n_cells):.0f}"
         raise ValueError(
-            f"{name} would need a table of {shown} values over {len(sizes)} variables; the limits "
-            f"are {MAX_TABLE:,} and 32"
+            f"{description} would need a table of {shown} values over {len(sizes)} variables; the "
+            f"limits are {MAX_TABLE_SIZE:,} and {MAX_TABLE_VARIABLES}"
         )
 
 
-def _listed(names: Iterable[Any]) -> str:
-    shown = list(map(repr, itertools.islice(names, 31)))
-    return ", ".join(shown[:30]) + ", ..." * (len(shown) > 30)
+def _format_names(names: Collection[object]) -> str:
+    text = ", ".join(map(repr, itertools.islice(names, _PRINTED_NAMES)))
+    return f"{text}, ..." if len(names) > _PRINTED_NAMES else text

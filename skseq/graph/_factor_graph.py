@@ -1,8 +1,9 @@
-"""A product of factors, and the questions that it answers."""
+"""A product of factors, and inference on it."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import networkx as nx
 import numpy as np
@@ -17,23 +18,32 @@ from skseq.corpus import is_null
 from skseq.emissions import log
 from skseq.graph._factor import (
     Factor,
+    Name,
     States,
+    check_distinct,
     check_states,
     check_table_size,
     check_variable,
-    distinct,
     mapping_of,
     read_states,
     state_index,
 )
-from skseq.graph._junction_tree import Answers, JunctionTree, Potentials
-from skseq.graph._propagation import Propagation
+from skseq.graph._junction_tree import ExactResult, JunctionTree, Potentials
+from skseq.graph._propagation import BeliefPropagation
 
-Evidence = Mapping[Any, Any] | None
+Evidence: TypeAlias = Mapping[Name, Name] | None
+
+# For each variable, each state's probability.
+Marginals: TypeAlias = dict[Name, dict[Name, float]]
 
 METHODS = ("auto", "exact", "bp")
 
 MAX_MEMORY = 4096
+
+# The defaults of belief propagation, which method="bp" uses too.
+_DAMPING = 0.5
+_MAX_SWEEPS = 1000
+_TOL = 1e-8
 
 
 class Beliefs(NamedTuple):
@@ -48,13 +58,13 @@ class Beliefs(NamedTuple):
         The number of sweeps over the factors.
     """
 
-    marginals: dict[Any, dict[Any, float]]
+    marginals: Marginals
     converged: bool
     n_iter: int
 
 
 class FactorGraph:
-    """A distribution in proportion to a product of factors.
+    """A distribution that is proportional to a product of factors.
 
     Evidence maps variables to their observed states, where None and NaN mean unobserved. Of the
     methods, ``"auto"`` and ``"exact"`` use a junction tree, which is built once. ``"bp"`` is loopy
@@ -66,7 +76,8 @@ class FactorGraph:
     factors : iterable of Factor
         For belief propagation alone, a factor may instead be any object with `variables`, and a
         method ``messages(incoming, maximise)``. That takes a list with an array of log messages
-        from each variable, and gives a like list of those to them, each without its own input.
+        from each variable, and gives a list of the log messages to them. The message to a variable
+        must not depend on the one from that variable.
     states : mapping from variable to its states, optional
         It sets their order, and may add variables that are in no table.
     max_memory : float, default=4096
@@ -85,18 +96,23 @@ class FactorGraph:
     """
 
     def __init__(
-        self, factors: Iterable[Any], states: States | None = None, max_memory: float = MAX_MEMORY
+        self,
+        factors: Iterable[object],
+        states: States | None = None,
+        max_memory: float = MAX_MEMORY,
     ) -> None:
-        self.states = {v: check_states(v, own) for v, own in mapping_of(states).items()}
-        self.factors, self.max_memory = tuple(map(self._adopt, factors)), max_memory
+        self.states = {v: check_states(v, names) for v, names in mapping_of(states).items()}
+        self.factors: tuple[Any, ...] = tuple(map(self._align_states, factors))
+        self.max_memory = max_memory
         if not all(self.states.values()) or not self.states:
             raise ValueError("a model needs a variable, and each variable needs a state")
-        self._numbers = {variable: v for v, variable in enumerate(self.states)}
-        self.sizes = [len(own) for own in self.states.values()]
         for factor in self.factors:
-            for variable in distinct("a factor's variables", factor.variables):
+            for variable in check_distinct("a factor's variables", factor.variables):
                 check_variable(self.states, variable)
-        self.scopes = [[self._numbers[v] for v in factor.variables] for factor in self.factors]
+        self._indices = {variable: v for v, variable in enumerate(self.states)}
+        self.sizes = [len(names) for names in self.states.values()]
+        self.scopes = [[self._indices[v] for v in factor.variables] for factor in self.factors]
+        self._has_only_tables = all(isinstance(factor, Factor) for factor in self.factors)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return FactorGraph, (self.factors, self.states, self.max_memory)
@@ -111,55 +127,45 @@ class FactorGraph:
         # Like an estimator's parameter, max_memory is checked where it is used.
         FactorGraph.__init__(self, factors, read_states(reader), reader.unchecked("max_memory"))
 
-    def marginals(
-        self, evidence: Evidence = None, method: str = "auto"
-    ) -> dict[Any, dict[Any, float]]:
+    def marginals(self, evidence: Evidence = None, method: str = "auto") -> Marginals:
         """Give P(state | evidence) for every variable, as ``{variable: {state: probability}}``."""
-        return self._named(self.marginal_rows(self.encode(evidence)[None], method)[0])
+        return self._by_name(self.marginal_rows(self.encode(evidence)[None], method)[0])
 
-    def query(self, variables: Any, evidence: Evidence = None) -> Factor:
+    def query(self, variables: Hashable | Iterable[Hashable], evidence: Evidence = None) -> Factor:
         """Give the exact joint distribution of a variable or a list, given the evidence."""
-        variables, row = self.listed(variables), self.encode(evidence)
-        scope = [self._numbers[variable] for variable in variables]
-        check_table_size("the query", shape := [self.sizes[v] for v in scope])
-        home = next((f for f, own in enumerate(self.scopes) if set(scope) <= set(own)), None)
+        names = self.listed(variables)
+        row = self.encode(evidence)
+        scope = [self._indices[variable] for variable in names]
+        check_table_size("the query", [self.sizes[v] for v in scope])
         if len(scope) == 1:
             values = self.split(self.marginal_rows(row[None], "exact")[0])[scope[0]]
-        elif home is not None and self._fits():
-            found = self._tree.infer(self._potentials, row[None], weights=np.ones(1))
-            refuse_impossible(found.log_z)
-            table, first = self.factors[home], sum(f.values.size for f in self.factors[:home])
-            joint = found.counts[first : first + table.values.size].reshape(table.values.shape)
-            values = np.einsum(joint, range(joint.ndim), list(map(self.scopes[home].index, scope)))
-        else:  # a factor of ones brings them together in one clique
-            tree, potentials, row = self._given(row, scope)
-            found = tree.infer(potentials, row[None], weights=np.ones(1))
-            refuse_impossible(found.log_z)
-            values = found.counts[len(found.counts) - int(np.prod(shape)) :].reshape(shape)
-        return Factor(variables, values, self.states)
+        else:
+            values = self._joint_marginal(scope, row)
+        return Factor(names, values, self.states)
 
-    def most_probable(self, evidence: Evidence = None, method: str = "auto") -> dict[Any, Any]:
-        """Give the likeliest states of all variables together, the observed ones included."""
+    def most_probable(self, evidence: Evidence = None, method: str = "auto") -> dict[Name, Name]:
+        """Give the most probable joint assignment, with the observed variables too."""
         return self.decode(self.best_rows(self.encode(evidence)[None], method))[0]
 
     def log_partition(self, evidence: Evidence = None, method: str = "auto") -> float:
-        """Give the natural log of the product's sum over all that agrees with the evidence.
+        """Give log Z: the log of the product's sum over the assignments that fit the evidence.
 
-        It is -inf if the evidence is impossible, and under ``"bp"`` Bethe's estimate.
+        It is -inf if the evidence is impossible. With ``"bp"`` it is the Bethe approximation.
         """
         row = self.encode(evidence)
-        if self._is_exact(method):
+        if _is_exact(method):
             return float(self.exact(row[None]).log_z[0])
-        run = self._converged(row, maximise=False)
-        return -np.inf if (beliefs := run.beliefs()) is None else run.log_z(beliefs)
+        propagation = self._propagate(row, maximise=False)
+        beliefs = propagation.beliefs()
+        return -np.inf if beliefs is None else propagation.bethe_log_z(beliefs)
 
     def belief_propagation(
         self,
         evidence: Evidence = None,
         maximise: bool = False,
-        damping: float = 0.5,
-        max_iter: int = 1000,
-        tol: float = 1e-8,
+        damping: float = _DAMPING,
+        max_iter: int = _MAX_SWEEPS,
+        tol: float = _TOL,
     ) -> Beliefs:
         """Run loopy belief propagation, and say whether it converged.
 
@@ -169,7 +175,7 @@ class FactorGraph:
         maximise : bool, default=False
             Max-product, rather than sum-product.
         damping : float, default=0.5
-            The share of its old logarithm that a message keeps, if the graph has loops.
+            The weight of the old log message in each update, if the graph has loops.
         max_iter : int, default=1000
         tol : float, default=1e-8
             Stop when a sweep would change no message by this much.
@@ -181,9 +187,10 @@ class FactorGraph:
         check_number("damping", damping, 0, at_most=0.999)
         check_number("max_iter", max_iter, 1, integer=True)
         check_number("tol", tol, 0)
-        run = self._propagation(self.encode(evidence))
-        n_iter, converged = run.run(bool(maximise), damping, max_iter, tol)
-        return Beliefs(self._named(np.concatenate(_beliefs_of(run))), converged, n_iter)
+        propagation = self._start_propagation(self.encode(evidence))
+        n_iter, converged = propagation.run(bool(maximise), damping, max_iter, tol)
+        marginals = self._by_name(np.concatenate(_require_beliefs(propagation)))
+        return Beliefs(marginals, converged, n_iter)
 
     def to_networkx(self) -> nx.Graph:
         """Give the graph of ``("variable", name)`` and ``("factor", number)`` nodes."""
@@ -193,181 +200,224 @@ class FactorGraph:
             nx.add_star(graph, [("factor", f), *(("variable", v) for v in factor.variables)])
         return graph
 
-    # The rest works on rows of state numbers, in which -1 is unobserved. The networks use it.
+    # The methods below work on rows of state indices, in which -1 is unobserved.
 
     def encode(self, evidence: Evidence) -> Array:
-        """Check evidence, and give its row."""
-        if not (evidence is None or hasattr(evidence, "items")):
-            raise TypeError(f"evidence must map variables to states, got {describe(evidence)}")
+        """Check evidence, and give it as a row of state indices, in which -1 is unobserved."""
         row = np.full(len(self.sizes), -1, np.int32)
-        for variable, state in () if evidence is None else evidence.items():
+        if evidence is None:
+            return row
+        if not hasattr(evidence, "items"):
+            raise TypeError(f"evidence must map variables to states, got {describe(evidence)}")
+        for variable, state in evidence.items():
             check_variable(self.states, variable)
             if not is_null(state):
-                row[self._numbers[variable]] = state_index(self.states, variable, state)
+                row[self._indices[variable]] = state_index(self.states, variable, state)
         return row
 
-    def decode(self, rows: Array) -> list[dict[Any, Any]]:
-        """Give complete rows as dicts."""
+    def decode(self, rows: Array) -> list[dict[Name, Name]]:
+        """Give complete rows of state indices as dicts from variable to state."""
         columns = [
-            map(own.__getitem__, codes)
-            for own, codes in zip(self.states.values(), rows.T.tolist(), strict=True)
+            map(names.__getitem__, indices)
+            for names, indices in zip(self.states.values(), rows.T.tolist(), strict=True)
         ]
         return [dict(zip(self.states, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def listed(self, variables: Any) -> tuple[Any, ...]:
-        """Check one variable, or a collection of them."""
-        is_one = isinstance(variables, str) or not isinstance(variables, Iterable)
-        is_one = is_one or (isinstance(variables, Hashable) and variables in self.states)
-        for variable in (names := distinct("the variables", [variables] if is_one else variables)):
+    def listed(self, variables: Hashable | Iterable[Hashable]) -> tuple[Name, ...]:
+        """Check one variable, or a collection of them, and give a tuple."""
+        is_collection = isinstance(variables, Iterable) and not isinstance(variables, str)
+        if not is_collection or (isinstance(variables, Hashable) and variables in self.states):
+            variables = [variables]
+        names = check_distinct("the variables", variables)
+        for variable in names:
             check_variable(self.states, variable)
         return names
 
     def split(self, marginals: Array) -> list[Array]:
-        """Cut the last axis into each variable's states."""
+        """Cut the last axis, which has all variables' states, into an array for each variable."""
         return np.split(marginals, offsets_of(self.sizes)[1:-1], axis=-1)
 
     def marginal_rows(self, rows: Array, method: str) -> Array:
-        """Give each row's marginals, side by side."""
-        if self._is_exact(method):
-            found = self.exact(rows, marginals=True)
-            refuse_impossible(found.log_z)
-            return found.marginals
-        beliefs = [np.concatenate(_beliefs_of(self._converged(row, False))) for row in rows]
-        return np.reshape(beliefs, (len(rows), sum(self.sizes)))
+        """Give each encoded row's marginals, of shape (n_rows, total number of states)."""
+        if _is_exact(method):
+            result = self.exact(rows, marginals=True)
+            _check_possible(result.log_z)
+            return result.marginals
+        marginals = np.empty((len(rows), sum(self.sizes)))
+        for r, row in enumerate(rows):
+            marginals[r] = np.concatenate(_require_beliefs(self._propagate(row, maximise=False)))
+        return marginals
 
     def best_rows(self, rows: Array, method: str) -> Array:
-        """Complete each row in the likeliest way."""
-        if self._is_exact(method):
-            found = self.exact(rows, best=True)
-            refuse_impossible(found.log_z)
-            return found.best
-        runs = (self._converged(row, maximise=True) for row in rows)
-        return np.reshape([run.decode(_beliefs_of(run)) for run in runs], rows.shape)
+        """Give each encoded row's most probable completion, of shape (n_rows, n_variables)."""
+        if _is_exact(method):
+            result = self.exact(rows, best=True)
+            _check_possible(result.log_z)
+            return result.best
+        best = np.empty(rows.shape, np.int64)
+        for r, row in enumerate(rows):
+            propagation = self._propagate(row, maximise=True)
+            best[r] = propagation.decode(_require_beliefs(propagation))
+        return best
 
     def sample_rows(self, row: Array, n: int, random: RandomState) -> Array:
-        """Draw exact completions of one row."""
-        tree, potentials, rest = self._tree_for(row[None])
-        if (drawn := tree.sample(potentials, rest[0], n, random)) is None:
+        """Draw exact completions of one encoded row, of shape (n, n_variables)."""
+        if self._needs_reduced_tree(row[None]):
+            tree, potentials = self._reduced_tree(row)
+            samples = tree.sample(potentials, self.encode(None), n, random)
+        else:
+            self._tree.check_memory(self.max_memory)
+            samples = self._tree.sample(self._potentials, row, n, random)
+        if samples is None:
             raise _impossible("the evidence")
-        return np.where(row >= 0, row, drawn)
+        return np.where(row >= 0, row, samples)
 
-    def exact(self, rows: Array, marginals: bool = False, best: bool = False) -> Answers:
-        """Give each row's log Z, with its marginals or else its best completion."""
-        if len(rows) > 1 and not self._fits():
-            each = [self.exact(row[None], marginals, best) for row in rows]
-            return Answers(*map(np.concatenate, zip(*each, strict=True)))
-        tree, potentials, rest = self._tree_for(rows)
-        found = tree.infer(potentials, rest, marginals, None, best)
-        if rest is not rows and marginals:  # that tree has only one state for an observed variable
+    def exact(self, rows: Array, marginals: bool = False, best: bool = False) -> ExactResult:
+        """Give each encoded row's log Z, with its marginals or else its best completion."""
+        if len(rows) > 1 and not self._tree_fits():
+            results = [self.exact(row[None], marginals, best) for row in rows]
+            return ExactResult(*map(np.concatenate, zip(*results, strict=True)))
+        if self._needs_reduced_tree(rows):
+            result = self._exact_reduced(rows[0], marginals, best)
+        else:
+            self._tree.check_memory(self.max_memory)
+            result = self._tree.infer(self._potentials, rows, marginals=marginals, best=best)
+        return result._replace(best=np.where(rows >= 0, rows, result.best)) if best else result
+
+    def _exact_reduced(self, row: Array, marginals: bool, best: bool) -> ExactResult:
+        """Answer for one row by its reduced tree, and widen the observed variables' marginals."""
+        tree, potentials = self._reduced_tree(row)
+        result = tree.infer(potentials, self.encode(None)[None], marginals=marginals, best=best)
+        if marginals:
             parts = np.split(
-                found.marginals[0], offsets_of(np.where(rows[0] < 0, self.sizes, 1))[1:-1]
+                result.marginals[0], offsets_of(np.where(row < 0, self.sizes, 1))[1:-1]
             )
-            pairs = zip(parts, rows[0], self.sizes, strict=True)
-            flat = np.concatenate([part if k < 0 else np.arange(n) == k for part, k, n in pairs])
-            found = found._replace(marginals=flat[None].astype(np.float64))
-        return found._replace(best=np.where(rows >= 0, rows, found.best)) if best else found
+            for v in np.flatnonzero(row >= 0):
+                parts[v] = np.zeros(self.sizes[v])
+                parts[v][row[v]] = 1
+            result = result._replace(marginals=np.concatenate(parts)[None])
+        return result
+
+    def _joint_marginal(self, scope: list[int], row: Array) -> Array:
+        """Give the joint distribution of some variables, with an axis for each."""
+        covering = (f for f, variables in enumerate(self.scopes) if set(scope) <= set(variables))
+        f = next(covering, None)
+        if f is not None and self._tree_fits():
+            result = self._tree.infer(self._potentials, row[None], weights=np.ones(1))
+            _check_possible(result.log_z)
+            table = self.factors[f].values
+            start = sum(factor.values.size for factor in self.factors[:f])
+            joint = result.counts[start : start + table.size].reshape(table.shape)
+            return np.einsum(joint, range(joint.ndim), [self.scopes[f].index(v) for v in scope])
+        to_fix = row.copy()
+        to_fix[scope] = -1
+        tree, potentials = self._reduced_tree(to_fix, scope)
+        result = tree.infer(potentials, np.where(to_fix < 0, row, -1)[None], weights=np.ones(1))
+        _check_possible(result.log_z)
+        shape = [self.sizes[v] for v in scope]
+        return result.counts[-math.prod(shape) :].reshape(shape)
 
     @cached_property
     def _tree(self) -> JunctionTree:
+        """The junction tree of the whole graph, which serves any evidence."""
         return JunctionTree(self.sizes, self.scopes)
 
     @cached_property
     def _potentials(self) -> Potentials:
-        return self._tree.potentials(_logs([factor.values for factor in self._tables()]))
+        return self._tree.potentials(_flat_logs([factor.values for factor in self.factors]))
 
-    def _tables(self) -> tuple[Factor, ...]:
-        if not all(isinstance(factor, Factor) for factor in self.factors):
+    def _check_exact_inference(self) -> None:
+        check_number("max_memory", self.max_memory, 0)
+        if not self._has_only_tables:
             raise ValueError('exact inference needs every factor to be a table; use method="bp"')
-        check_number("max_memory", self.max_memory, 0)
-        return self.factors
 
-    def _fits(self) -> bool:
-        """Say whether the lasting tree is small enough."""
-        check_number("max_memory", self.max_memory, 0)
-        if "_potentials" not in vars(self):
-            self._tables()
+    def _tree_fits(self) -> bool:
+        self._check_exact_inference()
         return self._tree.fits(self.max_memory)
 
-    def _tree_for(self, rows: Array) -> tuple[JunctionTree, Potentials, Array]:
-        """Give the lasting tree, or if that is too large one that a row's evidence shrinks."""
-        if self._fits() or len(rows) != 1 or rows.max() < 0:
-            return self._tree.require(self.max_memory), self._potentials, rows
-        tree, potentials, rest = self._given(rows[0], None)
-        return tree, potentials, rest[None]
+    def _needs_reduced_tree(self, rows: Array) -> bool:
+        """Say whether the whole tree is too large, and one row's evidence could shrink it."""
+        return not self._tree_fits() and len(rows) == 1 and rows.max() >= 0
 
-    def _given(self, row: Array, scope: list[int] | None) -> tuple[JunctionTree, Potentials, Array]:
-        """Build a tree with a last factor of ones over `scope`, and other evidence worked in."""
-        is_fixed = row >= 0
-        is_fixed[scope or []] = False
-        cuts = [
-            slice(k, k + 1) if fixed else slice(None)
-            for k, fixed in zip(row, is_fixed, strict=True)
-        ]
+    def _reduced_tree(
+        self, row: Array, query: Sequence[int] = ()
+    ) -> tuple[JunctionTree, Potentials]:
+        """Build a tree in which each observed variable has only its observed state.
+
+        Its last factor is all ones, and brings the variables of `query` together in one clique.
+        """
+        self._check_exact_inference()
+        kept = [slice(None) if state < 0 else slice(state, state + 1) for state in row]
         tables = [
-            f.values[tuple(cuts[v] for v in own)]
-            for f, own in zip(self._tables(), self.scopes, strict=True)
+            factor.values[tuple(kept[v] for v in scope)]
+            for factor, scope in zip(self.factors, self.scopes, strict=True)
         ]
-        tree = JunctionTree(np.where(is_fixed, 1, self.sizes).tolist(), [*self.scopes, scope or []])
-        tables.append(np.ones([self.sizes[v] for v in scope or []]))
-        return (
-            tree.require(self.max_memory),
-            tree.potentials(_logs(tables)),
-            np.where(is_fixed, -1, row),
-        )
+        tree = JunctionTree(np.where(row < 0, self.sizes, 1).tolist(), [*self.scopes, query])
+        tree.check_memory(self.max_memory)
+        tables.append(np.ones([self.sizes[v] for v in query]))
+        return tree, tree.potentials(_flat_logs(tables))
 
-    def _is_exact(self, method: str) -> bool:
-        check_option("method", method, METHODS)
-        return method != "bp"
-
-    def _propagation(self, row: Array) -> Propagation:
+    def _start_propagation(self, row: Array) -> BeliefPropagation:
         factors = [
-            np.asarray(log(f.values)) if isinstance(f, Factor) else f.messages for f in self.factors
+            np.asarray(log(factor.values)) if isinstance(factor, Factor) else factor.messages
+            for factor in self.factors
         ]
-        return Propagation(self.sizes, self.scopes, factors, row)
+        return BeliefPropagation(self.sizes, self.scopes, factors, row)
 
-    def _converged(self, row: Array, maximise: bool) -> Propagation:
-        run = self._propagation(row)
-        if not run.run(maximise, 0.5, 1000, 1e-8)[1]:
-            message = (
-                "belief propagation did not converge; try belief_propagation with more damping"
+    def _propagate(self, row: Array, maximise: bool) -> BeliefPropagation:
+        """Run belief propagation with the default settings, and warn unless it converges."""
+        propagation = self._start_propagation(row)
+        _, converged = propagation.run(maximise, _DAMPING, _MAX_SWEEPS, _TOL)
+        if not converged:
+            warn(
+                "belief propagation did not converge; try belief_propagation with more damping",
+                ConvergenceWarning,
             )
-            warn(message, ConvergenceWarning)
-        return run
+        return propagation
 
-    def _named(self, marginals: Array) -> dict[Any, dict[Any, float]]:
-        values = iter(marginals.tolist())
-        return {v: dict(zip(own, values, strict=False)) for v, own in self.states.items()}
+    def _by_name(self, marginals: Array) -> Marginals:
+        values = iter(marginals.tolist())  # each zip takes as many as the variable has states
+        return {v: dict(zip(names, values, strict=False)) for v, names in self.states.items()}
 
-    def _adopt(self, factor: Any) -> Any:
-        """Note a table's states, and put them in the order that they have elsewhere."""
+    def _align_states(self, factor: object) -> object:
+        """Add a table's new variables to `states`, and put its states in the graph's order."""
+        if not _is_factor(factor):
+            raise TypeError(f"expected a Factor, got {describe(factor)}")
         if not isinstance(factor, Factor):
-            if not _is_factor(factor):
-                raise TypeError(f"expected a Factor, got {describe(factor)}")
             return factor
-        states = {v: self.states.setdefault(v, own) for v, own in factor.states.items()}
+        states = {v: self.states.setdefault(v, names) for v, names in factor.states.items()}
         return factor if states == factor.states else Factor(states, factor.aligned(states), states)
 
 
 def _is_factor(factor: object) -> bool:
-    has_messages = hasattr(factor, "variables") and hasattr(factor, "messages")
-    return isinstance(factor, Factor) or has_messages
+    if isinstance(factor, Factor):
+        return True
+    return hasattr(factor, "variables") and hasattr(factor, "messages")
 
 
-def refuse_impossible(log_z: Array) -> None:
-    """Raise for the first row of evidence that cannot occur."""
-    if not (possible := log_z > -np.inf).all():
-        raise _impossible("the evidence" if len(log_z) == 1 else f"X, row {possible.argmin()}")
+def _is_exact(method: str) -> bool:
+    check_option("method", method, METHODS)
+    return method != "bp"
+
+
+def _check_possible(log_z: Array) -> None:
+    """Raise for the first row of evidence that has probability zero."""
+    is_possible = log_z > -np.inf
+    if not is_possible.all():
+        raise _impossible("the evidence" if len(log_z) == 1 else f"X, row {is_possible.argmin()}")
 
 
 def _impossible(name: str) -> ValueError:
     return ValueError(f"{name} is impossible: the model gives it probability zero")
 
 
-def _beliefs_of(run: Propagation) -> list[Array]:
-    if (beliefs := run.beliefs()) is None:
+def _require_beliefs(propagation: BeliefPropagation) -> list[Array]:
+    beliefs = propagation.beliefs()
+    if beliefs is None:
         raise _impossible("the evidence")
     return beliefs
 
 
-def _logs(tables: list[Array]) -> Array:
+def _flat_logs(tables: list[Array]) -> Array:
+    """Give the logarithms of the tables' values, end to end."""
     return log(np.concatenate([np.zeros(0), *map(np.ravel, tables)]))

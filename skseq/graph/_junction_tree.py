@@ -11,10 +11,12 @@ from numpy.random import RandomState
 
 from skseq._jit import Array, as_input, offsets_of
 from skseq.graph import _tree_kernels as kernels
+from skseq.graph._tree_kernels import CliqueAxes, TreeArrays, TreeWorkspace
 from skseq.graph._triangulation import triangulate
 
-# Python gets control after about this many cells, so that a long call can be interrupted.
-_CELLS_A_CALL = 1 << 25
+# Python gets control after about this much work, so that a long call can be interrupted.
+_CELLS_PER_CALL = 1 << 25
+_SAMPLES_PER_CALL = 10_000
 
 
 class TooLargeError(ValueError):
@@ -22,15 +24,30 @@ class TooLargeError(ValueError):
 
 
 class Potentials(NamedTuple):
-    """The factors' values, scaled for a tree."""
+    """The factors' values, each table scaled to a maximum of 1 as the kernels expect.
+
+    `log_ranges` has a number for each factor, and `log_scale` is the log of all the scales.
+    """
 
     values: Array
-    depths: Array
+    log_ranges: Array
     log_scale: float
 
 
-class Answers(NamedTuple):
-    """For each row of evidence: log Z, and what else was asked for. Zeros where log Z is -inf."""
+class ExactResult(NamedTuple):
+    """The result of exact inference on rows of evidence.
+
+    Whatever was not asked for is empty. A row whose log Z is -inf has zeros.
+
+    Attributes
+    ----------
+    log_z : ndarray of shape (n_rows,)
+    marginals : ndarray of shape (n_rows, total number of states)
+    counts : ndarray of shape (total size of the factors,)
+        The expected count of each cell: the factors' marginals, in a weighted sum over the rows.
+    best : ndarray of shape (n_rows, n_variables)
+        The most probable assignments.
+    """
 
     log_z: Array
     marginals: Array
@@ -39,154 +56,188 @@ class Answers(NamedTuple):
 
 
 class JunctionTree:
-    """A tree for factors over these `scopes`, whatever their values. Any threads may share it.
+    """A junction tree for factors over these `scopes`, whatever their values.
 
-    Variable v has ``sizes[v]`` states. Factors' tables lie end to end, each in C order.
+    Variable v has ``sizes[v]`` states. The factors' tables lie end to end, each in C order. Threads
+    may share a tree.
     """
 
     def __init__(self, sizes: list[int], scopes: Sequence[Sequence[int]]) -> None:
-        # A variable with one state would only join others. One spare carries the constant factors.
+        # A variable with one state would only enlarge cliques, so it is left out of the scopes.
+        # An extra one carries the factors that are then constant.
+        extra_variable = len(sizes)
         self._sizes = [*sizes, 1]
-        self._scopes = [[v for v in scope if sizes[v] > 1] or [len(sizes)] for scope in scopes]
-        self._cliques = found = triangulate(self._sizes, self._scopes)
-        self._shared = [members[n:] for members, n in zip(found.members, found.n_own, strict=True)]
-        self._small = [*self._scopes, *([v] for v in range(len(self._sizes))), *self._shared]
-        self._small_sizes = [self._cells(scope) for scope in self._small]
-        self.n_cells = found.n_cells
-        self.n_bytes = 8 * (self.n_cells + 3 * sum(self._small_sizes))
+        self._scopes = [[v for v in scope if sizes[v] > 1] or [extra_variable] for scope in scopes]
+        self._forest = forest = triangulate(self._sizes, self._scopes)
+        separators = [
+            members[n:] for members, n in zip(forest.members, forest.n_eliminated, strict=True)
+        ]
+        variables = [[v] for v in range(len(self._sizes))]
+        self._link_scopes = [*self._scopes, *variables, *separators]
+        self._link_sizes = [self._table_size(scope) for scope in self._link_scopes]
+        self.n_cells = forest.n_cells
+        self.n_bytes = 8 * (self.n_cells + 3 * sum(self._link_sizes))
 
     def fits(self, max_memory: float) -> bool:
-        """Say whether a query needs no more than so many megabytes."""
-        return self.n_bytes <= max_memory * 2**20 and bool(self._cliques.members)
+        """Say whether a query needs no more than `max_memory` megabytes."""
+        return self.n_bytes <= max_memory * 2**20 and bool(self._forest.members)
 
-    def require(self, max_memory: float) -> "JunctionTree":
-        """Refuse to go on if a query would need more than so many megabytes."""
+    def check_memory(self, max_memory: float) -> None:
+        """Raise `TooLargeError` if a query would need more than `max_memory` megabytes."""
         if not self.fits(max_memory):
-            size = f"{self.n_bytes / 2**20:,.4g}" if self._cliques.members else "billions of"
+            size = f"{self.n_bytes / 2**20:,.4g}" if self._forest.members else "billions of"
             raise TooLargeError(
                 f"exact inference would need {size} MB, and max_memory is {max_memory:,g}. Raise "
                 'that. Calls that take a method can also answer approximately, with method="bp"'
             )
-        return self
 
-    def potentials(self, logs: Array) -> Potentials:
-        """Prepare the logarithms of the factors' values."""
-        links, n = self._arrays[0][1], len(self._scopes)
-        if logs.shape != (links[n, kernels.START],) or not logs.max(initial=0) < np.inf:
+    def potentials(self, log_values: Array) -> Potentials:
+        """Prepare the logarithms of the factors' values for `infer` and `sample`."""
+        links = self._arrays.links
+        n_factors = len(self._scopes)
+        n_values = links[n_factors, kernels.START]
+        if log_values.shape != (n_values,) or not log_values.max(initial=0) < np.inf:
             raise ValueError("the factors' values do not fit their scopes, or are not finite")
-        values, depths = logs.astype(np.float64), np.empty(n)
-        return Potentials(values, depths, kernels.settle_factors(values, links, depths))
+        values = log_values.astype(np.float64)
+        log_ranges = np.empty(n_factors)
+        log_scale = kernels.rescale_factors(values, links, log_ranges)
+        return Potentials(values, log_ranges, log_scale)
 
     def infer(
         self,
         potentials: Potentials,
         evidence: Array,
+        *,
         marginals: bool = False,
         weights: Array | None = None,
         best: bool = False,
-    ) -> Answers:
-        """Answer for rows of states, with -1 for the unobserved.
+    ) -> ExactResult:
+        """Give log Z for each row of state indices, in which -1 is unobserved.
 
-        It can give the variables' `marginals` side by side, the factors' marginals summed with
-        `weights`, or else the `best` assignments.
+        It can also give the variables' `marginals` and, with the rows' `weights`, the expected
+        counts. Or it gives the `best` assignments, with their scores in place of log Z.
         """
-        return self._infer(potentials, self._work(potentials), evidence, marginals, weights, best)
+        work = self._workspace(potentials)
+        return self._infer(potentials, work, evidence, marginals, weights, best)
 
     def sample(
-        self, potentials: Potentials, evidence: Array, n: int, random: RandomState
+        self, potentials: Potentials, evidence: Array, n_samples: int, random: RandomState
     ) -> Array | None:
         """Draw assignments that agree with one row of evidence; None if there are none."""
-        work, (tree, axes) = self._work(potentials), self._arrays
-        if self._infer(potentials, work, evidence[None], False, None, False).log_z[0] == -np.inf:
+        work = self._workspace(potentials)
+        if self._infer(potentials, work, evidence[None]).log_z[0] == -np.inf:
             return None
-        drawn = np.empty((n, len(self._sizes)), np.int32)
-        for low in range(0, n, 10_000):
-            own = drawn[low : low + 10_000]
-            kernels.draw(tree, axes, work[0], random.random_sample((len(own), len(tree[0]))), own)
-        return drawn[:, :-1]
+        samples = np.empty((n_samples, len(self._sizes)), np.int32)
+        for start in range(0, n_samples, _SAMPLES_PER_CALL):
+            chunk = samples[start : start + _SAMPLES_PER_CALL]
+            uniforms = random.random_sample((len(chunk), len(self._forest.members)))
+            kernels.sample(self._arrays, self._axes, work.tables, uniforms, chunk)
+        return samples[:, :-1]
 
     def _infer(
         self,
         potentials: Potentials,
-        work: tuple[Array, ...],
+        work: TreeWorkspace,
         evidence: Array,
-        marginals: bool,
-        weights: Array | None,
-        best: bool,
-    ) -> Answers:
-        (tree, axes), n_rows = self._arrays, len(evidence)
-        if evidence.shape != (n_rows, len(self._sizes) - 1) or (evidence >= axes[0][:-1]).any():
+        marginals: bool = False,
+        weights: Array | None = None,
+        best: bool = False,
+    ) -> ExactResult:
+        n_rows, sizes = len(evidence), self._axes.sizes
+        if evidence.shape != (n_rows, len(sizes) - 1) or (evidence >= sizes[:-1]).any():
             raise ValueError("the evidence does not fit the variables")
-        rows = np.full((n_rows, len(self._sizes)), -1, np.int32)
+        # The kernel's rows have a last column for the extra variable.
+        rows = np.full((n_rows, len(sizes)), -1, np.int32)
         rows[:, :-1] = evidence
-        found = Answers(
-            np.full(n_rows, -np.inf),
-            np.zeros((n_rows * marginals, axes[0].sum())),
-            np.zeros(0 if weights is None else len(potentials.values)),
-            np.zeros((n_rows * best, len(self._sizes)), np.int32),
-        )
-        weights, step = (
-            as_input(np.ones(n_rows) if weights is None else weights, float),
-            _CELLS_A_CALL // self.n_cells + 1,
-        )
-        for low in range(0, n_rows if potentials.log_scale > -np.inf else 0, step):
-            own = slice(low, low + step)
-            results = found.log_z[own], found.marginals[own], found.counts, found.best[own]
-            kernels.infer(tree, axes, work, rows[own], weights[own], *results)
-        log_z = found.log_z + potentials.log_scale
-        return Answers(log_z, found.marginals[:, :-1], found.counts, found.best[:, :-1])
+        log_z = np.full(n_rows, -np.inf)
+        marginal_rows = np.zeros((n_rows if marginals else 0, sizes.sum()))
+        counts = np.zeros(0 if weights is None else len(potentials.values))
+        best_rows = np.zeros((n_rows if best else 0, len(sizes)), np.int32)
+        weights = as_input(np.ones(n_rows) if weights is None else weights, float)
+        if potentials.log_scale > -np.inf:  # otherwise a factor is all zeros
+            chunk_size = _CELLS_PER_CALL // self.n_cells + 1
+            for start in range(0, n_rows, chunk_size):
+                chunk = slice(start, start + chunk_size)
+                kernels.infer(
+                    self._arrays,
+                    self._axes,
+                    work,
+                    rows[chunk],
+                    weights[chunk],
+                    log_z[chunk],
+                    marginal_rows[chunk],
+                    counts,
+                    best_rows[chunk],
+                )
+        log_z += potentials.log_scale
+        return ExactResult(log_z, marginal_rows[:, :-1], counts, best_rows[:, :-1])
 
-    def _work(self, potentials: Potentials) -> tuple[Array, ...]:
-        links = self._arrays[0][1]
-        size = links[-1, kernels.START] + links[-1, kernels.SIZE]
-        pool, depths = np.empty(size), np.zeros(len(links))
-        pool[: len(potentials.values)], depths[: len(potentials.depths)] = potentials[:2]
-        return (
-            np.empty(self.n_cells),
-            pool,
-            depths,
-            np.empty(size),
-            np.empty(links[:, kernels.SIZE].max()),
+    def _workspace(self, potentials: Potentials) -> TreeWorkspace:
+        links = self._arrays.links
+        pool = np.empty(links[-1, kernels.START] + links[-1, kernels.SIZE])
+        pool[: len(potentials.values)] = potentials.values
+        log_ranges = np.zeros(len(links))
+        log_ranges[: len(potentials.log_ranges)] = potentials.log_ranges
+        return TreeWorkspace(
+            tables=np.empty(self.n_cells),
+            pool=pool,
+            log_ranges=log_ranges,
+            sums=np.empty(len(pool)),
+            scratch=np.empty(links[:, kernels.SIZE].max()),
         )
 
-    def _cells(self, scope: Sequence[int]) -> int:
+    def _table_size(self, scope: Sequence[int]) -> int:
         return math.prod([self._sizes[v] for v in scope])
 
     @cached_property
-    def _arrays(self) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    def _axes(self) -> CliqueAxes:
+        members, member_offsets = _flatten(self._forest.members)
+        n_eliminated = np.array(self._forest.n_eliminated, np.int64)
+        return CliqueAxes(np.array(self._sizes, np.int64), members, member_offsets, n_eliminated)
+
+    @cached_property
+    def _arrays(self) -> TreeArrays:
         """The tree as the kernels take it. This allocates, so it waits until it is known to fit."""
-        _, members, n_own, parents, home, position = self._cliques
-        cells, smallest = list(map(self._cells, members)), list(home)
-        for c, own in enumerate(members):
-            for v in own:
-                smallest[v] = c if cells[c] < cells[smallest[v]] else smallest[v]
-        owners = [home[min(scope, key=position.__getitem__)] for scope in self._scopes]
-        owners += smallest + [c if parent < 0 else parent for c, parent in enumerate(parents)]
-        links = np.zeros((len(owners), 7), np.int64)
-        links[:, :3] = np.column_stack(
-            [owners, offsets_of(self._small_sizes)[:-1], self._small_sizes]
-        )
-        is_used = np.append(np.ones(len(owners) - len(members), bool), np.array(parents) >= 0)
-        incoming = np.flatnonzero(is_used)[
-            np.argsort(links[is_used, kernels.CLIQUE], kind="stable")
+        clique_sizes = [self._table_size(members) for members in self._forest.members]
+        n_cliques = len(clique_sizes)
+
+        links = np.zeros((len(self._link_sizes), kernels.N_LINK_COLUMNS), np.int64)
+        links[:, kernels.CLIQUE] = self._linked_cliques(clique_sizes)
+        links[:, kernels.START] = offsets_of(self._link_sizes)[:-1]
+        links[:, kernels.SIZE] = self._link_sizes
+        scopes, scope_offsets = _flatten(self._link_scopes)
+        n_maps = kernels.map_links(self._axes, scopes, scope_offsets, links, np.empty(0, np.uint32))
+        maps = np.empty(n_maps, np.uint32)
+        kernels.map_links(self._axes, scopes, scope_offsets, links, maps)
+
+        is_absorbed = np.ones(len(links), bool)
+        is_absorbed[-n_cliques:] = np.array(self._forest.parents) >= 0  # no root's message is
+        receivers = links[is_absorbed, kernels.CLIQUE]
+        incoming = np.flatnonzero(is_absorbed)[np.argsort(receivers, kind="stable")]
+        incoming_offsets = offsets_of(np.bincount(receivers, minlength=n_cliques))
+        clique_columns = [
+            offsets_of(clique_sizes)[:-1],
+            clique_sizes,
+            self._link_sizes[-n_cliques:],
+            incoming_offsets[:-1],
+            incoming_offsets[1:],
         ]
-        ends = offsets_of(np.bincount(links[is_used, kernels.CLIQUE], minlength=len(members)))
-        columns = (
-            offsets_of(cells)[:-1],
-            cells,
-            self._small_sizes[-len(members) :],
-            ends[:-1],
-            ends[1:],
-        )
-        sizes = np.array(self._sizes, np.int64)
-        shape = sizes, *_flattened(members), *_flattened(self._small), links
-        maps = np.empty(kernels.map_links(*shape, np.empty(0, np.uint32)), np.uint32)
-        kernels.map_links(*shape, maps)
-        return (np.column_stack(columns), links, incoming, maps), (
-            *shape[:3],
-            np.array(n_own, np.int64),
-        )
+        return TreeArrays(np.column_stack(clique_columns), links, incoming, maps)
+
+    def _linked_cliques(self, clique_sizes: list[int]) -> list[int]:
+        """Choose the clique for each factor, each variable's evidence, and each message."""
+        forest = self._forest
+        first_eliminated = [min(scope, key=forest.position.__getitem__) for scope in self._scopes]
+        for_factors = [forest.clique_of[v] for v in first_eliminated]
+        for_variables = list(forest.clique_of)  # the smallest clique is the cheapest to sum over
+        for c, members in enumerate(forest.members):
+            for v in members:
+                if clique_sizes[c] < clique_sizes[for_variables[v]]:
+                    for_variables[v] = c
+        for_messages = [c if parent < 0 else parent for c, parent in enumerate(forest.parents)]
+        return for_factors + for_variables + for_messages
 
 
-def _flattened(lists: Sequence[Sequence[int]]) -> tuple[Array, Array]:
+def _flatten(lists: Sequence[Sequence[int]]) -> tuple[Array, Array]:
+    """Give the lists' items end to end, and the lists' offsets."""
     return np.fromiter(chain.from_iterable(lists), np.int64), offsets_of(list(map(len, lists)))

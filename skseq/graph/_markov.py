@@ -1,25 +1,38 @@
 """The Markov network."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._calls import atomic
-from skseq._jit import Array, offsets_of
+from skseq._jit import Array
+from skseq._typing import RandomStateLike, TableLike
 from skseq._validation import check_number, check_seed, describe
-from skseq.graph._counts import Sample
-from skseq.graph._factor import Factor, States, check_table_size, check_variable, distinct
+from skseq.graph._counts import DiscreteData, split_tables
+from skseq.graph._factor import (
+    Factor,
+    Name,
+    States,
+    check_distinct,
+    check_table_size,
+    check_variable,
+)
 from skseq.graph._factor_graph import MAX_MEMORY, FactorGraph
-from skseq.graph._junction_tree import JunctionTree
-from skseq.graph._network import Network
+from skseq.graph._markov_loss import ExpectedCountPreconditioner, MarkovNetworkLoss
+from skseq.graph._network import BaseNetwork
 from skseq.graph._structure import chow_liu
 from skseq.learn import Penalty, Workers, lbfgs, progress_bar, warn_unconverged
 
+# A table with a larger weight is scaled down, so that its values stay far from overflow.
+_MAX_LOG_VALUE = 300
 
-class MarkovNetwork(Network):
-    """A distribution over discrete variables, in proportion to a product of tables.
+
+class MarkovNetwork(BaseNetwork):
+    """A distribution over discrete variables that is proportional to a product of tables.
 
     Build one with `from_factors`, read one with `skseq.io.read_network`, or `fit` one to a table.
     The weights w are the logarithms of the tables' values, and training minimises::
@@ -37,13 +50,13 @@ class MarkovNetwork(Network):
         As in `BayesianNetwork`.
     max_iter : int, default=1000
     tol : float, default=1e-8
-        Stop when ten iterations together lower the loss by less than this share of it.
+        Stop when ten iterations together lower the loss by less than this fraction of it.
     max_memory : float, default=4096
         Megabytes that exact inference, which training needs, may use.
     warm_start : bool, default=False
-        Whether to go on from the last tables, where a clique and its states are the same.
+        Whether to start from the last fit's tables, where a clique and its states are unchanged.
     random_state : int or RandomState, optional
-        Starts the tables of hidden variables.
+        Initialises the tables if there are latent variables.
     verbose : bool, default=False
 
     Attributes
@@ -63,16 +76,16 @@ class MarkovNetwork(Network):
 
     def __init__(
         self,
-        cliques: Any = None,
+        cliques: Iterable[Iterable[Hashable]] | None = None,
         *,
         c1: float = 0.0,
         c2: float = 0.1,
-        states: Any = None,
+        states: States | None = None,
         max_iter: int = 1000,
         tol: float = 1e-8,
         max_memory: float = MAX_MEMORY,
         warm_start: bool = False,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.cliques = cliques
@@ -87,7 +100,9 @@ class MarkovNetwork(Network):
         self.verbose = verbose
 
     @classmethod
-    def from_factors(cls, factors: Any, states: States | None = None, **parameters: Any) -> Self:
+    def from_factors(
+        cls, factors: Iterable[Any], states: States | None = None, **parameters: Any
+    ) -> Self:
         """Build a network that is ready to use. Its `fit` keeps the cliques and states.
 
         Parameters
@@ -96,25 +111,26 @@ class MarkovNetwork(Network):
         states : mapping from variable to its states, optional
             By default those of the factors, or the integers from 0.
         **parameters
-            Others of `MarkovNetwork`.
+            Other parameters of `MarkovNetwork`.
 
         Returns
         -------
         MarkovNetwork
         """
-        pairs = factors.items() if hasattr(factors, "items") else factors
-        product = FactorGraph(
-            [f if isinstance(f, Factor) else Factor(f[0], f[1], states) for f in pairs], states
+        entries = factors.items() if hasattr(factors, "items") else factors
+        graph = FactorGraph(
+            [f if isinstance(f, Factor) else Factor(f[0], f[1], states) for f in entries], states
         )
-        cliques = [factor.variables for factor in product.factors if factor.variables]
-        used, declared = set().union(*cliques), set(states or ())
+        cliques = [factor.variables for factor in graph.factors if factor.variables]
+        used = set().union(*cliques)
+        declared = set(states or ())
         if declared - used and used - declared:
             raise ValueError(
                 f"states names {min(declared - used, key=str)!r}, which is in no factor, but not "
                 f"{min(used - declared, key=str)!r}. Is one of them misspelt?"
             )
-        network = cls(cliques, states=dict(product.states), **parameters)
-        network._product = product
+        network = cls(cliques, states=dict(graph.states), **parameters)
+        network._set_graph(graph)
         return network
 
     def to_networkx(self) -> nx.Graph:
@@ -122,7 +138,7 @@ class MarkovNetwork(Network):
         return self.moral_graph()
 
     @atomic
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the tables. If this fails, the model stays as it was.
 
         Parameters
@@ -137,23 +153,20 @@ class MarkovNetwork(Network):
         for name in ("c1", "c2", "tol"):
             check_number(name, getattr(self, name), 0)
         check_number("max_iter", self.max_iter, 1, integer=True)
-        states, sample = self._read(X, sample_weight)
-        names, scopes = list(states), self._scopes(states, sample)
-        shapes = [[sample.sizes[v] for v in scope] for scope in scopes]
+        states, data = self._read_training_rows(X, sample_weight)
+        scopes = self._scopes(states, data)
+        shapes = [data.shape_of(scope) for scope in scopes]
+        names = list(states)
         for scope, shape in zip(scopes, shapes, strict=True):
             check_table_size(f"the clique {[names[v] for v in scope]}", shape)
-        loss = _Loss(sample, scopes, self.c1, self.c2, self.max_memory)
-        is_hidden = (sample.rows.max(axis=0) < 0).any()
-        start = check_seed(self.random_state).normal(size=len(loss.step_scales)) * is_hidden
-        parts = np.split(start, offsets_of(list(map(np.prod, shapes)))[1:-1])
-        for part, table in zip(parts, self._earlier_tables(states, scopes), strict=True):
-            if table is not None:
-                part[:] = np.log(np.maximum(table, 1e-300)).ravel()
+
+        loss = MarkovNetworkLoss(data, scopes, self.max_memory)
+        start = self._initial_weights(states, data, scopes)
         with progress_bar("MarkovNetwork", self.verbose) as show:
-            x, losses, converged = lbfgs(
+            result = lbfgs(
                 loss,
-                loss.penalty,
-                loss,
+                Penalty(self.c1, self.c2, np.ones(loss.n_weights)),
+                ExpectedCountPreconditioner(loss, self.c2),
                 start,
                 memory=30,
                 max_iter=self.max_iter,
@@ -161,75 +174,54 @@ class MarkovNetwork(Network):
                 workers=Workers(),
                 callback=show,
             )
-        if not converged:
-            warn_unconverged(self, len(losses), self.max_iter)
-        parts = np.split(x, offsets_of(list(map(np.prod, shapes)))[1:-1])
-        factors = [
-            Factor(
-                [names[v] for v in scope],
-                np.exp(part - max(part.max() - 300, 0)).reshape(shape),
-                states,
-            )
-            for scope, part, shape in zip(scopes, parts, shapes, strict=True)
+        if not result.converged:
+            warn_unconverged(self, len(result.losses), self.max_iter)
+
+        tables = [
+            np.exp(weights - max(weights.max() - _MAX_LOG_VALUE, 0))
+            for weights in split_tables(result.x, shapes)
         ]
-        self._product = FactorGraph(factors, states)
-        self._n_rows = float(sample.weights.sum())
-        self._set_convergence(losses, converged)
+        self._set_tables(tables, scopes, states, data)
+        self._set_convergence(result.losses, result.converged)
         return self
 
-    def _scopes(self, states: States, sample: Sample) -> list[list[int]]:
-        numbers = {variable: v for v, variable in enumerate(states)}
-        if self.cliques is None:
-            scopes = list(map(list, chow_liu(sample)))
-        else:
-            scopes = [[numbers[variable] for variable in own] for own in self._cliques(states)]
-        covered = {v for scope in scopes for v in scope}
-        return scopes + [[v] for v in numbers.values() if v not in covered]
+    def _initial_weights(
+        self, states: States, data: DiscreteData, scopes: list[list[int]]
+    ) -> Array:
+        """Start from zero, or from noise that breaks the symmetry of a latent variable's states."""
+        shapes = [data.shape_of(scope) for scope in scopes]
+        noise = check_seed(self.random_state).normal(size=sum(map(math.prod, shapes)))
+        start = noise if data.is_latent().any() else np.zeros_like(noise)
+        warm_tables = self._warm_tables(states, scopes)
+        for weights, table in zip(split_tables(start, shapes), warm_tables, strict=True):
+            if table is not None:
+                weights[...] = np.log(np.maximum(table, 1e-300))
+        return start
 
-    def _cliques(self, states: States) -> list[tuple[Any, ...]]:
+    def _scopes(self, states: States, data: DiscreteData) -> list[list[int]]:
+        """Give the cliques as the variables' indices, and one for each variable that has none."""
+        index = {variable: v for v, variable in enumerate(states)}
+        if self.cliques is None:
+            scopes = [list(edge) for edge in chow_liu(data)]
+        else:
+            scopes = [[index[name] for name in clique] for clique in self._check_cliques(states)]
+        covered = {v for scope in scopes for v in scope}
+        return scopes + [[v] for v in index.values() if v not in covered]
+
+    def _check_cliques(self, states: States) -> list[tuple[Name, ...]]:
         if isinstance(self.cliques, str) or not isinstance(self.cliques, Iterable):
             raise TypeError(
                 f"cliques must be a list of lists of variables, got {describe(self.cliques)}"
             )
-        cliques = [distinct("a clique's variables", clique) for clique in self.cliques]
-        for variable in (variable for clique in cliques for variable in clique):
-            check_variable(states, variable)
+        cliques = [check_distinct("a clique's variables", clique) for clique in self.cliques]
+        for clique in cliques:
+            for variable in clique:
+                check_variable(states, variable)
         return [clique for clique in cliques if clique]
 
-    def _mentioned(self, states: dict[Any, Any]) -> set[Any]:
-        return set().union(*(() if self.cliques is None else self._cliques(states)))
+    def _structure_variables(self, states: States) -> set[Name]:
+        return set() if self.cliques is None else set().union(*self._check_cliques(states))
 
-    def _separates(self, first: set[Any], second: set[Any], given: set[Any]) -> bool:
-        parts = nx.connected_components(nx.restricted_view(self.moral_graph(), given, []))
-        return not any(part & first and part & second for part in parts)
-
-
-class _Loss:
-    """The negative log-likelihood. Its gradient is expected counts, less those given the rows."""
-
-    dtype = np.dtype(np.float64)
-
-    def __init__(
-        self, sample: Sample, scopes: list[list[int]], c1: float, c2: float, max_memory: float
-    ) -> None:
-        self._tree = JunctionTree(sample.sizes, scopes).require(max_memory)
-        whole, self._rest = sample.split()
-        self._known, self._total = whole.all_counts(scopes), sample.weights.sum(keepdims=True)
-        self._nothing = np.full((1, len(sample.sizes)), -1)
-        self.penalty = Penalty(c1, c2, np.ones(len(self._known)))
-        self.step_scales = np.full(len(self._known), 0.2)
-
-    def loss_gradient(
-        self, x: Array, gradient: Array, with_curvature: bool = False
-    ) -> tuple[float, Array | None]:
-        potentials = self._tree.potentials(x)
-        free = self._tree.infer(potentials, self._nothing, weights=self._total)
-        given = self._tree.infer(potentials, self._rest.rows, weights=self._rest.weights)
-        gradient += free.counts - given.counts - self._known
-        fitting = (self._known * x).sum() + (given.log_z * self._rest.weights).sum()
-        loss = float(free.log_z[0] * self._total[0] - fitting)
-        return loss, free.counts if with_curvature else None
-
-    def inverse_hessian_diagonal(self, expected_counts: Array) -> Array:
-        damping = 2 * self.penalty.c2 + 1e-4 * self._total[0]
-        return 1 / np.sqrt((expected_counts + damping) * damping)
+    def _separates(self, first: set[Name], second: set[Name], given: set[Name]) -> bool:
+        components = nx.connected_components(nx.restricted_view(self.moral_graph(), given, []))
+        return not any(component & first and component & second for component in components)

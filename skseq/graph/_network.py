@@ -1,79 +1,91 @@
-"""What Bayesian and Markov networks share: questions about a fitted or given model."""
+"""What Bayesian and Markov networks share: queries, the training rows, and the saved state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import networkx as nx
 import numpy as np
+from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
-from skseq._validation import check_number, check_option, check_sample_weight, check_seed
+from skseq._tags import TableInputMixin
+from skseq._typing import RandomStateLike, TableLike
+from skseq._validation import (
+    check_number,
+    check_option,
+    check_result,
+    check_sample_weight,
+    check_seed,
+)
 from skseq.emissions import log
 from skseq.graph._cells import UNKNOWN, Cells
-from skseq.graph._counts import Sample
-from skseq.graph._factor import Factor, check_variable, mapping_of, read_states
-from skseq.graph._factor_graph import Beliefs, Evidence, FactorGraph
+from skseq.graph._counts import DiscreteData
+from skseq.graph._factor import Factor, Name, States, check_variable, mapping_of, read_states
+from skseq.graph._factor_graph import Beliefs, Evidence, FactorGraph, Marginals
 from skseq.learn import ConvergenceMixin
 
-# The most cells that one call may draw.
-MAX_DRAWN = 200_000_000
+# One variable, or a collection of them.
+Variables: TypeAlias = Hashable | Iterable[Hashable]
 
 
-class Network(ConvergenceMixin, BaseEstimator, ABC):
+class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
     """Base class of the networks. Evidence and methods are as in `FactorGraph`."""
 
-    states: Any
+    states: States | None
     max_memory: float
     warm_start: bool
-    random_state: Any
-    _product: FactorGraph
-    _n_rows = 0.0  # that it was fitted on
+    random_state: RandomStateLike
+
+    _allows_nan = True
+    _graph: FactorGraph
+    _total_weight: float  # of the training rows; 0 if the tables were given
 
     @abstractmethod
-    def _separates(self, first: set[Any], second: set[Any], given: set[Any]) -> bool:
+    def _separates(self, first: set[Name], second: set[Name], given: set[Name]) -> bool:
         """Say whether the structure makes two sets of variables independent, given a third."""
 
     @abstractmethod
-    def _mentioned(self, states: dict[Any, Any]) -> set[Any]:
-        """Give the variables in the structure that was given as a parameter."""
+    def _structure_variables(self, states: States) -> set[Name]:
+        """Give the variables that the parameter `edges` or `cliques` mentions."""
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_product" in vars(self)
+        return hasattr(self, "_graph")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = True
-        tags.input_tags.dict = tags.input_tags.string = True
+        tags.input_tags.categorical = True
         return tags
 
     def __skseq_getstate__(self) -> State | None:
         if not self.__sklearn_is_fitted__():
             return None
         return {
-            "factors": list(self._product.factors),
-            "states": self._product.states,
-            "total_sample_weight": self._n_rows,
+            "factors": list(self._graph.factors),
+            "states": self._graph.states,
+            "total_sample_weight": self._total_weight,
             "convergence": self._convergence_state(),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
         reader = StateReader(state)
-        self._product = FactorGraph(reader.list_of("factors", Factor), read_states(reader))
-        self._n_rows = reader.number("total_sample_weight", at_least=0)
+        graph = FactorGraph(reader.list_of("factors", Factor), read_states(reader))
+        self._set_graph(graph, reader.number("total_sample_weight", at_least=0))
         self._restore_convergence(reader)
 
     @property
-    def variables_(self) -> list[Any]:
+    def variables_(self) -> list[Name]:
         """The variables' names."""
         return list(self.to_factor_graph().states)
 
     @property
-    def states_(self) -> dict[Any, tuple[Any, ...]]:
+    def states_(self) -> dict[Name, tuple[Name, ...]]:
         """Each variable's states."""
         return dict(self.to_factor_graph().states)
 
@@ -84,14 +96,12 @@ class Network(ConvergenceMixin, BaseEstimator, ABC):
 
     def to_factor_graph(self) -> FactorGraph:
         """Give the same distribution as a factor graph."""
-        if "_product" not in vars(self):
+        if not self.__sklearn_is_fitted__():  # faster than the check itself
             check_is_fitted(self)
-        self._product.max_memory = self.max_memory
-        return self._product
+        self._graph.max_memory = self.max_memory
+        return self._graph
 
-    def marginals(
-        self, evidence: Evidence = None, method: str = "auto"
-    ) -> dict[Any, dict[Any, float]]:
+    def marginals(self, evidence: Evidence = None, method: str = "auto") -> Marginals:
         """Give every variable's distribution.
 
         Parameters
@@ -107,12 +117,12 @@ class Network(ConvergenceMixin, BaseEstimator, ABC):
         """
         return self.to_factor_graph().marginals(evidence, method)
 
-    def query(self, variables: Any, evidence: Evidence = None) -> Factor:
+    def query(self, variables: Variables, evidence: Evidence = None) -> Factor:
         """Give the exact joint distribution of a variable or a list, given the evidence."""
         return self.to_factor_graph().query(variables, evidence)
 
-    def most_probable(self, evidence: Evidence = None, method: str = "auto") -> dict[Any, Any]:
-        """Give the likeliest states of all variables together, as ``{variable: state}``."""
+    def most_probable(self, evidence: Evidence = None, method: str = "auto") -> dict[Name, Name]:
+        """Give the most probable joint assignment, as ``{variable: state}``."""
         return self.to_factor_graph().most_probable(evidence, method)
 
     def log_partition(self, evidence: Evidence = None, method: str = "auto") -> float:
@@ -124,8 +134,8 @@ class Network(ConvergenceMixin, BaseEstimator, ABC):
         return self.to_factor_graph().belief_propagation(evidence, **options)
 
     def sample(
-        self, n_samples: int = 1, evidence: Evidence = None, random_state: Any = None
-    ) -> list[dict[Any, Any]]:
+        self, n_samples: int = 1, evidence: Evidence = None, random_state: RandomStateLike = None
+    ) -> list[dict[Name, Name]]:
         """Draw exact, independent samples.
 
         Parameters
@@ -140,28 +150,27 @@ class Network(ConvergenceMixin, BaseEstimator, ABC):
         list of dict
             Each maps every variable to a state.
         """
-        product = self.to_factor_graph()
-        check_number(
-            "n_samples", n_samples, 1, integer=True, at_most=MAX_DRAWN // len(product.sizes)
-        )
+        graph = self.to_factor_graph()
+        check_result("n_samples", n_samples, len(graph.sizes))
         random = check_seed(self.random_state if random_state is None else random_state)
-        return product.decode(self._draw(product.encode(evidence), n_samples, random))
+        return graph.decode(self._sample_rows(graph.encode(evidence), n_samples, random))
 
-    def is_independent(self, first: Any, second: Any, given: Any = ()) -> bool:
+    def is_independent(self, first: Variables, second: Variables, given: Variables = ()) -> bool:
         """Say whether the structure alone makes variables independent. Each may be a list."""
-        ours, theirs, known = (
-            set(self.to_factor_graph().listed(own)) for own in (first, second, given)
-        )
-        ours, theirs = ours - known, theirs - known
-        return not (ours & theirs) and (
-            not (ours and theirs) or self._separates(ours, theirs, known)
-        )
+        graph = self.to_factor_graph()
+        observed = set(graph.listed(given))
+        left = set(graph.listed(first)) - observed
+        right = set(graph.listed(second)) - observed
+        if not left or not right:
+            return True
+        return left.isdisjoint(right) and self._separates(left, right, observed)
 
-    def markov_blanket(self, variable: Any) -> list[Any]:
-        """List the variables that shield one from all the rest."""
+    def markov_blanket(self, variable: Hashable) -> list[Name]:
+        """List the variables that, once observed, make this one independent of all the rest."""
         check_variable(self.to_factor_graph().states, variable)
-        near = {v for f in self.factors_ if variable in f.states for v in f.variables} - {variable}
-        return list(filter(near.__contains__, self.variables_))
+        scopes = [factor.variables for factor in self.factors_ if variable in factor.states]
+        blanket = set().union(*scopes) - {variable}
+        return [name for name in self.variables_ if name in blanket]
 
     def moral_graph(self) -> nx.Graph:
         """Give the undirected graph that joins the variables of each table."""
@@ -170,13 +179,13 @@ class Network(ConvergenceMixin, BaseEstimator, ABC):
             graph.add_edges_from(combinations(factor.variables, 2))
         return graph
 
-    def maximal_cliques(self) -> list[tuple[Any, ...]]:
-        """List the maximal cliques of that graph, in the order of the variables."""
+    def maximal_cliques(self) -> list[tuple[Name, ...]]:
+        """List the maximal cliques of the moral graph, in the order of the variables."""
         names = self.variables_
         cliques = nx.find_cliques(nx.convert_node_labels_to_integers(self.moral_graph()))
         return [tuple(names[v] for v in clique) for clique in sorted(map(sorted, cliques))]
 
-    def predict_proba(self, X: Any, method: str = "auto") -> dict[Any, Array]:
+    def predict_proba(self, X: TableLike, method: str = "auto") -> dict[Name, Array]:
         """Give every variable's distribution in each row, given the row's other cells.
 
         Parameters
@@ -191,12 +200,12 @@ class Network(ConvergenceMixin, BaseEstimator, ABC):
             From each variable to an array of shape (n_rows, n_states), in the order of `states_`.
             A cell that is not missing has probability 1.
         """
-        product = self.to_factor_graph()
-        marginals = product.marginal_rows(Cells(X).encode(product.states), method)
-        return dict(zip(product.states, product.split(marginals), strict=True))
+        graph = self.to_factor_graph()
+        marginals = graph.marginal_rows(Cells(X).encode(graph.states), method)
+        return dict(zip(graph.states, graph.split(marginals), strict=True))
 
-    def predict(self, X: Any, method: str = "auto") -> Any:
-        """Fill each row's missing cells with their likeliest states, taken together.
+    def predict(self, X: TableLike, method: str = "auto") -> TableLike:
+        """Fill each row's missing cells with their most probable joint assignment.
 
         Parameters
         ----------
@@ -208,74 +217,101 @@ class Network(ConvergenceMixin, BaseEstimator, ABC):
         DataFrame, list of dicts or array, as `X` is
             With every variable.
         """
-        product, cells = self.to_factor_graph(), Cells(X)
-        return cells.filled(product.states, product.best_rows(cells.encode(product.states), method))
+        graph = self.to_factor_graph()
+        cells = Cells(X)
+        return cells.filled(graph.states, graph.best_rows(cells.encode(graph.states), method))
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: TableLike) -> Array:
         """Give the log probability of each row's cells, of shape (n_rows,); -inf if impossible.
 
-        A state that `fit` never saw is summed out, and costs a factor of one over the training rows
-        plus the variable's states. That lets a search go on, and never favours unseen states.
+        A state that `fit` never saw is summed out, and the probability is divided by the number of
+        training rows plus the variable's number of states. So cross-validation gets a finite
+        score, which never favours unseen states.
         """
-        product = self.to_factor_graph()
-        rows = Cells(X).encode(product.states, allow_unknown=self._n_rows > 0)
-        logs = (rows == UNKNOWN) @ -np.log(self._n_rows + np.array(product.sizes))
-        rows, is_whole = np.maximum(rows, -1), (rows >= 0).all(axis=1)
-        columns = rows[is_whole].T
-        for factor, scope in zip(product.factors, product.scopes, strict=True):
-            logs[is_whole] += log(factor.values[tuple(columns[scope])])
-        if not is_whole.all():
-            logs[~is_whole] += product.exact(rows[~is_whole]).log_z
-        return logs - self._log_z()
+        graph = self.to_factor_graph()
+        rows = Cells(X).encode(graph.states, allow_unknown=self._total_weight > 0)
+        scores = (rows == UNKNOWN) @ -np.log(self._total_weight + np.array(graph.sizes))
+        rows = np.maximum(rows, -1)
+        is_complete = (rows >= 0).all(axis=1)
+        columns = rows[is_complete].T
+        for factor, scope in zip(graph.factors, graph.scopes, strict=True):
+            scores[is_complete] += log(factor.values[tuple(columns[scope])])
+        if not is_complete.all():
+            scores[~is_complete] += graph.exact(rows[~is_complete]).log_z
+        return scores - self._log_z()
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: TableLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Give the mean of `score_samples`."""
-        logs = self.score_samples(X)
-        weights = check_sample_weight(sample_weight, len(logs), "row")
-        return float(np.average(logs[weights > 0], weights=weights[weights > 0]))
+        scores = self.score_samples(X)
+        weights = check_sample_weight(sample_weight, len(scores), "row")
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+
+    def _set_graph(self, graph: FactorGraph, total_weight: float = 0.0) -> None:
+        self._graph = graph
+        self._total_weight = float(total_weight)
+
+    def _set_tables(
+        self, tables: list[Array], scopes: list[list[int]], states: States, data: DiscreteData
+    ) -> None:
+        """Store the tables that were fitted to `data`."""
+        names = list(states)
+        factors = [
+            Factor([names[v] for v in scope], table, states)
+            for scope, table in zip(scopes, tables, strict=True)
+        ]
+        self._set_graph(FactorGraph(factors, states), data.weights.sum())
 
     def _log_z(self) -> float:
-        if (log_z := self.log_partition()) == -np.inf:
+        log_z = self.log_partition()
+        if log_z == -np.inf:
             raise ValueError("the factors leave no assignment possible")
         return log_z
 
-    def _draw(self, row: Array, n: int, random: np.random.RandomState) -> Array:
-        return self._product.sample_rows(row, n, random)
+    def _sample_rows(self, row: Array, n_samples: int, random: RandomState) -> Array:
+        return self._graph.sample_rows(row, n_samples, random)
 
-    def _earlier_tables(self, states: Any, scopes: list[list[int]]) -> list[Array | None]:
-        """Give for each scope the table that `warm_start` goes on from, if it has one."""
+    def _warm_tables(self, states: States, scopes: list[list[int]]) -> list[Array | None]:
+        """Give for each scope the table that `warm_start` starts from, or None."""
         check_option("warm_start", self.warm_start, (True, False))
-        if not (self.warm_start and "_product" in vars(self)):
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
             return [None] * len(scopes)
-        names, known = list(states), {}
-        for factor in self._product.factors:
-            if all(self.states_[v] == states.get(v) for v in factor.variables):
-                known[tuple(factor.variables)] = factor.values
-        return [known.get(tuple(names[v] for v in scope)) for scope in scopes]
+        reusable = {
+            factor.variables: factor.values
+            for factor in self._graph.factors
+            if all(factor.states[v] == states.get(v) for v in factor.variables)
+        }
+        names = list(states)
+        return [reusable.get(tuple(names[v] for v in scope)) for scope in scopes]
 
-    def _read(self, X: Any, sample_weight: Any) -> tuple[dict[Any, tuple[Any, ...]], Sample]:
-        """Give the states and the rows to train on."""
+    def _read_training_rows(
+        self, X: TableLike, sample_weight: ArrayLike | None
+    ) -> tuple[States, DiscreteData]:
+        """Give each variable's states, and the rows that have a positive weight."""
         check_number("max_memory", self.max_memory, 0)
-        cells, declared = Cells(X), mapping_of(self.states)
+        cells = Cells(X)
+        declared = mapping_of(self.states)
         states = cells.states(declared)
         if not cells.columns:
             raise ValueError("X has no columns")
-        if hidden := [variable for variable in declared if variable not in cells.columns]:
-            mentioned = self._mentioned(states)
+        latent = [variable for variable in declared if variable not in cells.columns]
+        if latent:
+            mentioned = self._structure_variables(states)
             stray = [name for name in cells.columns if name not in mentioned | declared.keys()]
+            unused = [variable for variable in latent if variable not in mentioned]
             if not cells.is_named and len(stray) == len(cells.columns) == len(declared):
-                cells.rename(declared)
+                cells.rename(declared)  # an array's columns are the declared variables, in order
                 states = cells.states(declared)
             elif stray:
                 raise ValueError(
-                    f"X has no column {hidden[0]!r}, but has {stray[0]!r}, which the model does "
+                    f"X has no column {latent[0]!r}, but has {stray[0]!r}, which the model does "
                     "not mention. Rename it, or if a variable is hidden, give the whole structure"
                 )
-            elif unused := [variable for variable in hidden if variable not in mentioned]:
+            elif unused:
                 raise ValueError(f"{unused[0]!r} is no column, so the structure must include it")
-        rows, weights = (
-            cells.encode(states),
-            check_sample_weight(sample_weight, cells.n_rows, "row"),
-        )
-        sizes = [len(own) for own in states.values()]
-        return states, Sample(np.asfortranarray(rows[weights > 0]), weights[weights > 0], sizes)
+        rows = cells.encode(states)
+        weights = check_sample_weight(sample_weight, cells.n_rows, "row")
+        sizes = [len(names) for names in states.values()]
+        is_used = weights > 0
+        return states, DiscreteData(np.asfortranarray(rows[is_used]), weights[is_used], sizes)

@@ -1,211 +1,288 @@
 """Message passing on a junction tree (Jensen, Lauritzen and Olesen 1990).
 
-All cliques' tables lie in one array. Every small table lies in the `pool`, and has a *link* to one
-clique: first the factors, then each variable's evidence, then each clique's message to its parent.
-A link finds a cell's place in its small table as ``maps[outer + o] + maps[inner + i]``.
+The cliques' tables lie end to end in one array. The smaller tables lie in another, the `pool`:
+first the factors, then each variable's evidence, then each clique's message to its parent. Each of
+those has a *link* to the one clique that it is multiplied into, which is a row of `links`.
 
-A small table is scaled to a largest value of 1, and its *depth* is minus the log of its least value
-above zero. A clique multiplies them as they are if their depths sum to less than `DEEP`, so nothing
-can underflow. Otherwise it adds logarithms, and a message that deep stays in logarithms. On the way
-back down everything is a probability, and underflow does no harm.
+A link splits the clique's axes into outer and inner ones. The clique's cell ``o * n_inner + i``
+then belongs to the small table's cell ``maps[outer_map + o] + maps[inner_map + i]``.
+
+A small table is scaled to a maximum of 1, and its *log range* is minus the log of its least
+positive value. If the log ranges of a clique's small tables sum to less than `MAX_LOG_RANGE`, their
+product cannot underflow, and it multiplies them. Otherwise it adds their logarithms. A table whose
+own range is that wide stays in logarithms. In the distribute pass all values are probabilities, and
+underflow does no harm.
+
+Inner loops index with unsigned integers, which spares numba its check for negative indices.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array, inline, kernel
 
-DEEP = 650.0
+MAX_LOG_RANGE = 650.0
 
-# Columns of the links, and of the cliques.
-CLIQUE, START, SIZE, _KIND, _N_INNER, _INNER, _OUTER = range(7)
-TABLE, CELLS, SHARED, FIRST, LAST = range(5)
+# The columns of `links`: the clique, the small table's place in the pool, and the index maps.
+N_LINK_COLUMNS = 7
+CLIQUE, START, SIZE, _INNER_KIND, _N_INNER, _INNER_MAP, _OUTER_MAP = range(N_LINK_COLUMNS)
 
+# The columns of `cliques`: its table's place, its separator's size, and its range in `incoming`.
+_TABLE_START, _TABLE_SIZE, _SEPARATOR_SIZE, _INCOMING_START, _INCOMING_END = range(5)
+
+# How the small table's index moves along the inner axes: by a map, not at all, or one by one.
 _MAPPED, _CONSTANT, _CONTIGUOUS = range(3)
+
 _ONE = np.uint64(1)
 
 
+class TreeArrays(NamedTuple):
+    """A junction tree. Children come before their parents; `incoming` groups links by clique."""
+
+    cliques: Array
+    links: Array
+    incoming: Array
+    maps: Array
+
+
+class CliqueAxes(NamedTuple):
+    """Each variable's number of states, and each clique's variables, as in `CliqueForest`."""
+
+    sizes: Array
+    members: Array
+    member_offsets: Array
+    n_eliminated: Array
+
+
+class TreeWorkspace(NamedTuple):
+    """The arrays that one query writes.
+
+    `log_ranges` has a number for each link. `sums` is laid out like `pool`: at each message, it has
+    the sending clique's table summed to the separator. `scratch` can hold any one small table.
+    """
+
+    tables: Array
+    pool: Array
+    log_ranges: Array
+    sums: Array
+    scratch: Array
+
+
 @inline
-def _fill_map(sizes: Array, strides: Array, maps: Array, at: int) -> int:
-    """Write the place of each cell over some axes, and give their number."""
-    maps[at], n = 0, 1
+def _fill_map(sizes: Array, strides: Array, maps: Array, start: int) -> None:
+    """Write ``sum(states * strides)`` for each assignment to some axes, in C order."""
+    maps[start] = 0
+    n_filled = 1
     for axis in range(len(sizes) - 1, -1, -1):
         for state in range(1, sizes[axis]):
-            for i in range(n):
-                maps[at + state * n + i] = maps[at + i] + state * strides[axis]
-        n *= sizes[axis]
-    return n
+            for i in range(n_filled):
+                maps[start + state * n_filled + i] = maps[start + i] + state * strides[axis]
+        n_filled *= sizes[axis]
 
 
 @kernel
 def map_links(
-    sizes: Array,
-    members: Array,
-    member_ends: Array,
-    scopes: Array,
-    scope_ends: Array,
-    links: Array,
-    maps: Array,
+    axes: CliqueAxes, scopes: Array, scope_offsets: Array, links: Array, maps: Array
 ) -> int:
-    """Complete the links, and give the length of their maps, which are written if there is room."""
-    stride_of, used = np.zeros(len(sizes), np.int64), 0
+    """Complete `links`, and give the length of their index maps. Write those, unless empty."""
+    sizes, members, member_offsets, _ = axes
+    stride_of = np.zeros(len(sizes), np.int64)  # in the small table; 0 if it lacks the variable
+    n_used = 0
     for k in range(len(links)):
-        clique, stride = links[k, CLIQUE], 1
-        for i in range(scope_ends[k + 1] - 1, scope_ends[k] - 1, -1):
-            stride_of[scopes[i]], stride = stride, stride * sizes[scopes[i]]
-        axes = members[member_ends[clique] : member_ends[clique + 1]]
-        own, strides = np.empty(len(axes), np.int64), np.empty(len(axes), np.int64)
+        stride = 1
+        for i in range(scope_offsets[k + 1] - 1, scope_offsets[k] - 1, -1):
+            stride_of[scopes[i]] = stride
+            stride *= sizes[scopes[i]]
+        clique = links[k, CLIQUE]
+        variables = members[member_offsets[clique] : member_offsets[clique + 1]]
+        shape = np.empty(len(variables), np.int64)
+        strides = np.empty(len(variables), np.int64)
         n_cells = 1
-        for a in range(len(axes)):
-            own[a], strides[a], n_cells = (
-                sizes[axes[a]],
-                stride_of[axes[a]],
-                n_cells * sizes[axes[a]],
-            )
-        for i in range(scope_ends[k], scope_ends[k + 1]):
+        for axis in range(len(variables)):
+            shape[axis] = sizes[variables[axis]]
+            strides[axis] = stride_of[variables[axis]]
+            n_cells *= shape[axis]
+        for i in range(scope_offsets[k], scope_offsets[k + 1]):
             stride_of[scopes[i]] = 0
+
         # The last axes need no map if the small table has none of them, or has them in order.
-        kind, cut, n_inner = _CONSTANT if strides[-1] == 0 else _CONTIGUOUS, len(axes), 1
-        while cut > 0 and strides[cut - 1] == (0 if kind == _CONSTANT else n_inner):
-            cut, n_inner = cut - 1, n_inner * own[cut - 1]
-        if n_inner < 16:
+        kind = _CONSTANT if strides[-1] == 0 else _CONTIGUOUS
+        n_outer_axes = len(variables)
+        n_inner = 1
+        while n_outer_axes > 0 and strides[n_outer_axes - 1] == (
+            0 if kind == _CONSTANT else n_inner
+        ):
+            n_outer_axes -= 1
+            n_inner *= shape[n_outer_axes]
+        if n_inner < 16:  # too short for a fast loop, so take more axes and map them
             kind = _MAPPED
-            while cut > 0 and (n_inner < 128 or n_inner * n_inner < n_cells):
-                cut, n_inner = cut - 1, n_inner * own[cut - 1]
-        links[k, _KIND], links[k, _N_INNER] = kind, n_inner
-        links[k, _OUTER], links[k, _INNER] = used, used + n_cells // n_inner
+            while n_outer_axes > 0 and (n_inner < 128 or n_inner * n_inner < n_cells):
+                n_outer_axes -= 1
+                n_inner *= shape[n_outer_axes]
+
+        links[k, _INNER_KIND] = kind
+        links[k, _N_INNER] = n_inner
+        links[k, _OUTER_MAP] = n_used
+        n_used += n_cells // n_inner
+        links[k, _INNER_MAP] = n_used
+        if kind == _MAPPED:
+            n_used += n_inner
         if len(maps):
-            _fill_map(own[:cut], strides[:cut], maps, links[k, _OUTER])
+            _fill_map(shape[:n_outer_axes], strides[:n_outer_axes], maps, links[k, _OUTER_MAP])
             if kind == _MAPPED:
-                _fill_map(own[cut:], strides[cut:], maps, links[k, _INNER])
-        used += n_cells // n_inner + n_inner * (kind == _MAPPED)
-    return used
+                _fill_map(shape[n_outer_axes:], strides[n_outer_axes:], maps, links[k, _INNER_MAP])
+    return n_used
 
 
 @inline
 def _absorb(table: Array, small: Array, links: Array, k: int, maps: Array, in_logs: bool) -> None:
-    """Multiply a clique's table by a small one, or add it."""
-    n, inner, kind = np.uint64(links[k, _N_INNER]), np.uint64(links[k, _INNER]), links[k, _KIND]
-    for o in range(np.uint64(len(table)) // n):
-        at, base = o * n, np.uint64(maps[np.uint64(links[k, _OUTER]) + o])
+    """Multiply a clique's table by link k's small table, or in logarithms add it."""
+    kind = links[k, _INNER_KIND]
+    n_inner = np.uint64(links[k, _N_INNER])
+    inner_map = np.uint64(links[k, _INNER_MAP])
+    for o in range(np.uint64(len(table)) // n_inner):
+        row = o * n_inner
+        base = np.uint64(maps[np.uint64(links[k, _OUTER_MAP]) + o])
         if in_logs:
-            for i in range(n):
-                step = maps[inner + i] if kind == _MAPPED else i * np.uint64(kind == _CONTIGUOUS)
-                table[at + i] += small[base + np.uint64(step)]
+            stride = np.uint64(1 if kind == _CONTIGUOUS else 0)
+            for i in range(n_inner):
+                offset = maps[inner_map + i] if kind == _MAPPED else i * stride
+                table[row + i] += small[base + np.uint64(offset)]
         elif kind == _CONSTANT:
             value = small[base]
-            for i in range(n):
-                table[at + i] *= value
+            for i in range(n_inner):
+                table[row + i] *= value
         elif kind == _CONTIGUOUS:
-            for i in range(n):
-                table[at + i] *= small[base + i]
+            for i in range(n_inner):
+                table[row + i] *= small[base + i]
         else:
-            for i in range(n):
-                table[at + i] *= small[base + maps[inner + i]]
+            for i in range(n_inner):
+                table[row + i] *= small[base + maps[inner_map + i]]
 
 
 @inline
 def _project(table: Array, small: Array, links: Array, k: int, maps: Array, weight: float) -> None:
-    """Add a clique's weighted table to a small one."""
-    n, inner, kind = np.uint64(links[k, _N_INNER]), np.uint64(links[k, _INNER]), links[k, _KIND]
-    for o in range(np.uint64(len(table)) // n):
-        at, base = o * n, np.uint64(maps[np.uint64(links[k, _OUTER]) + o])
+    """Sum a clique's table down to link k's variables, and add `weight` times that to `small`."""
+    kind = links[k, _INNER_KIND]
+    n_inner = np.uint64(links[k, _N_INNER])
+    inner_map = np.uint64(links[k, _INNER_MAP])
+    for o in range(np.uint64(len(table)) // n_inner):
+        row = o * n_inner
+        base = np.uint64(maps[np.uint64(links[k, _OUTER_MAP]) + o])
         if kind == _CONSTANT:
-            even = odd = 0.0
-            for i in range(n >> _ONE):
-                even, odd = even + table[at + i + i], odd + table[at + i + i + _ONE]
-            small[base] += weight * (even + odd + (table[at + n - _ONE] if n & _ONE else 0.0))
+            even = odd = 0.0  # two sums, so that an addition need not wait for the one before
+            for i in range(n_inner >> _ONE):
+                even += table[row + i + i]
+                odd += table[row + i + i + _ONE]
+            unpaired = table[row + n_inner - _ONE] if n_inner & _ONE else 0.0
+            small[base] += weight * (even + odd + unpaired)
         elif kind == _CONTIGUOUS:
-            for i in range(n):
-                small[base + i] += weight * table[at + i]
+            for i in range(n_inner):
+                small[base + i] += weight * table[row + i]
         else:
-            for i in range(n):
-                small[base + maps[inner + i]] += weight * table[at + i]
+            for i in range(n_inner):
+                small[base + maps[inner_map + i]] += weight * table[row + i]
 
 
 @inline
-def _settle(small: Array, in_logs: bool) -> tuple[float, float]:
-    """Scale a small table; give the log of what was taken out, and its depth."""
-    nothing = -np.inf if in_logs else 0.0
-    peak, least = nothing, np.inf
+def _rescale(small: Array, in_logs: bool) -> tuple[float, float]:
+    """Scale a small table to a maximum of 1; give the log of its old maximum, and its log range.
+
+    Logarithms become plain values, unless their range is too wide for that.
+    """
+    impossible = -np.inf if in_logs else 0.0
+    largest, smallest = impossible, np.inf
     for i in range(len(small)):
-        peak, least = max(peak, small[i]), min(least, small[i] if small[i] > nothing else np.inf)
-    if peak == nothing:
+        largest = max(largest, small[i])
+        smallest = min(smallest, small[i] if small[i] > impossible else np.inf)
+    if largest == impossible:
         return -np.inf, 0.0
     if not in_logs:
-        inverse = 1 / peak
+        inverse = 1 / largest
         for i in range(len(small)):
             small[i] *= inverse
-        return math.log(peak), math.log(peak / least)
+        return math.log(largest), math.log(largest / smallest)
+    log_range = largest - smallest
     for i in range(len(small)):
-        small[i] = small[i] - peak if peak - least >= DEEP else math.exp(small[i] - peak)
-    return peak, peak - least
+        scaled = small[i] - largest
+        small[i] = scaled if log_range >= MAX_LOG_RANGE else math.exp(scaled)
+    return largest, log_range
 
 
 @kernel
-def settle_factors(pool: Array, links: Array, depths: Array) -> float:
-    """Do that for the first links, whose tables hold logarithms."""
-    log_z = 0.0
-    for k in range(len(depths)):
-        peak, depths[k] = _settle(
-            pool[links[k, START] : links[k, START] + links[k, SIZE]], np.bool_(True)
-        )
-        log_z += peak
-    return log_z
+def rescale_factors(log_values: Array, links: Array, log_ranges: Array) -> float:
+    """Scale each factor in place, and write its log range. Give the log of all the scales."""
+    log_scale = 0.0
+    for k in range(len(log_ranges)):
+        factor = log_values[links[k, START] : links[k, START] + links[k, SIZE]]
+        log_max, log_ranges[k] = _rescale(factor, np.bool_(True))
+        log_scale += log_max
+    return log_scale
 
 
 @inline
-def _fold(table: Array, sums: Array, maximise: bool) -> None:
-    """Sum or maximise over a clique's own variables, which are its first axes."""
-    n = np.uint64(len(sums))
+def _table_slice(cliques: Array, c: int) -> slice:
+    return slice(cliques[c, _TABLE_START], cliques[c, _TABLE_START] + cliques[c, _TABLE_SIZE])
+
+
+@inline
+def _marginalise(table: Array, out: Array, maximise: bool) -> None:
+    """Sum or maximise a clique's table down to its separator, which is its last axes."""
+    n = np.uint64(len(out))
     for i in range(n):
-        sums[i] = table[i]
+        out[i] = table[i]
     for o in range(_ONE, np.uint64(len(table)) // n):
         if maximise:
             for i in range(n):
-                sums[i] = max(sums[i], table[o * n + i])
+                out[i] = max(out[i], table[o * n + i])
         else:
             for i in range(n):
-                sums[i] += table[o * n + i]
+                out[i] += table[o * n + i]
 
 
 @inline
 def _send(
     table: Array, message: Array, sums: Array, in_logs: bool, maximise: bool
 ) -> tuple[float, float]:
-    """Leave the table in proportion to P(own | shared), with its `sums`, and set the message."""
+    """Write a clique's message to its parent, and give that message's log scale and log range.
+
+    Afterwards ``table / sums`` is P(the clique's other variables | its separator).
+    """
     n = len(message)
     if in_logs:
-        _fold(table, message, np.bool_(True))
-        for at in range(0, len(table), n):
+        _marginalise(table, message, np.bool_(True))
+        for row in range(0, len(table), n):
             for i in range(n):
-                gap = table[at + i] - message[i]
-                table[at + i] = math.exp(gap) if gap > -700 else 0.0
-    _fold(table, sums, maximise)
+                gap = table[row + i] - message[i]
+                table[row + i] = math.exp(gap) if gap > -700 else 0.0
+    _marginalise(table, sums, maximise)
     for i in range(n):
         message[i] = message[i] + math.log(sums[i]) if in_logs else sums[i]
-    peak, depth = _settle(message, in_logs)
-    return peak, depth if in_logs else min(depth, DEEP - 1)
+    log_max, log_range = _rescale(message, in_logs)
+    if not in_logs:  # the range also tells the parent whether the message holds logarithms
+        log_range = min(log_range, MAX_LOG_RANGE - 1)
+    return log_max, log_range
 
 
 @inline
-def _collect(
-    tree: tuple[Array, ...], work: tuple[Array, ...], evidence: Array, maximise: bool
-) -> float:
+def _collect(tree: TreeArrays, work: TreeWorkspace, evidence: Array, maximise: bool) -> float:
     """Pass messages up to the roots, and give log Z or the best score, less the factors' scales."""
     cliques, links, incoming, maps = tree
-    tables, pool, depths, sums, spare = work
-    first_message, log_z = len(links) - len(cliques), 0.0
+    tables, pool, log_ranges, sums, scratch = work
+    first_message = len(links) - len(cliques)
     first_variable = first_message - len(evidence)
+    log_z = 0.0
     for c in range(len(cliques)):
-        table, depth = tables[cliques[c, TABLE] : cliques[c, TABLE] + cliques[c, CELLS]], 0.0
-        for i in range(cliques[c, FIRST], cliques[c, LAST]):
-            depth += depths[incoming[i]]
-        in_logs = depth >= DEEP
+        table = tables[_table_slice(cliques, c)]
+        log_range = 0.0
+        for i in range(cliques[c, _INCOMING_START], cliques[c, _INCOMING_END]):
+            log_range += log_ranges[incoming[i]]
+        in_logs = log_range >= MAX_LOG_RANGE
         for i in range(len(table)):
             table[i] = 0.0 if in_logs else 1.0
-        for i in range(cliques[c, FIRST], cliques[c, LAST]):
+        for i in range(cliques[c, _INCOMING_START], cliques[c, _INCOMING_END]):
             k = incoming[i]
             small = pool[links[k, START] : links[k, START] + links[k, SIZE]]
             if first_variable <= k < first_message:
@@ -213,67 +290,84 @@ def _collect(
                     continue
                 for state in range(len(small)):
                     small[state] = state == evidence[k - first_variable]
-            if in_logs and depths[k] < DEEP:
+            if in_logs and log_ranges[k] < MAX_LOG_RANGE:
                 for j in range(len(small)):
-                    spare[j] = math.log(small[j])
-                small = spare[: len(small)]
+                    scratch[j] = math.log(small[j])
+                small = scratch[: len(small)]
             _absorb(table, small, links, k, maps, in_logs)
         k = first_message + c
-        own = slice(links[k, START], links[k, START] + links[k, SIZE])
-        peak, depths[k] = _send(table, pool[own], sums[own], in_logs, maximise)
-        log_z += peak
+        separator = slice(links[k, START], links[k, START] + links[k, SIZE])
+        log_max, log_ranges[k] = _send(table, pool[separator], sums[separator], in_logs, maximise)
+        log_z += log_max
         if log_z == -np.inf:
             break
     return log_z
 
 
 @inline
-def _distribute(tree: tuple[Array, ...], work: tuple[Array, ...]) -> None:
+def _distribute(tree: TreeArrays, work: TreeWorkspace) -> None:
     """Turn every table into its clique's marginal, from the roots down."""
     cliques, links, _, maps = tree
-    tables, _, _, sums, spare = work
+    tables, _, _, sums, ratios = work
     for c in range(len(cliques) - 1, -1, -1):
         k = len(links) - len(cliques) + c
-        table = tables[cliques[c, TABLE] : cliques[c, TABLE] + cliques[c, CELLS]]
-        n, parent, own = np.uint64(links[k, SIZE]), links[k, CLIQUE], sums[links[k, START] :]
+        table = tables[_table_slice(cliques, c)]
+        n = np.uint64(links[k, SIZE])
+        parent = links[k, CLIQUE]  # a root links to itself
+        collected = sums[links[k, START] :]
+        # The table is multiplied by the separator's marginal over what the collect pass summed.
         for i in range(n):
-            spare[i] = parent == c
+            ratios[i] = 1.0 if parent == c else 0.0
         if parent != c:
-            above = tables[cliques[parent, TABLE] : cliques[parent, TABLE] + cliques[parent, CELLS]]
-            _project(above, spare, links, k, maps, np.float64(1))
+            _project(tables[_table_slice(cliques, parent)], ratios, links, k, maps, np.float64(1))
         for i in range(n):
-            spare[i] = spare[i] / own[i] if own[i] > 0 else 0.0
+            ratios[i] = ratios[i] / collected[i] if collected[i] > 0 else 0.0
         for o in range(np.uint64(len(table)) // n):
             for i in range(n):
-                table[o * n + i] *= spare[i]
+                table[o * n + i] *= ratios[i]
 
 
 @inline
-def _choose(
-    tree: tuple[Array, ...], axes: tuple[Array, ...], tables: Array, uniforms: Array, states: Array
+def _backtrack(
+    tree: TreeArrays, axes: CliqueAxes, tables: Array, uniforms: Array, states: Array
 ) -> None:
-    """After `_collect`, set each clique's own variables: at random, or with no uniforms at best."""
-    cliques, (sizes, members, ends, n_own) = tree[0], axes
+    """After `_collect`, assign each clique's variables given its separator, from the roots down.
+
+    It samples, with one of `uniforms` for each clique. If that is empty, it takes the best states.
+    """
+    cliques = tree.cliques
+    sizes, members, member_offsets, n_eliminated = axes
     for c in range(len(cliques) - 1, -1, -1):
-        at, step, chosen = 0, cliques[c, SHARED], 0
-        for i in range(ends[c] + n_own[c], ends[c + 1]):
-            at = at * sizes[members[i]] + states[members[i]]
-        at, n, left = at + cliques[c, TABLE], cliques[c, CELLS] // step, 0.0
-        for o in range(n if len(uniforms) else 0):
-            left += tables[at + o * step] * uniforms[c]
-        for o in range(n):
-            value = tables[at + o * step]
-            if (value > 0 and left >= 0) if len(uniforms) else value > tables[at + chosen * step]:
-                chosen, left = o, left - value
-        for i in range(ends[c] + n_own[c] - 1, ends[c] - 1, -1):
-            chosen, states[members[i]] = chosen // sizes[members[i]], chosen % sizes[members[i]]
+        separator_start = member_offsets[c] + n_eliminated[c]
+        separator_cell = 0
+        for i in range(separator_start, member_offsets[c + 1]):
+            separator_cell = separator_cell * sizes[members[i]] + states[members[i]]
+        first = cliques[c, _TABLE_START] + separator_cell
+        stride = cliques[c, _SEPARATOR_SIZE]
+        n_choices = cliques[c, _TABLE_SIZE] // stride
+        choice = 0
+        if len(uniforms):
+            remaining = 0.0
+            for o in range(n_choices):
+                remaining += tables[first + o * stride] * uniforms[c]
+            for o in range(n_choices):
+                if tables[first + o * stride] > 0 and remaining >= 0:
+                    choice = o
+                    remaining -= tables[first + o * stride]
+        else:
+            for o in range(n_choices):
+                if tables[first + o * stride] > tables[first + choice * stride]:
+                    choice = o
+        for i in range(separator_start - 1, member_offsets[c] - 1, -1):
+            states[members[i]] = choice % sizes[members[i]]
+            choice //= sizes[members[i]]
 
 
 @kernel
 def infer(
-    tree: tuple[Array, ...],
-    axes: tuple[Array, ...],
-    work: tuple[Array, ...],
+    tree: TreeArrays,
+    axes: CliqueAxes,
+    work: TreeWorkspace,
     evidence: Array,
     weights: Array,
     log_z: Array,
@@ -281,45 +375,40 @@ def infer(
     counts: Array,
     best: Array,
 ) -> None:
-    """For each row of evidence, in which -1 is unobserved, fill `log_z` and what is not empty.
+    """For each row of evidence, in which -1 is unobserved, fill `log_z` and each non-empty output.
 
-    `marginals` has the variables' side by side, and `counts` gains the factors' weighted ones.
-    With `best`, `log_z` is the best assignment's score.
+    `marginals` gets the variables' marginals side by side. `counts` gains the factors' marginals,
+    times `weights`. `best` gets the best assignment, and `log_z` is then that assignment's score.
     """
     cliques, links, _, maps = tree
-    first_variable, tables = len(links) - len(cliques) - evidence.shape[1], work[0]
+    tables = work.tables
+    first_message = len(links) - len(cliques)
+    first_variable = first_message - evidence.shape[1]
+    first_wanted = 0 if len(counts) else first_variable
+    end_wanted = first_message if len(marginals) else first_variable
+    no_uniforms = log_z[:0]
     for r in range(len(evidence)):
         log_z[r] = _collect(tree, work, evidence[r], len(best) > 0)
         if log_z[r] > -np.inf and len(best):
-            _choose(tree, axes, tables, log_z[:0], best[r])
+            _backtrack(tree, axes, tables, no_uniforms, best[r])
         if log_z[r] == -np.inf or not (len(marginals) or len(counts)):
             continue
         _distribute(tree, work)
-        for k in range(0 if len(counts) else first_variable, len(links) - len(cliques)):
-            c, is_factor = links[k, CLIQUE], k < first_variable
-            if is_factor:
-                small, weight = counts[links[k, START] :], weights[r]
-            elif len(marginals):
-                small, weight = marginals[r, links[k, START] - links[first_variable, START] :], 1.0
-                if evidence[r, k - first_variable] >= 0:
-                    small[evidence[r, k - first_variable]] = 1
-                    continue
+        for k in range(first_wanted, end_wanted):
+            if k < first_variable:
+                out = counts[links[k, START] :]
+                weight = weights[r]
             else:
-                break
-            _project(
-                tables[cliques[c, TABLE] : cliques[c, TABLE] + cliques[c, CELLS]],
-                small,
-                links,
-                k,
-                maps,
-                weight,
-            )
+                out = marginals[r, links[k, START] - links[first_variable, START] :]
+                weight = 1.0
+                if evidence[r, k - first_variable] >= 0:
+                    out[evidence[r, k - first_variable]] = 1
+                    continue
+            _project(tables[_table_slice(cliques, links[k, CLIQUE])], out, links, k, maps, weight)
 
 
 @kernel
-def draw(
-    tree: tuple[Array, ...], axes: tuple[Array, ...], tables: Array, uniforms: Array, drawn: Array
-) -> None:
-    """Draw an assignment for each row of `uniforms`, from the tables of a bare `infer`."""
-    for r in range(len(drawn)):
-        _choose(tree, axes, tables, uniforms[r], drawn[r])
+def sample(tree: TreeArrays, axes: CliqueAxes, tables: Array, uniforms: Array, out: Array) -> None:
+    """Draw an assignment for each row of `uniforms`, after `infer` has given log Z alone."""
+    for r in range(len(out)):
+        _backtrack(tree, axes, tables, uniforms[r], out[r])

@@ -1,132 +1,180 @@
-"""Choosing a junction tree, by eliminating one variable after another.
+"""Choosing a junction tree, by greedy variable elimination with the min-fill heuristic.
 
-networkx's heuristics count variables, but the cost is in their numbers of states.
+networkx's heuristics count variables, but the cost of a clique is the product of their numbers of
+states.
 """
 
 import heapq
 import math
 import random
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-# Another order is tried for each so many cells in the best so far, times the number of variables.
-_CELLS_FOR_A_TRY, _MOST_TRIES = 10_000, 40
+# One order is tried for every so many cells per variable in the best tree so far.
+_CELLS_PER_ATTEMPT = 10_000
+_MAX_ATTEMPTS = 40
+_MAX_FAILED_ATTEMPTS = 3
 
-# An order is given up once a table has this many cells, as no machine could hold it.
-_HOPELESS = 1 << 50
+# An order is given up once a clique has this many cells, as no machine could hold it.
+_INTRACTABLE_CELLS = 1 << 50
+_MAX_NEIGHBOURS = 60
+
+# Each variable, in the order of elimination, with the neighbours that it has at that time.
+Elimination: TypeAlias = list[tuple[int, set[int]]]
+
+# The fill-in, the clique's cells, and the variable. The least is eliminated first.
+Cost: TypeAlias = tuple[float, float, int]
 
 
-class Cliques(NamedTuple):
+class CliqueForest(NamedTuple):
     """A forest of cliques, with children before their parents.
 
-    A clique lists first the `n_own` variables that leave with it, and then those that it shares
-    with its parent. Both are in the order of elimination, which `position` gives. `home` is the
-    clique that each variable leaves with. If `n_cells` is hopeless, it is all there is.
+    If no tractable one was found, `n_cells` is huge and the other fields are empty.
+
+    Attributes
+    ----------
+    n_cells : int
+        The total size of the cliques' tables.
+    members : list of lists
+        Each clique's variables in the order of elimination: first those that are eliminated in it,
+        and then its separator, which it shares with its parent.
+    n_eliminated : list
+        For each clique, how many variables are eliminated in it.
+    parents : list
+        Each clique's parent, or -1 for a root.
+    clique_of : list
+        For each variable, the clique that it is eliminated in.
+    position : list
+        Each variable's place in the order of elimination.
     """
 
     n_cells: int
     members: Sequence[list[int]] = ()
-    n_own: Sequence[int] = ()
+    n_eliminated: Sequence[int] = ()
     parents: Sequence[int] = ()
-    home: Sequence[int] = ()
+    clique_of: Sequence[int] = ()
     position: Sequence[int] = ()
 
 
-def triangulate(sizes: list[int], scopes: Sequence[Sequence[int]]) -> Cliques:
-    """Find cliques with few cells in all, trying harder the more those are."""
-    neighbours: list[set[int]] = [set() for _ in sizes]
+def triangulate(sizes: list[int], scopes: Sequence[Sequence[int]]) -> CliqueForest:
+    """Find cliques with few cells in all. The larger they are, the more orders are tried."""
+    graph: list[set[int]] = [set() for _ in sizes]
     for scope in scopes:
         for variable in scope:
-            neighbours[variable].update(scope)
-    for variable, own in enumerate(neighbours):
-        own.discard(variable)
-    best, n_tries = _cliques(sizes, _eliminate(sizes, neighbours, 0, _HOPELESS)), 1
-    while n_tries < min(
-        best.n_cells // (_CELLS_FOR_A_TRY * len(sizes) + 1), _MOST_TRIES if best.members else 3
-    ):
-        found = _cliques(sizes, _eliminate(sizes, neighbours, n_tries, best.n_cells))
-        best, n_tries = (
-            found if found.members and found.n_cells < best.n_cells else best,
-            n_tries + 1,
-        )
+            graph[variable].update(scope)
+    for variable, neighbours in enumerate(graph):
+        neighbours.discard(variable)
+    best = _build_forest(sizes, _eliminate(sizes, graph, 0, _INTRACTABLE_CELLS))
+    attempt = 1
+    while attempt < _attempts_worth_making(best, len(sizes)):
+        forest = _build_forest(sizes, _eliminate(sizes, graph, attempt, best.n_cells))
+        if forest.members and forest.n_cells < best.n_cells:
+            best = forest
+        attempt += 1
     return best
 
 
+def _attempts_worth_making(best: CliqueForest, n_variables: int) -> int:
+    limit = _MAX_ATTEMPTS if best.members else _MAX_FAILED_ATTEMPTS
+    return min(best.n_cells // (_CELLS_PER_ATTEMPT * n_variables + 1), limit)
+
+
 def _eliminate(
-    sizes: list[int], graph: list[set[int]], attempt: int, most: int
-) -> list[tuple[int, set[int]]]:
-    """List each variable with its neighbours as it goes, taking the one that joins fewest first.
+    sizes: list[int], graph: list[set[int]], attempt: int, max_cells: int
+) -> Elimination:
+    """Eliminate the variables one by one, always the one that adds the least fill-in.
 
-    Attempts weigh the new edges differently, and break ties at random. One that meets a table of
-    `most` cells gives up, with an empty list.
+    Even attempts weigh a new edge by the sizes of its ends, and odd ones count edges. From the
+    third on, the costs are perturbed at random. On meeting a clique of `max_cells` cells, it gives
+    an empty list.
     """
-    graph, chance = [set(own) for own in graph], random.Random(attempt)
+    graph = [set(neighbours) for neighbours in graph]
     weights = sizes if attempt % 2 == 0 else [1] * len(sizes)
-    noise = [1 + chance.random() * (attempt > 1) * 0.5 for _ in sizes]
-    is_even = len(set(weights)) == 1
+    is_unweighted = len(set(weights)) == 1
+    noise = [1.0] * len(sizes)
+    if attempt > 1:
+        generator = random.Random(attempt)
+        noise = [1 + generator.random() * 0.5 for _ in sizes]
 
-    def cost(variable: int) -> tuple[float, float, int]:
-        own = graph[variable]
-        if len(own) > 60:  # a hub goes late, and need not be measured yet
-            return math.inf, len(own), variable
-        if is_even:
-            fill = sum(len(own - graph[u]) - 1 for u in own)
+    def cost_of(variable: int) -> Cost:
+        neighbours = graph[variable]
+        if len(neighbours) > _MAX_NEIGHBOURS:  # a hub goes late, and need not be measured yet
+            return math.inf, len(neighbours), variable
+        # Each difference of sets holds u itself, which is no new edge.
+        if is_unweighted:
+            fill_in = sum(len(neighbours - graph[u]) - 1 for u in neighbours)
         else:
-            fill = sum(
-                weights[u] * (sum(weights[w] for w in own - graph[u]) - weights[u]) for u in own
+            fill_in = sum(
+                weights[u] * (sum(weights[w] for w in neighbours - graph[u]) - weights[u])
+                for u in neighbours
             )
-        cells = math.prod([sizes[u] for u in own], start=sizes[variable])
-        return fill * noise[variable], cells * noise[variable], variable
+        n_cells = math.prod([sizes[u] for u in neighbours], start=sizes[variable])
+        return fill_in * noise[variable], n_cells * noise[variable], variable
 
-    costs: list[tuple[float, float, int] | None] = list(map(cost, range(len(sizes))))
-    heap, order = sorted(filter(None, costs)), []
+    costs = {variable: cost_of(variable) for variable in range(len(sizes))}
+    heap = sorted(costs.values())
+    order = []
     while heap:
-        if (entry := heapq.heappop(heap)) is not costs[variable := entry[2]]:
+        cost = heapq.heappop(heap)
+        fill_in, n_cells, variable = cost
+        if cost is not costs.get(variable):  # out of date
             continue
-        own, costs[variable] = graph[variable], None
-        if entry[0] == math.inf or entry[1] / noise[variable] >= most:
+        if fill_in == math.inf or n_cells / noise[variable] >= max_cells:
             return []
-        order.append((variable, own))
-        changed = set(own)
-        for u in own:
+        del costs[variable]
+        neighbours = graph[variable]
+        order.append((variable, neighbours))
+        changed = set(neighbours)
+        for u in neighbours:
             graph[u].discard(variable)
-            for w in own - graph[u] - {u} if entry[0] else ():
-                changed |= graph[u] & graph[w]
-                graph[u].add(w)
-                graph[w].add(u)
+            if fill_in:
+                for w in neighbours - graph[u] - {u}:
+                    changed |= graph[u] & graph[w]
+                    graph[u].add(w)
+                    graph[w].add(u)
         for u in changed - {variable}:
-            costs[u] = entry = cost(u)
-            heapq.heappush(heap, entry)
+            costs[u] = cost_of(u)
+            heapq.heappush(heap, costs[u])
     return order
 
 
-def _cliques(sizes: list[int], order: list[tuple[int, set[int]]]) -> Cliques:
-    """Join each variable's table to the next one's, merging one that lies within its child's."""
+def _build_forest(sizes: list[int], order: Elimination) -> CliqueForest:
+    """Link the elimination cliques into a forest, merging any that lies within a child."""
     if len(order) < len(sizes):
-        return Cliques(_HOPELESS)
+        return CliqueForest(_INTRACTABLE_CELLS)
     position = [0] * len(sizes)
     for i, (variable, _) in enumerate(order):
         position[variable] = i
-    # A clique is filed under its last own variable, which puts children before parents.
-    filed: dict[int, tuple[list[int], int]] = {}
-    offers: dict[int, tuple[int, int]] = {}  # the child that shares most with a variable's table
-    for variable, rest in order:
-        n_shared, child = offers.get(variable, (0, -1))
-        if n_shared == len(rest) + 1:
-            members, n_own = filed.pop(child)
+
+    # A clique is keyed by the last variable eliminated in it, which puts children before parents.
+    cliques: dict[int, tuple[list[int], int]] = {}
+    # For a variable's clique, the largest separator among its children, and that child's key.
+    largest_child: dict[int, tuple[int, int]] = {}
+    for variable, neighbours in order:
+        n_shared, child = largest_child.get(variable, (0, -1))
+        if n_shared == len(neighbours) + 1:
+            members, n_eliminated = cliques.pop(child)
         else:
-            members, n_own = [variable, *sorted(rest, key=position.__getitem__)], 0
-        filed[variable] = members, n_own + 1
-        if rest:
-            above = members[n_own + 1]
-            offers[above] = max(offers.get(above, (0, -1)), (len(rest), variable))
-    home = [0] * len(sizes)
-    for c, (members, n_own) in enumerate(filed.values()):
-        for variable in members[:n_own]:
-            home[variable] = c
-    cliques = list(filed.values())
-    parents = [home[members[n]] if n < len(members) else -1 for members, n in cliques]
-    n_cells = sum(math.prod([sizes[v] for v in members]) for members, _ in cliques)
-    return Cliques(
-        n_cells, [m for m, _ in cliques], [n for _, n in cliques], parents, home, position
+            members = [variable, *sorted(neighbours, key=position.__getitem__)]
+            n_eliminated = 0
+        n_eliminated += 1
+        cliques[variable] = members, n_eliminated
+        if neighbours:
+            parent = members[n_eliminated]
+            as_child = len(neighbours), variable
+            largest_child[parent] = max(largest_child.get(parent, (0, -1)), as_child)
+
+    clique_of = [0] * len(sizes)
+    for c, (members, n_eliminated) in enumerate(cliques.values()):
+        for variable in members[:n_eliminated]:
+            clique_of[variable] = c
+    return CliqueForest(
+        n_cells=sum(math.prod([sizes[v] for v in members]) for members, _ in cliques.values()),
+        members=[members for members, _ in cliques.values()],
+        n_eliminated=[n for _, n in cliques.values()],
+        parents=[
+            clique_of[members[n]] if n < len(members) else -1 for members, n in cliques.values()
+        ],
+        clique_of=clique_of,
+        position=position,
     )
