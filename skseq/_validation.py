@@ -8,15 +8,17 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
-from skseq._jit import Array, offsets_of
+from skseq._jit import Array, as_input, offsets_of
 from skseq._typing import ClassWeightLike
 
 # Weights and parameters stay below this, so that their sums and products are finite.
 LARGEST = 1e100
 
+# The most values that one call may be asked to produce.
 MAX_RESULT = 100_000_000
 
 
@@ -24,7 +26,8 @@ def describe(value: object) -> str:
     """Name a value in an error message, briefly."""
     if value is None:
         return "None"
-    if shape := getattr(value, "shape", None):
+    shape = getattr(value, "shape", None)
+    if shape:
         return f"{type(value).__name__} of shape {shape}"
     return f"{type(value).__name__} {reprlib.repr(value)}"
 
@@ -35,7 +38,7 @@ def is_bag(value: object) -> bool:
 
 
 def _iterate(value: Any) -> Iterator[Any] | None:
-    """Iterate over what is ordered and holds its items; a table would give its column names."""
+    """Give an iterator, or None for what is no sequence: a string, set, mapping or table."""
     if isinstance(value, str | bytes | Mapping | Set) or hasattr(value, "columns"):
         return None
     try:
@@ -44,12 +47,12 @@ def _iterate(value: Any) -> Iterator[Any] | None:
         return None
 
 
-def _is_matrix(sequence: Any) -> bool:
+def _is_matrix(sequence: object) -> bool:
     return isinstance(sequence, np.ndarray) and sequence.ndim == 2 and sequence.dtype.kind in "biuf"
 
 
 def iter_sequences(
-    data: Any, name: str = "X", items: str = "tokens", keep: Callable[[Any], bool] = _is_matrix
+    data: Any, name: str = "X", items: str = "tokens", keep: Callable[[object], bool] = _is_matrix
 ) -> Iterator[Any]:
     """Yield each sequence of `data` as a list, or as it is if `keep` says so."""
     if hasattr(data, "__dask_graph__"):
@@ -59,28 +62,35 @@ def iter_sequences(
         )
     outer = iter(data) if type(data) is list else _iterate(data)
     if outer is None:
+        advice = ". Group the table's rows into sequences first" if hasattr(data, "columns") else ""
         raise TypeError(
-            f"{name} must be a list of sequences, each a list of {items}, got {describe(data)}"
-            + (". Group the table's rows into sequences first" * hasattr(data, "columns"))
+            f"{name} must be a list of sequences, each a list of {items}, "
+            f"got {describe(data)}{advice}"
         )
     for s, sequence in enumerate(outer):
         if type(sequence) is list or keep(sequence):
             yield sequence
         elif isinstance(sequence, np.ndarray) and sequence.ndim > 0:
             yield sequence.tolist()
-        elif (inner := _iterate(sequence)) is not None:
-            yield list(inner)
         else:
-            raise TypeError(
-                f"{name}, sequence {s}: expected a list of {items}, got {describe(sequence)}. "
-                f"{name} is a list of sequences, each a list of {items}: [[a, b], [c], ...]; "
-                "wrap a single sequence in a list"
-                + ", and a function of one sentence in SentenceFeatures"
-                * (items == "tokens")
-            )
+            inner = _iterate(sequence)
+            if inner is None:
+                raise _not_a_sequence(sequence, s, name, items)
+            yield list(inner)
 
 
-def flatten_sequences(data: Any, name: str, items: str) -> tuple[list[Any], Array]:
+def _not_a_sequence(value: object, position: int, name: str, items: str) -> TypeError:
+    message = (
+        f"{name}, sequence {position}: expected a list of {items}, got {describe(value)}. "
+        f"{name} is a list of sequences, each a list of {items}: [[a, b], [c], ...]; "
+        "wrap a single sequence in a list"
+    )
+    if items == "tokens":
+        message += ", and a function of one sentence in SentenceFeatures"
+    return TypeError(message)
+
+
+def flatten_sequences(data: object, name: str, items: str) -> tuple[list[Any], Array]:
     """Lay the sequences' items end to end in a new list, and give the sequences' offsets."""
     sequences = list(iter_sequences(data, name, items))
     return list(chain.from_iterable(sequences)), offsets_of(list(map(len, sequences)))
@@ -107,11 +117,15 @@ def check_same_lengths(offsets: Array, other: Array, name: str, other_name: str)
 
 
 def check_sample_weight(
-    sample_weight: Any, n_sequences: int, unit: str = "sequence", is_part: bool = False
+    sample_weight: ArrayLike | None, n_sequences: int, unit: str = "sequence", is_part: bool = False
 ) -> Array:
-    """Give one finite, non-negative float a sequence, or row; ones for None."""
+    """Give a finite, non-negative float for each sequence, or other `unit`; ones for None.
+
+    The result is read-only, since it may be a view of the caller's array. With `is_part`, these
+    are the weights of one partition of the data, so they may all be zero.
+    """
     if sample_weight is None:
-        return np.ones(n_sequences)
+        return as_input(np.ones(n_sequences), np.float64)
     expected = f"sample_weight must hold {n_sequences} numbers, one for each {unit}"
     try:
         weights = np.asarray(sample_weight, dtype=np.float64)
@@ -119,16 +133,21 @@ def check_sample_weight(
         raise ValueError(f"{expected}, got {describe(sample_weight)}") from None
     if weights.shape != (n_sequences,):
         raise ValueError(f"{expected}, got shape {weights.shape}")
-    if not (valid := (weights >= 0) & (weights <= LARGEST)).all():
-        s = np.argmin(valid)
+    is_valid = (weights >= 0) & (weights <= LARGEST)
+    if not is_valid.all():
+        s = np.argmin(is_valid)
         raise ValueError(
             f"sample_weight, {unit} {s}: expected a finite number >= 0, up to {LARGEST}, "
             f"got {weights[s]}"
         )
-    top = weights.max(initial=0)
-    if n_sequences and not is_part and top < 1 / LARGEST:
-        raise ValueError(f"sample_weight is zero for every {unit}" + f", or {top}" * bool(top))
-    return np.where(weights < top / LARGEST, 0, weights)  # one over such a share may overflow
+    largest = weights.max(initial=0)
+    if n_sequences and not is_part and largest < 1 / LARGEST:
+        or_nearly = f", or {largest}" if largest else ""
+        raise ValueError(f"sample_weight is zero for every {unit}{or_nearly}")
+    is_negligible = weights < largest / LARGEST  # the reciprocal of such a share may overflow
+    if weights[is_negligible].any():
+        weights = np.where(is_negligible, 0, weights)
+    return as_input(weights, np.float64)
 
 
 def check_class_weight(
@@ -176,16 +195,17 @@ def check_number(
     number = value.item() if isinstance(value, np.generic) else value
     if not at_least <= number <= (np.inf if at_most is None else at_most) or number == np.inf:
         raise ValueError(f"{expected}, got {value!r}")
-    if abs(number) > (limit := 2**63 - 1 if isinstance(number, int) else LARGEST):
+    limit = 2**63 - 1 if isinstance(number, int) else LARGEST
+    if abs(number) > limit:
         raise ValueError(f"{name} is {describe(number)}; the limit is {limit}")
 
 
-def check_result(name: str, value: Any, n_each: int) -> None:
-    """Require a count of things to make, each of so many values, to fit in memory."""
+def check_result(name: str, value: object, n_each: int) -> None:
+    """Require a requested number of results, each of `n_each` values, to fit in memory."""
     check_number(name, value, 1, integer=True, at_most=max(MAX_RESULT // max(int(n_each), 1), 1))
 
 
-def check_key(name: str, value: Any) -> None:
+def check_key(name: str, value: object) -> None:
     """Require a parameter to be able to name a column."""
     try:
         hash(value)
@@ -193,13 +213,13 @@ def check_key(name: str, value: Any) -> None:
         raise TypeError(f"{name} must name one column, got {describe(value)}") from None
 
 
-def check_option(name: str, value: Any, options: Collection[Any]) -> None:
+def check_option(name: str, value: object, options: Collection[object]) -> None:
     """Require a parameter to be one of a few constants."""
     if not (value is None or np.isscalar(value)) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
 
 
-def check_seed(random_state: Any) -> np.random.RandomState:
+def check_seed(random_state: object) -> np.random.RandomState:
     """Give the generator for a `random_state` parameter."""
     try:
         return check_random_state(random_state)
@@ -207,25 +227,24 @@ def check_seed(random_state: Any) -> np.random.RandomState:
         raise ValueError(f"random_state: {error}") from None
 
 
-def check_names(name: str, value: Any, options: Collection[str]) -> set[str]:
+def check_names(name: str, value: object, options: Collection[str]) -> set[str]:
     """Require a parameter to be one of some names, or a collection of them."""
     names = [value] if isinstance(value, str) else value
     if not isinstance(names, list | tuple | Set):
         raise TypeError(f"{name} must be a list of names, got {describe(value)}")
-    for own in names:
-        check_option(name, own, options)
+    for item in names:
+        check_option(name, item, options)
     return set(names)
 
 
 def is_within(values: Array, low: int, high: int) -> bool:
-    """Say whether an array holds only integers from `low` up to, but without, `high`."""
+    """Say whether an array holds only integers in ``range(low, high)``."""
     is_whole = values.dtype.kind in "iu"
     return is_whole and (not values.size or bool(low <= values.min() <= values.max() < high))
 
 
 def are_offsets(offsets: Array, n_runs: int, end: int) -> bool:
-    """Say whether these are the boundaries of so many runs, from 0 to `end`."""
-    is_rising = (
-        n_runs >= 0 and offsets.shape == (n_runs + 1,) and bool((offsets[:-1] <= offsets[1:]).all())
-    )
-    return is_rising and offsets.dtype.kind in "iu" and (offsets[0], offsets[-1]) == (0, end)
+    """Say whether these are the boundaries of `n_runs` consecutive runs, from 0 to `end`."""
+    if n_runs < 0 or offsets.shape != (n_runs + 1,) or offsets.dtype.kind not in "iu":
+        return False
+    return bool(offsets[0] == 0 and offsets[-1] == end and (offsets[:-1] <= offsets[1:]).all())

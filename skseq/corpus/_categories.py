@@ -1,7 +1,5 @@
 """Numbers read as categories."""
 
-from typing import Any
-
 import numpy as np
 
 from skseq._jit import Array, offsets_of
@@ -14,35 +12,49 @@ def as_categories(values: Corpus | Array) -> Corpus:
     """Turn every number into a string, with each value of a vector or row under its own key."""
     corpus = values if isinstance(values, Corpus) else Corpus.from_dicts([values])
     keys, marks = corpus.names.keys()
-    numeric = np.flatnonzero(marks[corpus.ids] == NUMBER)
-    if not (len(numeric) or corpus.vectors):
+    is_number = marks[corpus.ids] == NUMBER
+    if not (is_number.any() or corpus.vectors):
         return corpus
-    tokens = np.repeat(np.arange(corpus.n_tokens), np.diff(corpus.token_offsets))
-    numbers = corpus.values[numeric] if len(corpus.values) else np.ones(len(numeric))
-    entries = [(tokens[numeric], corpus.ids[numeric], numbers)]
-    for key, (owners, rows) in corpus.vectors.items():
-        own = len(keys) + np.arange(rows.shape[1])
-        entries.append((np.repeat(owners, len(own)), np.tile(own, len(rows)), rows.ravel()))
-        keys = Names.concatenate([keys, Names.from_strings([f"{key}[{i}]" for i in own - own[0]])])
-    owners, key_ids, numbers = map(np.concatenate, zip(*entries, strict=True))
-    distinct, codes = np.unique(numbers, return_inverse=True)
-    present = ~np.isnan(numbers)
-    pairs, ids = np.unique(
-        (key_ids.astype(np.int64) * len(distinct) + codes)[present], return_inverse=True
-    )
-    texts = Names.pack(mark("", STRING, category_text(x)) for x in distinct.tolist())
-    pieces = np.column_stack(np.divmod(pairs, max(len(distinct), 1))) + np.array([0, len(keys)])
-    names = Names.concatenate([corpus.names, Names.concatenate([keys, texts]).join(pieces)])
+    entry_tokens = np.repeat(np.arange(corpus.n_tokens), np.diff(corpus.token_offsets))
 
-    owners = np.append(np.delete(tokens, numeric), owners[present])
-    ids = np.append(np.delete(corpus.ids, numeric), ids + len(corpus.names))
-    bounds = offsets_of(np.bincount(owners, minlength=corpus.n_tokens))
+    # Gather each number with its token and its key, from the sparse entries and the vectors.
+    token_parts = [entry_tokens[is_number]]
+    key_parts = [corpus.ids[is_number]]
+    number_parts = [corpus.values[is_number] if len(corpus.values) else np.ones(is_number.sum())]
+    for key, (tokens, rows) in corpus.vectors.items():
+        width = rows.shape[1]
+        token_parts.append(np.repeat(tokens, width))
+        key_parts.append(np.tile(len(keys) + np.arange(width), len(rows)))
+        number_parts.append(rows.ravel())
+        keys = Names.concatenate([keys, Names.from_strings([f"{key}[{i}]" for i in range(width)])])
+    numbers = np.concatenate(number_parts)
+    is_present = ~np.isnan(numbers)
+    names, ids = _name_categories(keys, np.concatenate(key_parts)[is_present], numbers[is_present])
+
+    tokens = np.append(entry_tokens[~is_number], np.concatenate(token_parts)[is_present])
+    ids = np.append(corpus.ids[~is_number], ids + len(corpus.names))
     return assemble(
-        names, ids[np.argsort(owners, kind="stable")], np.empty(0), bounds, corpus.offsets, {}
+        names=Names.concatenate([corpus.names, names]),
+        ids=ids[np.argsort(tokens, kind="stable")],
+        values=np.empty(0),
+        token_offsets=offsets_of(np.bincount(tokens, minlength=corpus.n_tokens)),
+        offsets=corpus.offsets,
+        vectors={},
     )
 
 
-def category_text(value: Any) -> str:
-    """Name a category. A column of integers or bools turns to floats when one is missing."""
-    is_whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
-    return str(int(value) if is_whole else value)
+def _name_categories(keys: Names, key_ids: Array, numbers: Array) -> tuple[Names, Array]:
+    """Give a marked name to each distinct pair of a key and a number, and each pair's index."""
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    pairs, ids = np.unique(key_ids.astype(np.int64) * len(distinct) + codes, return_inverse=True)
+    pair_keys, pair_codes = np.divmod(pairs, max(len(distinct), 1))
+    texts = Names.pack(mark("", STRING, category_text(number)) for number in distinct.tolist())
+    pieces = np.column_stack([pair_keys, len(keys) + pair_codes])
+    return Names.concatenate([keys, texts]).join(pieces), ids
+
+
+def category_text(value: object) -> str:
+    """Name a category. 1.0 and True are "1", as a column turns to floats when a cell is missing."""
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return str(int(value))
+    return str(value)

@@ -1,7 +1,7 @@
 """The one encoded form of sequences of tokens."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from skseq._files import FilePath
 from skseq._jit import Array, as_input, kernel, offsets_of
+from skseq._typing import SequencesLike
 from skseq._validation import are_offsets, is_within, locate
 from skseq.corpus._encode import Vectors, encode
 from skseq.corpus._labels import take_runs
@@ -66,7 +67,7 @@ class Corpus:
         raise TypeError("make a Corpus with Corpus.from_dicts(X)")
 
     @classmethod
-    def from_dicts(cls, X: Any) -> "Corpus":
+    def from_dicts(cls, X: SequencesLike) -> "Corpus":
         """Check and encode sequences of tokens, reading them once.
 
         Parameters
@@ -87,16 +88,17 @@ class Corpus:
         return X if isinstance(X, Corpus) else assemble(*encode(X))
 
     def save(self, path: FilePath) -> None:
-        """Write it to one file. A failure leaves what was there.
+        """Write the corpus to one file. If that fails, an existing file stays as it was.
 
         Parameters
         ----------
         path : str or path-like
         """
-        arrays = [self.names.data, self.names.offsets, self.ids, self.values, self.token_offsets]
-        write_arrays(
-            path, list(self.vectors), [*arrays, self.offsets, *chain(*self.vectors.values())]
-        )
+        arrays = [self.names.data, self.names.offsets]
+        arrays += [self.ids, self.values, self.token_offsets, self.offsets]
+        for tokens, rows in self.vectors.values():
+            arrays += [tokens, rows]
+        write_arrays(path, list(self.vectors), arrays)
 
     @classmethod
     def load(cls, path: FilePath, mmap: bool = True) -> "Corpus":
@@ -114,19 +116,25 @@ class Corpus:
         Corpus
         """
         try:
-            keys, (data, ends, *arrays) = read_arrays(path, mmap)
-            vectors = dict(zip(keys, map(Vectors, arrays[4::2], arrays[5::2]), strict=True))
-            if not (data.ndim == 1 and are_offsets(ends, len(ends) - 1, len(data) - SLACK)):
+            keys, arrays = read_arrays(path, mmap)
+            name_bytes, name_offsets, ids, values, token_offsets, offsets, *vector_arrays = arrays
+            # Each key has two arrays, its tokens and its rows.
+            pairs = map(Vectors, vector_arrays[::2], vector_arrays[1::2])
+            vectors = dict(zip(keys, pairs, strict=True))
+            n_names = len(name_offsets) - 1
+            if name_bytes.ndim != 1 or not are_offsets(
+                name_offsets, n_names, len(name_bytes) - SLACK
+            ):
                 raise ValueError("its names do not fit together")
-            ids, values, token_offsets, offsets = arrays[:4]
-            corpus = assemble(Names(data, ends), ids, values, token_offsets, offsets, vectors)
-            if not _is_sound(corpus):
+            names = Names(name_bytes, name_offsets)
+            corpus = assemble(names, ids, values, token_offsets, offsets, vectors)
+            if not _is_consistent(corpus):
                 raise ValueError("its arrays do not fit together")
         except (OverflowError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is no whole corpus: {error}") from None
         return corpus
 
-    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         arrays = (self.ids, self.values, self.token_offsets, self.offsets)
         return assemble, (self.names, *arrays, self.vectors)
 
@@ -142,7 +150,7 @@ class Corpus:
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
-            index = index[0]
+            index = index[0]  # scikit-learn selects rows by X[rows, ...]
         if isinstance(index, int | np.integer):
             if not -len(self) <= index < len(self):
                 raise IndexError(f"sequence {index} is out of range for {self}")
@@ -166,9 +174,9 @@ class Corpus:
         if len(values):
             values = _copy_runs(values, self.token_offsets, tokens, n_entries)
         vectors = {}
-        for key, (owners, rows) in self.vectors.items():
-            nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
-            has_vector = owners[nearest] == tokens
+        for key, (vector_tokens, rows) in self.vectors.items():
+            nearest = np.minimum(np.searchsorted(vector_tokens, tokens), len(vector_tokens) - 1)
+            has_vector = vector_tokens[nearest] == tokens
             vectors[key] = Vectors(np.flatnonzero(has_vector), rows[nearest[has_vector]])
         return assemble(names, ids, values, token_offsets, offsets, vectors)
 
@@ -223,6 +231,7 @@ class Corpus:
         return block
 
     def _decode(self, s: int, seen: dict[int, tuple[str, int, str]]) -> list[dict[str, Any]]:
+        """Rebuild the dicts of sequence `s`. `seen` caches the names that have been split."""
         low, high = self.offsets[s : s + 2]
         bounds = self.token_offsets[low : high + 1]
         ids = self.ids[bounds[0] : bounds[-1]].tolist()
@@ -230,9 +239,9 @@ class Corpus:
         values = self.values[bounds[0] : bounds[-1]].tolist() or [1.0] * len(ids)
         entries = list(zip(map(seen.__getitem__, ids), values, strict=True))
         tokens = [token_of(entries[a:b]) for a, b in pairwise((bounds - bounds[0]).tolist())]
-        for key, (owners, rows) in self.vectors.items():
-            for i in range(*np.searchsorted(owners, (low, high))):
-                tokens[owners[i] - low][key] = rows[i].copy()
+        for key, (vector_tokens, rows) in self.vectors.items():
+            for i in range(*np.searchsorted(vector_tokens, (low, high))):
+                tokens[vector_tokens[i] - low][key] = rows[i].copy()
         return tokens
 
 
@@ -246,7 +255,8 @@ def assemble(
 ) -> Corpus:
     """Make a corpus from arrays that the library has built. Nothing is checked."""
     corpus = object.__new__(Corpus)
-    corpus.names, corpus.ids = names, as_input(ids, np.int32)
+    corpus.names = names
+    corpus.ids = as_input(ids, np.int32)
     corpus.values = as_input(values, np.float64)
     corpus.token_offsets = as_input(token_offsets, np.int64)
     corpus.offsets = as_input(offsets, np.int64)
@@ -255,39 +265,51 @@ def assemble(
         for key, (tokens, rows) in vectors.items()
         if len(tokens)
     }
-    corpus.n_tokens, corpus.shape = len(token_offsets) - 1, (len(offsets) - 1,)
+    corpus.n_tokens = len(token_offsets) - 1
+    corpus.shape = (len(offsets) - 1,)
     return corpus
 
 
-def _is_sound(corpus: Corpus) -> bool:
-    names, ids, values, n = corpus.names, corpus.ids, corpus.values, corpus.n_tokens
-    marks = np.flatnonzero(names.data[: names.offsets[-1]] >= STRING)
+def _is_consistent(corpus: Corpus) -> bool:
+    """Say whether kernels can trust the arrays of a corpus that was read from a file."""
     return (
-        are_offsets(corpus.token_offsets, n, len(ids))
-        and are_offsets(corpus.offsets, len(corpus), n)
-        and ids.ndim == 1
-        and is_within(ids, 0, len(names))
-        and values.shape in (ids.shape, (0,))
-        and np.array_equal(np.searchsorted(marks, names.offsets), np.arange(len(names) + 1))
-        and is_within(names.data[marks], STRING, FALSE + 1)
-        and all(
-            isinstance(key, str)
-            and rows.dtype.kind == "f"
-            and (rows.ndim, rows.shape[:1]) == (2, tokens.shape)
-            and rows.shape[1] > 0
-            and is_within(np.diff(tokens, prepend=-1, append=n), 1, n + 1)
-            for key, (tokens, rows) in corpus.vectors.items()
-        )
-        and not any(
-            np.isinf(own).any() for own in (values, *(v.rows for v in corpus.vectors.values()))
-        )
+        are_offsets(corpus.token_offsets, corpus.n_tokens, len(corpus.ids))
+        and are_offsets(corpus.offsets, len(corpus), corpus.n_tokens)
+        and corpus.ids.ndim == 1
+        and is_within(corpus.ids, 0, len(corpus.names))
+        and corpus.values.shape in (corpus.ids.shape, (0,))
+        and not np.isinf(corpus.values).any()
+        and _have_one_mark_each(corpus.names)
+        and all(isinstance(key, str) for key in corpus.vectors)
+        and all(_are_valid_vectors(vectors, corpus.n_tokens) for vectors in corpus.vectors.values())
+    )
+
+
+def _have_one_mark_each(names: Names) -> bool:
+    marks = np.flatnonzero(names.data[: names.offsets[-1]] >= STRING)
+    n_marks_before = np.searchsorted(marks, names.offsets)
+    is_one_each = np.array_equal(n_marks_before, np.arange(len(names) + 1))
+    return is_one_each and is_within(names.data[marks], STRING, FALSE + 1)
+
+
+def _are_valid_vectors(vectors: Vectors, n_tokens: int) -> bool:
+    tokens, rows = vectors
+    return (
+        rows.dtype.kind == "f"
+        and rows.ndim == 2
+        and tokens.shape == (len(rows),)
+        and rows.shape[1] > 0
+        # The tokens increase strictly, and lie within the corpus.
+        and is_within(np.diff(tokens, prepend=-1, append=n_tokens), 1, n_tokens + 1)
+        and not np.isinf(rows).any()
     )
 
 
 @kernel
 def _copy_runs(items: Array, offsets: Array, runs: Array, size: int) -> Array:
     """Lay the chosen runs end to end. Indexing would need eight more bytes for each item."""
-    taken, at = np.empty(size, items.dtype), np.uint64(0)
+    taken = np.empty(size, items.dtype)
+    at = np.uint64(0)
     for run in runs:
         for k in range(np.uint64(offsets[run]), np.uint64(offsets[run + 1])):
             taken[at] = items[k]

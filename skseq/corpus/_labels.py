@@ -1,13 +1,15 @@
 """Label lists, fully or partly known, as integer codes."""
 
 import gc
-from collections.abc import Callable, Set
+import math
+from collections.abc import Callable, Iterable, Set
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array, as_input, filled_bounds, kernel, offsets_of
+from skseq._typing import LabelsLike
 from skseq._validation import describe, flatten_sequences, locate
 
 
@@ -29,7 +31,7 @@ class Labels(NamedTuple):
     offsets: Array
 
     @classmethod
-    def encode(cls, y: Any, name: str = "y") -> "Labels":
+    def encode(cls, y: Iterable[object], name: str = "y") -> "Labels":
         """Check and encode a list of label lists, all strings or all integers."""
         flat, offsets = flatten_sequences(y, name, "labels")
         return cls(*encode_flat(flat, lambda t: f"{name}, {locate(offsets, t)}"), offsets)
@@ -60,18 +62,22 @@ class Labels(NamedTuple):
         return history
 
     def count_transitions(self, sample_weight: Array, order: int) -> Array:
-        """Count runs of ``order + 1`` codes, none -1. The last place on an axis is the boundary."""
-        n, history = len(self.classes) + 1, self.history(order + 1)
-        weights, lasts = (
-            np.repeat(sample_weight, np.diff(self.offsets)),
-            filled_bounds(self.offsets)[1:] - 1,
-        )
-        stops = np.column_stack([history[lasts, 1:], np.full(len(lasts), n - 1)])
-        counts = np.zeros(n ** (order + 1))
-        for runs, own in ((history, weights), (stops, weights[lasts])):
-            cells = np.ravel_multi_index(tuple(runs.T), (n,) * (order + 1), mode="wrap")
-            counts += np.bincount(cells, own * (np.minimum.reduce(runs.T) >= 0), len(counts))
-        return counts.reshape((n,) * (order + 1))
+        """Count the weighted label n-grams of length ``order + 1``, skipping those with a -1.
+
+        Each axis of the result has ``len(classes) + 1`` places, of which the last is the boundary.
+        """
+        boundary = len(self.classes)
+        shape = (boundary + 1,) * (order + 1)
+        history = self.history(order + 1)
+        token_weights = np.repeat(sample_weight, np.diff(self.offsets))
+        last_tokens = filled_bounds(self.offsets)[1:] - 1
+        endings = np.column_stack([history[last_tokens, 1:], np.full(len(last_tokens), boundary)])
+        counts = np.zeros(math.prod(shape))
+        for ngrams, weights in ((history, token_weights), (endings, token_weights[last_tokens])):
+            cells = np.ravel_multi_index(tuple(ngrams.T), shape, mode="wrap")
+            is_known = np.minimum.reduce(ngrams.T) >= 0
+            counts += np.bincount(cells, weights * is_known, len(counts))
+        return counts.reshape(shape)
 
     def to_lists(self) -> Array:
         """Give an object array of label lists."""
@@ -90,7 +96,7 @@ class PartialLabels(NamedTuple):
     offsets: Array
 
     @classmethod
-    def encode(cls, y: Any, name: str = "y") -> "PartialLabels":
+    def encode(cls, y: LabelsLike, name: str = "y") -> "PartialLabels":
         """Check and encode label lists, in which None is unknown and a set is "one of these"."""
         flat, offsets = flatten_sequences(y, name, "labels")
         ends = np.arange(len(flat) + 1)
@@ -98,14 +104,9 @@ class PartialLabels(NamedTuple):
             for t, label in enumerate(flat):
                 if isinstance(label, Set) and not label:
                     raise ValueError(f"{name}, {locate(offsets, t)}: the set of labels is empty")
-                flat[t] = (
-                    ()
-                    if label is None
-                    else sorted(label, key=str)
-                    if isinstance(label, Set)
-                    else (label,)
-                )
-            ends, flat = offsets_of(list(map(len, flat))), list(chain.from_iterable(flat))
+                flat[t] = _candidates(label)
+            ends = offsets_of(list(map(len, flat)))
+            flat = list(chain.from_iterable(flat))
 
         def place(entry: int) -> str:
             return f"{name}, {locate(offsets, int(np.searchsorted(ends, entry, 'right')) - 1)}"
@@ -145,7 +146,7 @@ class PartialLabels(NamedTuple):
     def forget(self, tokens: Array) -> "PartialLabels":
         """Make the tokens in a mask unknown, and keep only the classes that are still in use."""
         used, codes = np.unique(self.codes[~tokens[self.tokens()]], return_inverse=True)
-        ends = offsets_of(np.diff(self.ends) * ~tokens)
+        ends = offsets_of(np.where(tokens, 0, np.diff(self.ends)))
         return PartialLabels(self.classes[used], codes.astype(np.int32), ends, self.offsets)
 
     def without_unused_classes(self) -> "PartialLabels":
@@ -158,18 +159,23 @@ class PartialLabels(NamedTuple):
         return self._replace(classes=classes, codes=codes)
 
     def including(self, classes: Array) -> "PartialLabels":
-        """Recode for our classes and some more."""
-        if not (len(classes) and len(self.classes)):
-            return self._replace(classes=classes) if len(classes) else self
+        """Recode for the union of the present classes and these."""
+        if not len(classes):
+            return self
+        if not len(self.classes):
+            return self._replace(classes=classes)
         self.in_classes(classes)  # refuses labels of the other type
         return self.in_classes(np.union1d(self.classes, classes))
 
     def accuracy(self, path: Array, sample_weight: Array) -> float:
         """Give the weighted share of the tokens with candidates at which `path` is one of them."""
-        tokens, weights = self.tokens(), np.repeat(sample_weight, np.diff(self.offsets))
-        if not (total := weights[np.diff(self.ends) > 0].sum()):
+        tokens = self.tokens()
+        weights = np.repeat(sample_weight, np.diff(self.offsets))
+        total = weights[np.diff(self.ends) > 0].sum()
+        if not total:
             raise ValueError("y has no labels to score")
-        return float(weights[tokens[self.codes == path[tokens]]].sum() / total)
+        correct_tokens = tokens[self.codes == path[tokens]]
+        return float(weights[correct_tokens].sum() / total)
 
     def restrict(self, scores: Array, low: int) -> Array:
         """Copy the scores of the tokens from `low` on, with -inf for the labels ruled out."""
@@ -181,11 +187,19 @@ class PartialLabels(NamedTuple):
         return restricted
 
 
+def _candidates(label: object) -> list[object]:
+    if label is None:
+        return []
+    return sorted(label, key=str) if isinstance(label, Set) else [label]
+
+
 @kernel
 def restrict_scores(scores: Array, ends: Array, codes: Array, n_labels: int, out: Array) -> None:
     """In `out`, a copy of `scores`, set the labels that are no candidates to -inf."""
     for t in range(len(scores)):
-        for j in range(n_labels if ends[t] < ends[t + 1] else 0):
+        if ends[t] == ends[t + 1]:  # the label is unknown
+            continue
+        for j in range(n_labels):
             out[t, j] = -np.inf
         for k in range(ends[t], ends[t + 1]):
             if codes[k] >= 0:
@@ -194,10 +208,12 @@ def restrict_scores(scores: Array, ends: Array, codes: Array, n_labels: int, out
 
 def encode_flat(flat: list[Any], place: Callable[[int], str]) -> tuple[Array, Array]:
     """Give the sorted classes and each label's code; `place` says where a bad label is."""
-    kinds = {_kind(kind) for kind in set(map(type, flat))}
+    kinds = {_label_type(kind) for kind in set(map(type, flat))}
     if len(kinds) > 1 or None in kinds:
-        first = _kind(type(flat[0]))
-        t = next(t for t, label in enumerate(flat) if not first or _kind(type(label)) != first)
+        first = _label_type(type(flat[0]))
+        t = next(
+            t for t, label in enumerate(flat) if not first or _label_type(type(label)) != first
+        )
         raise TypeError(
             f"{place(t)}: labels must be all strings or all integers, got {describe(flat[t])}"
             + (f" after {describe(flat[0])}" if t else "")
@@ -214,13 +230,14 @@ def encode_flat(flat: list[Any], place: Callable[[int], str]) -> tuple[Array, Ar
     return classes, np.fromiter(map(index.__getitem__, flat), np.int32, len(flat))
 
 
-def _kind(kind: type) -> type | None:
+def _label_type(kind: type) -> type | None:
+    """Give str or int, or None for a type that no label may have."""
     if issubclass(kind, str):
         return str
     return int if issubclass(kind, int | np.integer) and kind is not bool else None
 
 
-def split(flat: Any, offsets: Array) -> Array:
+def split(flat: list[Any] | Array, offsets: Array) -> Array:
     """Cut a list or an array into a 1-D object array of sequences, whatever their lengths."""
     parts = (flat[low:high] for low, high in pairwise(offsets.tolist()))
     # So many new lists would set off full collections, which take longer than tagging does.
@@ -239,7 +256,7 @@ def keep_runs(offsets: Array, kept: Array) -> tuple[Array, Array]:
     Removing those would change the numbering in errors.
     """
     lengths = np.diff(offsets)
-    return np.flatnonzero(np.repeat(kept, lengths)), offsets_of(lengths * kept)
+    return np.flatnonzero(np.repeat(kept, lengths)), offsets_of(np.where(kept, lengths, 0))
 
 
 def take_runs(offsets: Array, runs: Array) -> tuple[Array, Array]:

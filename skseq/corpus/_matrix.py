@@ -12,31 +12,41 @@ from skseq.corpus._names import FALSE, Vocabulary, to_text
 
 
 class Vectoriser:
-    """Columns for the features of a linear model, with each key's vectors after the `n_first`."""
+    """A column for each feature name and each value of a vector, as `DictVectorizer` gives.
+
+    The vectors start at `first_vector_column`. Only features that `partial_fit` met in a later
+    batch come after them, so that no column ever moves.
+    """
 
     def __init__(
-        self, vocabulary: Vocabulary, widths: Mapping[str, int], n_first: int | None = None
+        self,
+        vocabulary: Vocabulary,
+        widths: Mapping[str, int],
+        first_vector_column: int | None = None,
     ) -> None:
-        self.vocabulary, self.widths = vocabulary, dict(widths)
-        self.n_first = len(vocabulary) if n_first is None else n_first
+        self.vocabulary = vocabulary
+        self.widths = dict(widths)
+        self.first_vector_column = (
+            len(vocabulary) if first_vector_column is None else first_vector_column
+        )
 
     @classmethod
     def from_corpus(cls, corpus: Corpus, earlier: "Vectoriser | None" = None) -> "Vectoriser":
-        """Give a corpus's features columns, sorted, after those of an earlier one."""
+        """Give a corpus's features columns, sorted by name, after those of an `earlier` batch."""
         is_used = np.zeros(len(corpus.names), bool)
         is_used[corpus.ids] = True
         names, marks = corpus.names.take(np.flatnonzero(is_used)).plain()
         vocabulary = Vocabulary(earlier.vocabulary.names if earlier else None)
         vocabulary.add(names.take(np.flatnonzero(marks != FALSE)).sorted_unique())
         if earlier is None:
-            return cls(
-                vocabulary, {k: corpus.vectors[k].rows.shape[1] for k in sorted(corpus.vectors)}
-            )
-        if new := corpus.vectors.keys() - earlier.widths.keys():
+            widths = {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
+            return cls(vocabulary, widths)
+        new_keys = corpus.vectors.keys() - earlier.widths.keys()
+        if new_keys:
             raise ValueError(
-                f"X has vectors under the key {min(new)!r}, which the first call lacked"
+                f"X has vectors under the key {min(new_keys)!r}, which the first call lacked"
             )
-        return cls(vocabulary, earlier.widths, earlier.n_first)
+        return cls(vocabulary, earlier.widths, earlier.first_vector_column)
 
     @classmethod
     def from_state(cls, state: StateReader) -> "Vectoriser":
@@ -51,7 +61,7 @@ class Vectoriser:
         return {
             "feature_names": self.vocabulary.to_state(),
             "vector_widths": self.widths,
-            "first_vector_column": self.n_first,
+            "first_vector_column": self.first_vector_column,
         }
 
     @property
@@ -59,11 +69,15 @@ class Vectoriser:
         """The width of the matrix."""
         return len(self.vocabulary) + sum(self.widths.values())
 
-    def feature_names(self, dense: list[str] | None = None) -> list[str]:
-        """Name the columns, if asked with other names for the vectors' values."""
+    def feature_names(self, vector_names: list[str] | None = None) -> list[str]:
+        """Name the columns. The vectors' values are ``key[i]``, unless `vector_names` is given."""
         names = list(map(to_text, self.vocabulary.names))
-        dense = dense or [f"{key}[{i}]" for key, width in self.widths.items() for i in range(width)]
-        return [*names[: self.n_first], *dense, *names[self.n_first :]]
+        if not vector_names:
+            vector_names = [
+                f"{key}[{i}]" for key, width in self.widths.items() for i in range(width)
+            ]
+        first = self.first_vector_column
+        return [*names[:first], *vector_names, *names[first:]]
 
     def features_of(self, corpus: Corpus) -> Array:
         """Check a corpus's vectors, and look its names up."""
@@ -76,17 +90,16 @@ class Vectoriser:
 
     def rows(self, corpus: Corpus, features: Array, low: int, high: int) -> csr_array:
         """Give the rows of the tokens ``low:high``, from the result of `features_of`."""
-        corpus.check_widths(self.widths)
         matrix = corpus.entries_matrix(features, len(self.vocabulary), low, high)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-        dense = [
-            corpus.vector_rows(key, width, low, high, 0)
+        if not self.widths:
+            return matrix
+        vectors = [
+            csr_array(corpus.vector_rows(key, width, low, high, fill=0))
             if key in corpus.vectors
             else csr_array((high - low, width))
             for key, width in self.widths.items()
         ]
-        if not dense:
-            return matrix
-        parts = [matrix[:, : self.n_first], *map(csr_array, dense), matrix[:, self.n_first :]]
-        return hstack(parts, format="csr")
+        first = self.first_vector_column
+        return hstack([matrix[:, :first], *vectors, matrix[:, first:]], format="csr")

@@ -24,7 +24,8 @@ SLACK = 8
 
 MAX_NAMES = 2**31 - 1
 
-_AHEAD = 64
+# How many names are hashed, and their slots prefetched, at a time.
+_PREFETCH_BATCH = 64
 
 
 def to_bytes(text: str) -> bytes:
@@ -139,7 +140,7 @@ class Names:
 
 
 class Vocabulary:
-    """Numbers distinct names from 0, in order of arrival. Any number of threads may `find`."""
+    """A hash table that numbers names from 0, in order of arrival. `find` is thread-safe."""
 
     def __init__(self, names: Names | None = None) -> None:
         self._data = np.zeros(SLACK, np.uint8)
@@ -175,23 +176,24 @@ class Vocabulary:
     def find(self, names: Names) -> Array:
         """Give each name's number, or -1 if it has none."""
         table = (self._slots, self._data, self._offsets)
-        return _look_up(names.data, names.offsets, *table, -1)[0]
+        numbers, _ = _look_up(names.data, names.offsets, *table, -1)
+        return numbers
 
     def add(self, names: Names) -> Array:
         """Give each name's number, making new ones as needed."""
-        most = self._size + len(names)
-        if most > MAX_NAMES:
+        max_size = self._size + len(names)
+        if max_size > MAX_NAMES:
             raise ValueError(f"the data has more than {MAX_NAMES:,} distinct features")
-        self._data = _grown(self._data, self._offsets[self._size] + len(names.data))
-        self._offsets = _grown(self._offsets, most + 1)
-        if len(self._slots) <= 2 * most:
-            self._slots = _rehashed(self._slots, 1 << (2 * most).bit_length())
+        self._data = _with_capacity(self._data, self._offsets[self._size] + len(names.data))
+        self._offsets = _with_capacity(self._offsets, max_size + 1)
+        if len(self._slots) <= 2 * max_size:
+            self._slots = _rehashed(self._slots, 1 << (2 * max_size).bit_length())
         table = (self._slots, self._data, self._offsets)
         numbers, self._size = _look_up(names.data, names.offsets, *table, self._size)
         return numbers
 
 
-def _grown(array: Array, size: int) -> Array:
+def _with_capacity(array: Array, size: int) -> Array:
     if size <= len(array):
         return array
     grown = np.zeros(max(size, 2 * len(array)), array.dtype)
@@ -200,7 +202,7 @@ def _grown(array: Array, size: int) -> Array:
 
 
 @inline
-def _word(data: Array, at: int, end: int) -> np.uint64:
+def _load_up_to(data: Array, at: int, end: int) -> np.uint64:
     """Read up to 8 bytes, as a little-endian integer with zeros from `end` on."""
     spare = np.uint64(8 * max(at + 8 - end, 0))
     return load_word(data, at) << spare >> spare
@@ -211,7 +213,7 @@ def _hash(data: Array, low: int, high: int) -> np.uint64:
     state = np.uint64(high - low)
     for at in range(low, high, 8):
         short_loop()
-        state = (state ^ _word(data, at, high)) * np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ _load_up_to(data, at, high)) * np.uint64(0x9E3779B97F4A7C15)
         state ^= state >> np.uint64(32)
     return state * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(32)
 
@@ -223,13 +225,18 @@ def _equal(a: Array, low: int, high: int, b: Array, b_low: int, b_high: int) -> 
     different = np.uint64(0)
     for at in range(0, high - low, 8):
         short_loop()
-        different |= _word(a, low + at, high) ^ _word(b, b_low + at, b_high)
+        different |= _load_up_to(a, low + at, high) ^ _load_up_to(b, b_low + at, b_high)
     return different == 0
 
 
 @inline
-def _fetch_ahead(
-    data: Array, offsets: Array, slots: Array, known: Array, ends: Array, hashes: Array
+def _hash_and_prefetch(
+    data: Array,
+    offsets: Array,
+    slots: Array,
+    table_data: Array,
+    table_offsets: Array,
+    hashes: Array,
 ) -> None:
     """Hash some names, and overlap the three cache misses that finding each would wait for."""
     mask = len(slots) - 1
@@ -237,36 +244,43 @@ def _fetch_ahead(
         hashes[i] = _hash(data, offsets[i], offsets[i + 1])
         prefetch(slots, np.int64(hashes[i]) & mask)
     for i in range(len(offsets) - 1):
-        prefetch(ends, np.int64(np.uint32(slots[np.int64(hashes[i]) & mask])))
+        prefetch(table_offsets, np.int64(np.uint32(slots[np.int64(hashes[i]) & mask])))
     for i in range(len(offsets) - 1):
-        prefetch(known, ends[np.uint32(slots[np.int64(hashes[i]) & mask])] - SLACK)
+        prefetch(table_data, table_offsets[np.uint32(slots[np.int64(hashes[i]) & mask])] - SLACK)
 
 
 @kernel
 def _look_up(
-    data: Array, offsets: Array, slots: Array, known: Array, ends: Array, size: int
+    data: Array, offsets: Array, slots: Array, table_data: Array, table_offsets: Array, size: int
 ) -> tuple[Array, int]:
     """Probe linearly for each name. New ones are numbered from `size`, unless that is -1."""
     numbers = np.empty(len(offsets) - 1, np.int32)
-    hashes = np.empty(_AHEAD, np.uint64)
-    mask, half = len(slots) - 1, np.uint64(32)
+    hashes = np.empty(_PREFETCH_BATCH, np.uint64)
+    mask = len(slots) - 1
+    half = np.uint64(32)
     for i in range(len(numbers)):
-        if i % _AHEAD == 0:
-            _fetch_ahead(data, offsets[i : i + _AHEAD + 1], slots, known, ends, hashes)
-        low, high, code = offsets[i], offsets[i + 1], hashes[i % _AHEAD]
-        at, number = np.int64(code) & mask, -1
+        if i % _PREFETCH_BATCH == 0:
+            _hash_and_prefetch(
+                data, offsets[i : i + _PREFETCH_BATCH + 1], slots, table_data, table_offsets, hashes
+            )
+        low, high = offsets[i], offsets[i + 1]
+        code = hashes[i % _PREFETCH_BATCH]
+        at = np.int64(code) & mask
+        number = -1
         while slots[at]:
             if slots[at] >> half == code:
                 other = int(np.int64(np.uint32(slots[at]))) - 1
-                if _equal(data, low, high, known, ends[other], ends[other + 1]):
+                if _equal(
+                    data, low, high, table_data, table_offsets[other], table_offsets[other + 1]
+                ):
                     number = other
                     break
             at = (at + 1) & mask
-        if number < 0 <= size:
+        if number < 0 and size >= 0:
             number = size
             size += 1
-            copy_bytes(known, ends[number], address_of(data, low), high - low)
-            ends[size] = ends[number] + high - low
+            copy_bytes(table_data, table_offsets[number], address_of(data, low), high - low)
+            table_offsets[size] = table_offsets[number] + high - low
             slots[at] = code << half | np.uint64(size)
         numbers[i] = number
     return numbers, size

@@ -1,10 +1,10 @@
 """What a generative model observes: symbols, rows of numbers, sparse counts or feature dicts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from itertools import chain, compress, count
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
@@ -17,7 +17,7 @@ from skseq.corpus._labels import keep_runs
 from skseq.corpus._tokens import ROW_KEY
 
 
-def is_null(value: Any) -> bool:
+def is_null(value: object) -> bool:
     """Say whether a value is None, NaN, or pandas' NA or NaT."""
     if isinstance(value, str | Real):
         return bool(value != value)
@@ -31,29 +31,33 @@ class Symbols(NamedTuple):
     codes: Array
 
     @classmethod
-    def encode(cls, tokens: Iterable[Any], n_tokens: int) -> "Symbols":
+    def encode(cls, tokens: Iterable[object], n_tokens: int) -> "Symbols":
         """Number the distinct tokens. None and NaN are missing."""
         index: dict[Any, int] = defaultdict(count().__next__)
         codes = np.fromiter(map(index.__getitem__, tokens), np.int32, n_tokens)
         if set(map(type, index)) <= {str, int}:
             return cls(list(index), codes)
         symbols = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in index]
-        known = np.array([not is_null(symbol) for symbol in symbols])
-        numbers = np.where(known, np.cumsum(known) - 1, -1).astype(np.int32)
-        return cls(list(compress(symbols, known)), numbers[codes])
+        is_present = np.array([not is_null(symbol) for symbol in symbols])
+        numbers = np.where(is_present, np.cumsum(is_present) - 1, -1).astype(np.int32)
+        return cls(list(compress(symbols, is_present)), numbers[codes])
 
     @classmethod
     def from_numbers(cls, numbers: Array) -> "Symbols":
-        """Do the same for an array. Whole floats become integers."""
+        """Encode numbers, in sorted order. Whole floats become integers; NaN is missing."""
         if numbers.dtype.kind in "iu" and 0 <= numbers.min() <= numbers.max() < 4 * len(numbers):
             is_used = np.bincount(numbers.astype(np.intp, copy=False)) > 0
             codes = np.cumsum(is_used, dtype=np.int32) - 1
             return cls(np.flatnonzero(is_used).tolist(), codes[numbers])
         distinct = np.unique(numbers)
-        distinct = distinct[distinct == distinct]
-        codes = np.where(numbers == numbers, np.searchsorted(distinct, numbers), -1)
+        distinct = distinct[~np.isnan(distinct)]
+        codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
         symbols = [int(x) if type(x) is float and x.is_integer() else x for x in distinct.tolist()]
         return cls(symbols, codes.astype(np.int32))
+
+
+# `Symbols`, a 2-D array of float64, a CSR matrix or a `Corpus`. A family knows which it has.
+ObservedValues: TypeAlias = Any
 
 
 class Observations:
@@ -62,10 +66,13 @@ class Observations:
     `values` is `Symbols`, a 2-D array of float64, a CSR matrix or a `Corpus`.
     """
 
-    def __init__(self, values: Any, offsets: Array | None = None) -> None:
-        self.values, self.is_table = values, offsets is None
-        if isinstance(values, Symbols | Corpus):
-            self.n_tokens = len(values.codes) if isinstance(values, Symbols) else values.n_tokens
+    def __init__(self, values: ObservedValues, offsets: Array | None = None) -> None:
+        self.values = values
+        self.is_table = offsets is None
+        if isinstance(values, Symbols):
+            self.n_tokens = len(values.codes)
+        elif isinstance(values, Corpus):
+            self.n_tokens = values.n_tokens
         else:
             self.n_tokens = values.shape[0]
         self.offsets = np.array([0, self.n_tokens]) if offsets is None else offsets
@@ -79,24 +86,27 @@ class Observations:
         if isinstance(X, Observations):
             return X
         if isinstance(X, Corpus):
-            return cls(unwrapped(X), X.offsets)
+            return cls(_bare_vectors_as_matrix(X), X.offsets)
         _refuse_one_table(X)
-        if (rows := _simply_joined(X)) is not None:
-            return cls(rows, offsets_of(list(map(len, X))))._finite()
-        sequences = list(iter_sequences(X, keep=_is_block))
+        rows = _concatenate_arrays(X)
+        if rows is not None:
+            return cls(rows, offsets_of(list(map(len, X))))._refuse_infinity()
+        sequences = list(iter_sequences(X, keep=_is_numeric_array))
         is_sparse = any(issubclass(kind, sparray | spmatrix) for kind in set(map(type, sequences)))
         sizes = [np.shape(s)[0] for s in sequences] if is_sparse else list(map(len, sequences))
-        offsets, filled = offsets_of(sizes), list(compress(sequences, sizes))
+        offsets = offsets_of(sizes)
+        non_empty = list(compress(sequences, sizes))
         try:
-            values = (
-                _stacked(filled) if is_sparse and filled else _joined(filled, tuples_are_symbols)
-            )
-        except _Irregular:  # the general reader takes it, or says where it is wrong
-            corpus = Corpus.from_dicts(map(_with_blanks, sequences))
-            return cls(unwrapped(corpus), offsets)
-        return cls(values, offsets)._finite()
+            if is_sparse and non_empty:
+                values = _stack_sparse(non_empty)
+            else:
+                values = _concatenate_tokens(non_empty, tuples_are_symbols)
+        except _IrregularTokens:  # the general reader takes it, or says where it is wrong
+            corpus = Corpus.from_dicts(map(_fill_missing, sequences))
+            return cls(_bare_vectors_as_matrix(corpus), offsets)
+        return cls(values, offsets)._refuse_infinity()
 
-    def _finite(self) -> Self:
+    def _refuse_infinity(self) -> Self:
         if not isinstance(self.values, Symbols):
             self.refuse(np.isinf, "a finite number")
         return self
@@ -105,17 +115,21 @@ class Observations:
         """Say where a token is, for an error message."""
         return f"X, row {token}" if self.is_table else f"X, {locate(self.offsets, token)}"
 
-    def refuse(self, is_bad: Any, expected: str) -> None:
+    def refuse(self, is_bad: Callable[[Array], Array], expected: str) -> None:
         """Raise for the first number of a matrix that `is_bad` marks."""
         matrix = self.values
         numbers = matrix.data if issparse(matrix) else matrix.ravel()
-        if (bad := is_bad(numbers)).any():
-            k = int(bad.argmax())
-            row = np.searchsorted(matrix.indptr, k, "right") - 1 if issparse(matrix) else None
-            token = k // matrix.shape[1] if row is None else int(row)
-            raise ValueError(f"{self.place(token)}: expected {expected}, got {numbers[k]}")
+        is_invalid = is_bad(numbers)
+        if not is_invalid.any():
+            return
+        k = int(is_invalid.argmax())
+        if issparse(matrix):
+            token = int(np.searchsorted(matrix.indptr, k, "right")) - 1
+        else:
+            token = k // matrix.shape[1]
+        raise ValueError(f"{self.place(token)}: expected {expected}, got {numbers[k]}")
 
-    def with_values(self, values: Any) -> "Observations":
+    def with_values(self, values: ObservedValues) -> "Observations":
         """Give the same tokens in another form."""
         return Observations(values, None if self.is_table else self.offsets)
 
@@ -133,24 +147,32 @@ class Observations:
             return self.take(np.arange(min(self.n_tokens, 1)))
         numbers = values.values if len(values.values) else np.broadcast_to(1.0, len(values.ids))
         entries = np.flatnonzero(~np.isnan(numbers))
-        entries = entries[np.unique(values.ids[entries], return_index=True)[1]]
-        vectors = {key: Vectors(np.zeros(1), own.rows[:1]) for key, own in values.vectors.items()}
-        ends = np.append(np.arange(len(entries) + 1), len(entries))
+        _, first_occurrences = np.unique(values.ids[entries], return_index=True)
+        entries = entries[first_occurrences]
+        # A token for each of those entries, and one more in case there are only vectors.
         offsets = offsets_of([len(entries) + 1])
         corpus = assemble(
-            values.names, values.ids[entries], numbers[entries], ends, offsets, vectors
+            names=values.names,
+            ids=values.ids[entries],
+            values=numbers[entries],
+            token_offsets=np.append(np.arange(len(entries) + 1), len(entries)),
+            offsets=offsets,
+            vectors={
+                key: Vectors(np.zeros(1), rows[:1]) for key, (_, rows) in values.vectors.items()
+            },
         )
         return Observations(corpus, offsets)
 
     @classmethod
     def join(cls, parts: list["Observations"]) -> "Observations":
-        """Lay the tokens of several end to end."""
+        """Concatenate the tokens of several `Observations`."""
         if len(parts) == 1:
             return parts[0]
         sequences, has_symbols = [], False
         for values in (part.values for part in parts if part.n_tokens):
             if isinstance(values, Symbols):
-                symbols, has_symbols = [*values.symbols, None], True
+                has_symbols = True
+                symbols = [*values.symbols, None]  # the code -1 is missing
                 sequences.append([symbols[code] for code in values.codes.tolist()])
             elif isinstance(values, Corpus):
                 sequences += values
@@ -161,18 +183,19 @@ class Observations:
 
     def take(self, tokens: Array, offsets: Array | None = None) -> "Observations":
         """Select tokens, as one sequence or as those that `offsets` cuts."""
-        values, offsets = self.values, offsets_of([len(tokens)]) if offsets is None else offsets
+        values = self.values
+        if offsets is None:
+            offsets = offsets_of([len(tokens)])
         if isinstance(values, Symbols):
             used, codes = np.unique(np.append(values.codes[tokens], -1), return_inverse=True)
             symbols = [values.symbols[i] for i in used[1:]]
             return Observations(Symbols(symbols, (codes[:-1] - 1).astype(np.int32)), offsets)
-        is_corpus = isinstance(values, Corpus)
-        return Observations(
-            values.take_tokens(tokens, offsets) if is_corpus else values[tokens], offsets
-        )
+        if isinstance(values, Corpus):
+            return Observations(values.take_tokens(tokens, offsets), offsets)
+        return Observations(values[tokens], offsets)
 
 
-def unwrapped(corpus: Corpus) -> Corpus | Array:
+def _bare_vectors_as_matrix(corpus: Corpus) -> Corpus | Array:
     """Give the rows of a corpus that holds nothing but bare vectors, with NaN for the missing."""
     if len(corpus.ids) or list(corpus.vectors) != [ROW_KEY]:
         return corpus
@@ -182,11 +205,11 @@ def unwrapped(corpus: Corpus) -> Corpus | Array:
     return rows
 
 
-class _Irregular(Exception):
+class _IrregularTokens(Exception):
     """The tokens are not all symbols, all numbers, or all rows of one length."""
 
 
-def _is_block(sequence: Any) -> bool:
+def _is_numeric_array(sequence: Any) -> bool:
     if type(sequence) is np.ndarray:
         return sequence.ndim in (1, 2) and sequence.dtype.kind in "biuf"
     if hasattr(sequence, "columns"):
@@ -197,11 +220,13 @@ def _is_block(sequence: Any) -> bool:
     return issparse(sequence) and sequence.ndim == 2
 
 
-def _refuse_one_table(X: Any) -> None:
-    is_table = isinstance(X, np.ndarray) and X.ndim == 2 and len(X) > 0
-    if (
-        is_table and (X.dtype.kind == "f" or (X.shape[1] == 1 < len(X) and X.dtype != object))
-    ) or issparse(X):
+def _refuse_one_table(X: object) -> None:
+    """Refuse a matrix whose rows are more likely tokens than sequences."""
+    is_table = issparse(X)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and len(X) > 0:
+        is_one_column = X.shape[1] == 1 and len(X) > 1 and X.dtype != object
+        is_table = X.dtype.kind == "f" or is_one_column
+    if is_table:
         raise TypeError(
             f"X must be a list of sequences, got one {describe(X)}. If its rows are the tokens of "
             "one sequence, pass [X]; of several, numpy.split(X, numpy.cumsum(lengths)[:-1]). If "
@@ -209,7 +234,7 @@ def _refuse_one_table(X: Any) -> None:
         )
 
 
-def _stacked(sequences: list[Any]) -> csr_array:
+def _stack_sparse(sequences: list[Any]) -> csr_array:
     if len({s.shape[1] if issparse(s) else None for s in sequences}) != 1:
         raise ValueError("X: if one sequence is a sparse matrix, all must be, of one width")
     matrix = csr_array(vstack(sequences, format="csr", dtype=np.float64))
@@ -218,8 +243,8 @@ def _stacked(sequences: list[Any]) -> csr_array:
     return matrix
 
 
-def _simply_joined(X: Any) -> Symbols | Array | None:
-    """Take the short way, if `X` is a list of arrays of numbers that fit together."""
+def _concatenate_arrays(X: object) -> Symbols | Array | None:
+    """Join a list of numeric arrays of one width, as a fast path; None for any other `X`."""
     if type(X) is not list or set(map(type, X)) != {np.ndarray}:
         return None
     try:
@@ -235,32 +260,33 @@ def _simply_joined(X: Any) -> Symbols | Array | None:
     return rows.reshape(len(rows), -1).astype(np.float64, copy=False)
 
 
-def _joined(sequences: list[Any], tuples_are_symbols: bool) -> Symbols | Array:
+def _concatenate_tokens(sequences: list[Any], tuples_are_symbols: bool) -> Symbols | Array:
     """Lay sequences end to end, if their tokens are all symbols, or all rows of one length."""
-    if (rows := _simply_joined(sequences)) is not None:
+    rows = _concatenate_arrays(sequences)
+    if rows is not None:
         return rows
     if np.ndarray in set(map(type, sequences)):
         sequences = [s.tolist() if isinstance(s, np.ndarray) else s for s in sequences]
     try:
-        found = Symbols.encode(chain.from_iterable(sequences), sum(map(len, sequences)))
+        encoded = Symbols.encode(chain.from_iterable(sequences), sum(map(len, sequences)))
     except TypeError:  # not hashable
-        raise _Irregular from None
-    kinds = set(map(type, found.symbols))
+        raise _IrregularTokens from None
+    kinds = set(map(type, encoded.symbols))
     if not tuples_are_symbols and any(issubclass(kind, Mapping | Set | tuple) for kind in kinds):
-        raise _Irregular
-    if kinds and all(issubclass(kind, Real) for kind in kinds) and _has_fractions(sequences):
-        return np.array([*found.symbols, np.nan], np.float64)[found.codes, None]
-    return found
+        raise _IrregularTokens
+    if kinds and all(issubclass(kind, Real) for kind in kinds) and _has_floats(sequences):
+        return np.array([*encoded.symbols, np.nan], np.float64)[encoded.codes, None]
+    return encoded
 
 
-def _has_fractions(sequences: list[Any]) -> bool:
+def _has_floats(sequences: list[Any]) -> bool:
     """Look for a float other than NaN. Among the distinct symbols, 1 may stand for 1.0."""
     kinds = set(map(type, chain.from_iterable(sequences)))
     kinds = {kind for kind in kinds if issubclass(kind, Real) and not issubclass(kind, Integral)}
     return bool(kinds) and any(type(x) in kinds and x == x for x in chain.from_iterable(sequences))
 
 
-def _with_blanks(sequence: Any) -> Any:
+def _fill_missing(sequence: Any) -> Any:
     """Write a missing token as an empty dict, and a missing value in a vector as NaN."""
     if isinstance(sequence, np.ndarray):
         return sequence if sequence.ndim == 2 else sequence[:, None]

@@ -15,9 +15,9 @@ _MAGIC = b"skseq corpus 1\n"
 
 def write_arrays(path: FilePath, keys: list[str], arrays: list[Array]) -> None:
     """Write a line of JSON with keys, types, shapes and a checksum, and then aligned arrays."""
-    arrays = [own.astype(own.dtype.newbyteorder("<"), copy=False) for own in arrays]
-    forms = [(own.dtype.str, own.shape) for own in arrays]
-    header = json.dumps([keys, forms, _checksum(keys, arrays)])
+    arrays = [array.astype(array.dtype.newbyteorder("<"), copy=False) for array in arrays]
+    layouts = [(array.dtype.str, array.shape) for array in arrays]
+    header = json.dumps([keys, layouts, _checksum(keys, arrays)])
     with replacing(path) as file:
         at = file.write(_MAGIC + header.encode() + b"\n")
         for array in arrays:
@@ -26,21 +26,22 @@ def write_arrays(path: FilePath, keys: list[str], arrays: list[Array]) -> None:
 
 
 def read_arrays(path: FilePath, mmap: bool) -> tuple[list[str], list[Array]]:
-    """Undo that."""
+    """Read the keys and arrays that `write_arrays` wrote, and verify their checksum."""
     with open(path, "rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise ValueError("it was not written by this version's Corpus.save")
-        (keys, forms, checksum), at = json.loads(file.readline(1 << 24)), file.tell()
+        keys, layouts, checksum = json.loads(file.readline(1 << 24))
+        at = file.tell()
         size = os.fstat(file.fileno()).st_size
         file.seek(0)
         data = np.memmap(file, mode="r") if mmap else np.fromfile(file, np.uint8)
     arrays = []
-    for kind, shape in forms:
-        if kind not in ("|u1", "<i4", "<i8", "<f4", "<f8"):
+    for dtype, shape in layouts:
+        if dtype not in ("|u1", "<i4", "<i8", "<f4", "<f8"):
             raise ValueError("an array has an unknown type")
         at += -at % VECTOR_BYTES
-        arrays.append(np.ndarray(shape, kind, data, at))
-        at += math.prod(shape) * np.dtype(kind).itemsize
+        arrays.append(np.ndarray(shape, dtype, data, at))
+        at += math.prod(shape) * np.dtype(dtype).itemsize
     if at != size:
         raise ValueError(f"it has {size:,} bytes rather than {at:,}")
     if checksum != _checksum(keys, arrays):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -36,8 +36,8 @@ def unmark(name: bytes) -> tuple[str, int, str]:
     return to_text(key), kind[0], to_text(text)
 
 
-def entries_of(token: Any) -> Iterator[Entry]:
-    """Flatten one token. An error's message goes on from the token's position."""
+def entries_of(token: object) -> Iterator[Entry]:
+    """Flatten one token. The caller puts the token's position before an error's message."""
     if isinstance(token, Mapping):
         yield from _mapping_entries(token, "", 0)
     elif isinstance(token, str | bytes):
@@ -46,18 +46,20 @@ def entries_of(token: Any) -> Iterator[Entry]:
             "belongs. X is a list of sequences, each a list of tokens: [[{'word': 'a'}, ...], "
             "...]. To tag raw words, put TokenFeatures() before the tagger in a Pipeline"
         )
-    elif (items := _items(token)) is None:
-        raise TypeError(
-            f": got {describe(token)} where a dict of features, a list of feature names or a "
-            "vector belongs. X is a list of sequences, each a list of tokens or a 2-D array"
-        )
-    elif isinstance(items, np.ndarray):
-        yield ROW_KEY, check_vectors(items, ROW_KEY)
     else:
-        yield from ((mark(name, TRUE), 1.0) for name in items)
+        items = _items(token)
+        if items is None:
+            raise TypeError(
+                f": got {describe(token)} where a dict of features, a list of feature names or a "
+                "vector belongs. X is a list of sequences, each a list of tokens or a 2-D array"
+            )
+        if isinstance(items, np.ndarray):
+            yield ROW_KEY, check_vectors(items, ROW_KEY)
+        else:
+            yield from ((mark(name, TRUE), 1.0) for name in items)
 
 
-def _mapping_entries(mapping: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[Entry]:
+def _mapping_entries(mapping: Mapping[object, object], prefix: str, depth: int) -> Iterator[Entry]:
     if depth > MAX_DEPTH:
         raise ValueError(f": mappings are nested more than {MAX_DEPTH} deep")
     for name, value in mapping.items():
@@ -76,15 +78,20 @@ def _mapping_entries(mapping: Mapping[Any, Any], prefix: str, depth: int) -> Ite
             yield mark(key, NUMBER), _to_float(value, key)
         elif isinstance(value, Mapping):
             yield from _mapping_entries(value, f"{key}:", depth + 1)
-        elif (items := _items(value)) is None:
-            raise TypeError(
-                f", key {key!r}: expected a string, number, bool, mapping, None, collection of "
-                f"strings or 1-D vector of numbers, got {describe(value)}"
-            )
-        elif isinstance(items, np.ndarray):
-            yield key, check_vectors(items, key)
         else:
-            yield from ((mark(key, MEMBER, text), 1.0) for text in items)
+            yield from _collection_entries(key, value)
+
+
+def _collection_entries(key: str, value: object) -> list[Entry]:
+    items = _items(value)
+    if items is None:
+        raise TypeError(
+            f", key {key!r}: expected a string, number, bool, mapping, None, collection of "
+            f"strings or 1-D vector of numbers, got {describe(value)}"
+        )
+    if isinstance(items, np.ndarray):
+        return [(key, check_vectors(items, key))]
+    return [(mark(key, MEMBER, text), 1.0) for text in items]
 
 
 def _items(value: Any) -> list[str] | Array | None:
@@ -92,7 +99,10 @@ def _items(value: Any) -> list[str] | Array | None:
     if isinstance(value, Set):  # sorted, so that the model does not depend on hashing
         return sorted(value) if all(isinstance(item, str) for item in value) else None
     if not isinstance(value, list | tuple):
-        if not hasattr(value, "__array__") or (value := np.asanyarray(value)).ndim != 1:
+        if not hasattr(value, "__array__"):
+            return None
+        value = np.asanyarray(value)
+        if value.ndim != 1:
             return None
         if value.dtype.kind in "biuf" and len(value):
             return value
@@ -110,7 +120,7 @@ def _items(value: Any) -> list[str] | Array | None:
     return None
 
 
-def _to_float(number: Any, key: str) -> float:
+def _to_float(number: SupportsFloat, key: str) -> float:
     try:
         value = float(number)
     except OverflowError:

@@ -1,10 +1,11 @@
 """Dependency trees as arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array
+from skseq._typing import LabelsLike
 from skseq._validation import describe, flatten_sequences, locate
 from skseq.corpus._labels import Labels, encode_flat, split
 
@@ -23,7 +24,7 @@ class Trees(NamedTuple):
     relations: Labels
 
     @classmethod
-    def encode(cls, y: Any, name: str = "y") -> "Trees":
+    def encode(cls, y: LabelsLike, name: str = "y") -> "Trees":
         """Encode the pairs, and check that each head is in its sentence."""
         flat, offsets = flatten_sequences(y, name, "(head, relation) pairs")
         flat = [pair.tolist() if isinstance(pair, np.ndarray) else pair for pair in flat]
@@ -39,8 +40,10 @@ class Trees(NamedTuple):
                     f"{name}, {locate(offsets, t)}: the head is {pair[0]}, but the sentence has "
                     f"{n} words. They are numbered from 1, and 0 is the root"
                 )
-        labels = encode_flat([pair[1] for pair in flat], lambda t: f"{name}, {locate(offsets, t)}")
-        return cls(np.array([pair[0] for pair in flat], np.int64), Labels(*labels, offsets))
+        heads = np.array([head for head, _ in flat], np.int64)
+        relations = [relation for _, relation in flat]
+        classes, codes = encode_flat(relations, lambda t: f"{name}, {locate(offsets, t)}")
+        return cls(heads, Labels(classes, codes, offsets))
 
     @property
     def offsets(self) -> Array:
@@ -54,11 +57,13 @@ class Trees(NamedTuple):
 
     def check(self, name: str = "y") -> "Trees":
         """Require each sentence to be one tree."""
-        above, lengths = np.append(self.parents(), -1), np.diff(self.offsets)
-        for _ in range(int(lengths.max(initial=0)).bit_length()):
-            above = above[above]
-        if above.max() >= 0:
-            word = above[np.argmax(above >= 0)]
+        # Pointer jumping: each round doubles the distance, and only a cycle never reaches the root.
+        ancestors = np.append(self.parents(), -1)
+        max_length = int(np.diff(self.offsets).max(initial=0))
+        for _ in range(max_length.bit_length()):
+            ancestors = ancestors[ancestors]
+        if ancestors.max() >= 0:
+            word = ancestors[np.argmax(ancestors >= 0)]
             raise ValueError(f"{name}, {locate(self.offsets, word)}: the heads form a cycle here")
         n_roots = np.diff(np.append(0, np.cumsum(self.heads == 0))[self.offsets])
         if n_roots.max(initial=0) > 1:
@@ -74,5 +79,5 @@ class Trees(NamedTuple):
         return split(list(zip(self.heads.tolist(), relations, strict=True)), self.offsets)
 
 
-def _is_integer(value: Any) -> bool:
+def _is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)

@@ -1,6 +1,6 @@
 """How a word is capitalised in the rest of the training text."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -8,13 +8,14 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._calls import atomic
 from skseq._jit import Array, filled_bounds
 from skseq._state import State, StateReader
+from skseq._typing import LabelsLike, SequencesLike
 from skseq.corpus import Corpus, Names, Vocabulary
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
 from skseq.features._spelling import spell
 from skseq.features._templates import Column, apply_templates
 
-_HABITS = ["unseen", "never", "seldom", "often", "always"]
+_FREQUENCIES = ["unseen", "never", "seldom", "often", "always"]
 _TEMPLATES = [(("capitalised", 0),), (("capitalised", 0), ("caps", 0))]
 
 
@@ -51,7 +52,7 @@ class CaseFeatures(SequenceTransformer):
         self.word_key = word_key
 
     @atomic
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike | None = None) -> Self:
         """Count the capitals.
 
         Parameters
@@ -65,11 +66,11 @@ class CaseFeatures(SequenceTransformer):
         -------
         self
         """
-        self.fit_transform(X)
+        self._count(*self._read(X))
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Corpus:
-        """Count the capitals, and describe each token by the others.
+    def fit_transform(self, X: SequencesLike, y: LabelsLike | None = None) -> Corpus:
+        """Count the capitals, and describe each token by its word's other occurrences.
 
         Parameters
         ----------
@@ -81,17 +82,10 @@ class CaseFeatures(SequenceTransformer):
         Corpus
         """
         lower, caps, offsets = self._read(X)
-        vocabulary = Vocabulary()
-        numbers = vocabulary.add(lower)[caps.codes]
-        kinds = np.array(caps.strings, dtype=object)[caps.codes]
-        own = np.column_stack([kinds == "lower", (kinds != "lower") & (kinds != "none")])
-        own[filled_bounds(offsets)[:-1]] = False
-        counts = np.zeros((len(vocabulary), 2), np.int64)
-        np.add.at(counts, numbers, own)
-        self._vocabulary, self.counts_ = vocabulary, counts
-        return _features(counts[numbers] - own, caps, offsets)
+        word_ids, token_counts = self._count(lower, caps, offsets)
+        return _features(self.counts_[word_ids] - token_counts, caps, offsets)
 
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Describe each token by the training text.
 
         Parameters
@@ -105,9 +99,10 @@ class CaseFeatures(SequenceTransformer):
         """
         check_is_fitted(self)
         lower, caps, offsets = self._read(X)
-        numbers = self._vocabulary.find(lower)[caps.codes]
-        counts = np.zeros((len(numbers), 2), np.int64)
-        counts[numbers >= 0] = self.counts_[numbers[numbers >= 0]]
+        word_ids = self._vocabulary.find(lower)[caps.codes]
+        is_known = word_ids >= 0
+        counts = np.zeros((len(word_ids), 2), np.int64)
+        counts[is_known] = self.counts_[word_ids[is_known]]
         return _features(counts, caps, offsets)
 
     def __skseq_getstate__(self) -> State | None:
@@ -121,18 +116,33 @@ class CaseFeatures(SequenceTransformer):
         counts = saved.indices("counts", (len(self._vocabulary), 2), stop=2**62)
         self.counts_ = counts.astype(np.int64, copy=False)
 
-    def _read(self, X: Any) -> tuple[Names, Column, Array]:
+    def _count(self, lower: Names, caps: Column, offsets: Array) -> tuple[Array, Array]:
+        """Fit, and give each token's row of `counts_` and what the token added to it."""
+        vocabulary = Vocabulary()
+        word_ids = vocabulary.add(lower)[caps.codes]
+        styles = np.array(caps.strings, dtype=object)
+        is_lower = styles == "lower"
+        has_capital = ~is_lower & (styles != "none")
+        token_counts = np.column_stack([is_lower, has_capital])[caps.codes]
+        token_counts[filled_bounds(offsets)[:-1]] = False  # any first word may have a capital
+        counts = np.zeros((len(vocabulary), 2), np.int64)
+        np.add.at(counts, word_ids, token_counts)
+        self._vocabulary = vocabulary
+        self.counts_ = counts
+        return word_ids, token_counts
+
+    def _read(self, X: SequencesLike) -> tuple[Names, Column, Array]:
+        """Give the distinct words in lower case, each token's ``caps``, and the offsets."""
         words, _, offsets = read_columns(X, self.word_key, ())
-        types, _ = to_column(words)
-        lower, caps = spell(types.strings, ["lower", "caps"])
-        return Names.from_strings(lower), Column(caps, types.codes), offsets
+        word_column, _ = to_column(words)
+        lower, caps = spell(word_column.strings, ["lower", "caps"])
+        return Names.from_strings(lower), Column(caps, word_column.codes), offsets
 
 
 def _features(counts: Array, caps: Column, offsets: Array) -> Corpus:
-    small, capital = counts.T
-    habits = np.select(
-        [small + capital == 0, capital == 0, capital < small, small > 0], range(4), 4
-    )
-    return apply_templates(
-        _TEMPLATES, {"capitalised": Column(_HABITS, habits), "caps": caps}, offsets
-    )
+    """Describe each token by its word's counts, of shape (n_tokens, 2)."""
+    n_lower, n_capital = counts.T
+    conditions = [n_lower + n_capital == 0, n_capital == 0, n_capital < n_lower, n_lower > 0]
+    frequencies = np.select(conditions, range(4), default=4)
+    columns = {"capitalised": Column(_FREQUENCIES, frequencies), "caps": caps}
+    return apply_templates(_TEMPLATES, columns, offsets)

@@ -1,39 +1,53 @@
 """The `conjunctions` parameter of `TokenFeatures`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TypeAlias
 
 from skseq.features._templates import Template
 
-# The most that a window, an affix or an offset may be.
-MAX_REACH = 50
+# The limit on a window, the length of an affix, and an offset.
+MAX_OFFSET = 50
+
+# "auto", None, or a list of templates and "auto".
+ConjunctionsLike: TypeAlias = str | Sequence[str | Sequence[tuple[str, int]]] | None
 
 
-def check_conjunctions(given: Any) -> None:
+def check_conjunctions(conjunctions: object) -> None:
     """Require "auto", None, or a list of templates and "auto"."""
-    is_list = isinstance(given, list | tuple) and all(map(_is_template, given))
-    if not (given is None or is_list or (isinstance(given, str) and given == "auto")):
+    is_list = isinstance(conjunctions, list | tuple) and all(map(_is_template, conjunctions))
+    if not (
+        conjunctions is None
+        or is_list
+        or (isinstance(conjunctions, str) and conjunctions == "auto")
+    ):
         raise ValueError(
             "conjunctions must be 'auto', None or a list of templates such as "
-            f"[('lower', -1), ('pos', 0)], with offsets within {MAX_REACH}, got {given!r}"
+            f"[('lower', -1), ('pos', 0)], with offsets within {MAX_OFFSET}, "
+            f"got {conjunctions!r}"
         )
 
 
-def expand_conjunctions(given: Any, further: list[str], window: int) -> Iterator[Template]:
-    """Yield the templates, for tokens with these `further` columns."""
-    for template in [given] if isinstance(given, str) else given or ():
+def expand_conjunctions(
+    conjunctions: ConjunctionsLike, extra_columns: list[str], window: int
+) -> Iterator[Template]:
+    """Yield the templates, with "auto" replaced by the default ones that fit in the window."""
+    if isinstance(conjunctions, str):
+        conjunctions = [conjunctions]
+    for template in conjunctions or ():
         if isinstance(template, str):
-            yield from (t for t in _usual(further, window) if all(abs(k) <= window for _, k in t))
+            for default in _default_templates(extra_columns, window):
+                if all(abs(offset) <= window for _, offset in default):
+                    yield default
         else:
             yield tuple((name, int(offset)) for name, offset in template)
 
 
-def _usual(further: list[str], window: int) -> Iterator[Template]:
+def _default_templates(extra_columns: list[str], window: int) -> Iterator[Template]:
     for left, right in ((-1, 0), (0, 1), (-1, 1)):
         yield ("lower", left), ("lower", right)
     yield ("shape", -1), ("shape", 0), ("shape", 1)
-    for name in further:
+    for name in extra_columns:
         for k in (-1, 1):
             yield ("lower", 0), (name, k)
             yield ("lower", k), (name, 0)
@@ -42,7 +56,7 @@ def _usual(further: list[str], window: int) -> Iterator[Template]:
                 yield tuple((name, first + k) for k in range(length))
 
 
-def _is_template(value: Any) -> bool:
+def _is_template(value: object) -> bool:
     match value:
         case str():
             return value == "auto"
@@ -51,8 +65,8 @@ def _is_template(value: Any) -> bool:
     return False
 
 
-def _is_part(part: Any) -> bool:
+def _is_part(part: object) -> bool:
     match part:
         case (str(), Integral() as offset):
-            return abs(int(offset)) <= MAX_REACH
+            return abs(int(offset)) <= MAX_OFFSET
     return False

@@ -2,16 +2,17 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq._state import State, StateReader
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, describe, iter_sequences
 from skseq.corpus import (
     FALSE,
@@ -23,23 +24,24 @@ from skseq.corpus import (
     concatenate,
     mark,
 )
-from skseq.features._base import SequenceTransformer
+from skseq.features._base import SequenceTransformer, needs_fit
 from skseq.learn import over_bags
 
 _BATCH_TOKENS = 100_000
 
 
 class HashedFeatures(SequenceTransformer):
-    """Replace each feature's name by one of so many numbers, which bounds a model's size.
+    """Hash feature names into `n_features` buckets, which bounds a model's size.
 
-    The input is read a batch at a time, so its own names are never all in memory. Features that
-    get the same number share their weights. Vectors pass unchanged.
+    The input is read a batch at a time, so the original names are never all in memory. Features
+    in the same bucket share their weights. Vectors pass unchanged.
 
     Parameters
     ----------
     transformer : transformer, optional
         What makes the features, such as `TokenFeatures()`. By default `X` holds them already.
     n_features : int, default=2**20
+        The number of buckets.
 
     Examples
     --------
@@ -47,18 +49,17 @@ class HashedFeatures(SequenceTransformer):
     [{'#': ['80'], '#:34': 3.0}]
     """
 
-    def __init__(self, transformer: Any = None, n_features: int = 2**20) -> None:
+    def __init__(self, transformer: BaseEstimator | None = None, n_features: int = 2**20) -> None:
         self.transformer = transformer
         self.n_features = n_features
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        is_estimator = isinstance(self.transformer, BaseEstimator)
-        tags.requires_fit = is_estimator and get_tags(self.transformer).requires_fit
+        tags.requires_fit = needs_fit(self.transformer)
         return tags
 
     @atomic
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike | None = None) -> Self:
         """Fit a copy of the transformer, if it learns anything.
 
         Parameters
@@ -70,22 +71,34 @@ class HashedFeatures(SequenceTransformer):
         -------
         self
         """
-        self.__dict__.pop("transformer_", None)
-        if get_tags(self).requires_fit:
+        if needs_fit(self.transformer):
             self.transformer_ = clone(self.transformer).fit(X, y)
+        elif hasattr(self, "transformer_"):
+            del self.transformer_
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Corpus:
-        """Do both. If the transformer learns anything, it sees all of `X` at once."""
-        if not get_tags(self).requires_fit:
+    def fit_transform(self, X: SequencesLike, y: LabelsLike | None = None) -> Corpus:
+        """Fit and transform. A transformer that learns anything sees all of `X` at once.
+
+        Parameters
+        ----------
+        X : iterable of sequences
+        y : iterable of label lists, optional
+
+        Returns
+        -------
+        Corpus
+        """
+        if not needs_fit(self.transformer):
             return self.fit(X, y).transform(X)
         self._check_parameters()
-        made = (transformer := clone(self.transformer)).fit_transform(X, y)
+        transformer = clone(self.transformer)
+        features = Corpus.from_dicts(transformer.fit_transform(X, y))
         self.transformer_ = transformer
-        return self._named(self._hashed(Corpus.from_dicts(made)))
+        return self._name_buckets(self._hash(features))
 
     @over_bags
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Make and hash the features.
 
         Parameters
@@ -98,17 +111,19 @@ class HashedFeatures(SequenceTransformer):
         """
         check_is_fitted(self)
         self._check_parameters()
-        maker, parts, first = getattr(self, "transformer_", self.transformer), [], 0
-        for batch in [X] if isinstance(X, Corpus) else _batches(X):
+        transformer = getattr(self, "transformer_", self.transformer)
+        batches = [X] if isinstance(X, Corpus) else _batches(X)
+        parts, n_done = [], 0
+        for batch in batches:
             try:
-                corpus = Corpus.from_dicts(batch if maker is None else maker.transform(batch))
-                parts.append(self._hashed(corpus))
+                features = batch if transformer is None else transformer.transform(batch)
+                parts.append(self._hash(Corpus.from_dicts(features)))
             except (TypeError, ValueError) as error:
-                if not first:
+                if not n_done:
                     raise
-                raise ValueError(f"counting from sequence {first}: {error}") from error
-            first += len(corpus)
-        return self._named(concatenate(parts))
+                raise ValueError(f"counting from sequence {n_done}: {error}") from error
+            n_done += len(parts[-1])
+        return self._name_buckets(concatenate(parts))
 
     def __skseq_getstate__(self) -> State | None:
         return {"transformer": self.transformer_} if hasattr(self, "transformer_") else None
@@ -124,30 +139,37 @@ class HashedFeatures(SequenceTransformer):
         if not (self.transformer is None or hasattr(self.transformer, "transform")):
             raise TypeError(f"transformer has no transform method: {describe(self.transformer)}")
 
-    def _hashed(self, corpus: Corpus) -> Corpus:
-        """Give a corpus without names, whose ids are twice the hashes, plus 1 for a number."""
+    def _hash(self, corpus: Corpus) -> Corpus:
+        """Give a corpus without names, whose ids are ``2 * bucket``, plus 1 for a number."""
         corpus.refuse_nan()
         names, marks = corpus.names.plain()
-        codes = np.fromiter(map(zlib.crc32, names), np.uint64, len(names))
+        checksums = np.fromiter(map(zlib.crc32, names), np.uint64, len(names))
         # A CRC alone would let names that differ in the same way collide together.
-        numbers = (codes * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) % np.uint64(
-            self.n_features
+        hashes = checksums * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
+        buckets = (hashes % np.uint64(self.n_features)).astype(np.int32)
+        is_kept = (marks != FALSE)[corpus.ids]
+        return assemble(
+            names=Names.pack([]),
+            ids=(2 * buckets + (marks == NUMBER))[corpus.ids[is_kept]],
+            values=corpus.values[is_kept] if len(corpus.values) else corpus.values,
+            token_offsets=offsets_of(is_kept)[corpus.token_offsets],
+            offsets=corpus.offsets,
+            vectors=corpus.vectors,
         )
-        kept = (marks != FALSE)[corpus.ids]
-        values = corpus.values[kept] if len(corpus.values) else corpus.values
-        entries = (
-            (2 * numbers.astype(np.int32) + (marks == NUMBER))[corpus.ids[kept]],
-            values,
-            offsets_of(kept)[corpus.token_offsets],
-        )
-        return assemble(Names.pack([]), *entries, corpus.offsets, corpus.vectors)
 
-    def _named(self, corpus: Corpus) -> Corpus:
-        """Make a number a key of its own, and all else a bag, as a generative model needs."""
+    def _name_buckets(self, corpus: Corpus) -> Corpus:
+        """Name the ids that occur in the result of `_hash`.
+
+        A bucket of numbers gets a key of its own. The others are members of one list, which a
+        generative model reads as a bag of words.
+        """
         if len(corpus.ids) < 2 * self.n_features:
             used, ids = np.unique(corpus.ids, return_inverse=True)
-        else:
-            used, ids = np.arange(2 * self.n_features), corpus.ids
+        else:  # a mask over all buckets is then cheaper than a sort
+            is_used = np.zeros(2 * self.n_features, bool)
+            is_used[corpus.ids] = True
+            used = np.flatnonzero(is_used)
+            ids = (np.cumsum(is_used) - 1)[corpus.ids]
         names = Names.pack(
             mark(f"#:{k // 2}", NUMBER) if k % 2 else mark("#", MEMBER, str(k // 2))
             for k in used.tolist()
@@ -157,16 +179,18 @@ class HashedFeatures(SequenceTransformer):
         )
 
 
-def _batches(X: Any) -> Iterator[Any]:
+def _batches(X: SequencesLike) -> Iterator[SequencesLike]:
     """Yield generators of sequences, each of which must be used up before the next."""
-    sequences, is_finished = iter_sequences(X), False
+    sequences = iter_sequences(X)
+    is_finished = False
 
-    def batch() -> Iterator[Any]:
+    def batch() -> Iterator[list[object]]:
         nonlocal is_finished
         n_tokens = 0
         for sequence in sequences:
             yield sequence
-            if (n_tokens := n_tokens + len(sequence)) >= _BATCH_TOKENS:
+            n_tokens += len(sequence)
+            if n_tokens >= _BATCH_TOKENS:
                 return
         is_finished = True
 

@@ -1,12 +1,13 @@
 """Features from lists of words and phrases."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 from skseq._calls import atomic
 from skseq._state import State, StateReader
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, check_option, describe
 from skseq.corpus import Corpus
 from skseq.features._base import SequenceTransformer
@@ -63,14 +64,18 @@ class GazetteerFeatures(SequenceTransformer):
     """
 
     def __init__(
-        self, phrases: Mapping[str, Any], *, ignore_case: bool = False, word_key: str = "word"
+        self,
+        phrases: Mapping[str, Iterable[str | Sequence[str]]],
+        *,
+        ignore_case: bool = False,
+        word_key: str = "word",
     ) -> None:
         self.phrases = phrases
         self.ignore_case = ignore_case
         self.word_key = word_key
 
     @atomic
-    def fit(self, X: Any, y: Any = None) -> "GazetteerFeatures":
+    def fit(self, X: SequencesLike | None, y: LabelsLike | None = None) -> Self:
         """Index the phrases, which `transform` otherwise does on every call.
 
         Parameters
@@ -85,7 +90,7 @@ class GazetteerFeatures(SequenceTransformer):
         self._index = self._build_index()
         return self
 
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Find the phrases.
 
         Parameters
@@ -116,11 +121,11 @@ class GazetteerFeatures(SequenceTransformer):
 
     def _build_index(self) -> _PhraseIndex:
         lists_of: dict[tuple[str, ...], list[str]] = {}
-        for name, phrase in _entries("phrases", self.phrases):
+        for name, phrase in _named_items("phrases", self.phrases):
             words = phrase.split() if isinstance(phrase, str) else phrase
             if not _are_words(words):
                 raise ValueError(f"phrases[{name!r}]: expected some words, got {describe(phrase)}")
-            names = lists_of.setdefault(tuple(_folded(self, list(words))), [])
+            names = lists_of.setdefault(tuple(_fold_case(self, list(words))), [])
             if name not in names:
                 names.append(name)
         return _PhraseIndex(lists_of, bool(self.ignore_case))
@@ -150,7 +155,7 @@ class TriggerFeatures(SequenceTransformer):
 
     def __init__(
         self,
-        triggers: Any,
+        triggers: Iterable[str] | Mapping[str, Iterable[str]],
         *,
         max_distance: int | None = None,
         ignore_case: bool = True,
@@ -161,7 +166,7 @@ class TriggerFeatures(SequenceTransformer):
         self.ignore_case = ignore_case
         self.word_key = word_key
 
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Find the triggers.
 
         Parameters
@@ -175,33 +180,41 @@ class TriggerFeatures(SequenceTransformer):
         """
         if self.max_distance is not None:
             check_number("max_distance", self.max_distance, 1, integer=True)
+        names_of = self._names_of_triggers()
+        return Corpus.from_dicts(self._features(words, names_of) for words in _sentences(self, X))
+
+    def _names_of_triggers(self) -> dict[str, set[str]]:
+        """Map each trigger word to its groups' names, or if there are no groups to itself."""
         is_grouped = isinstance(self.triggers, Mapping)
+        groups = self.triggers if is_grouped else {"": self.triggers}
         names_of: dict[str, set[str]] = {}
-        for name, word in _entries(
-            "triggers", self.triggers if is_grouped else {"": self.triggers}
-        ):
+        for name, word in _named_items("triggers", groups):
             if not isinstance(word, str) or " " in word:
                 raise TypeError(f"triggers must be words without spaces, got {describe(word)}")
-            key = _folded(self, [word])[0]
+            (key,) = _fold_case(self, [word])
             names_of.setdefault(key, set()).add(name if is_grouped else key)
-        return Corpus.from_dicts(self._features(words, names_of) for words in _sentences(self, X))
+        return names_of
 
     def _features(
         self, words: list[str], names_of: dict[str, set[str]]
     ) -> list[dict[str, list[str]]]:
         tokens: list[dict[str, list[str]]] = [{} for _ in words]
-        reach = self.max_distance or len(words)
-        for side, places in (("left", range(len(words))), ("right", range(len(words))[::-1])):
-            latest: dict[str, int] = {}
-            for t in places:
-                if near := sorted(name for name, at in latest.items() if abs(t - at) <= reach):
+        max_distance = self.max_distance or len(words)
+        positions = range(len(words))
+        for side, scan in (("left", positions), ("right", positions[::-1])):
+            last_seen: dict[str, int] = {}
+            for t in scan:
+                near = sorted(name for name, at in last_seen.items() if abs(t - at) <= max_distance)
+                if near:
                     tokens[t][side] = near
                     tokens[t][f"{side}|lower"] = [f"{name}|{words[t].lower()}" for name in near]
-                latest.update(dict.fromkeys(names_of.get(words[t], ()), t))
+                for name in names_of.get(words[t], ()):
+                    last_seen[name] = t
         return tokens
 
 
-def _entries(parameter: str, lists: Any) -> Iterator[tuple[str, Any]]:
+def _named_items(parameter: str, lists: object) -> Iterator[tuple[str, Any]]:
+    """Check a mapping from names to lists, and yield each item with its list's name."""
     if not isinstance(lists, Mapping):
         raise TypeError(f"{parameter} must map names to lists, got {describe(lists)}")
     for name, items in lists.items():
@@ -213,14 +226,16 @@ def _entries(parameter: str, lists: Any) -> Iterator[tuple[str, Any]]:
         yield from ((name, item) for item in items)
 
 
-def _folded(transformer: GazetteerFeatures | TriggerFeatures, words: list[str]) -> list[str]:
+def _fold_case(transformer: GazetteerFeatures | TriggerFeatures, words: list[str]) -> list[str]:
     check_option("ignore_case", transformer.ignore_case, (True, False))
     return [word.casefold() for word in words] if transformer.ignore_case else words
 
 
-def _sentences(transformer: GazetteerFeatures | TriggerFeatures, X: Any) -> Iterator[list[str]]:
+def _sentences(
+    transformer: GazetteerFeatures | TriggerFeatures, X: SequencesLike
+) -> Iterator[list[str]]:
     words, _, offsets = read_columns(X, transformer.word_key, ())
-    words = _folded(transformer, words)
+    words = _fold_case(transformer, words)
     return (words[low:high] for low, high in pairwise(offsets))
 
 

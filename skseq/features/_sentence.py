@@ -1,9 +1,10 @@
 """A plain function of a sentence as a transformer."""
 
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from skseq._jit import offsets_of
+from skseq._typing import SequencesLike
 from skseq._validation import check_same_lengths, describe, iter_sequences
 from skseq.corpus import Corpus
 from skseq.features._base import SequenceTransformer
@@ -26,10 +27,10 @@ class SentenceFeatures(SequenceTransformer):
     [{'word': 'red', 'last': False}, {'word': 'fox', 'last': True}]
     """
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[[Any], Iterable[object]]) -> None:
         self.function = function
 
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Apply the function to each sequence.
 
         Parameters
@@ -45,7 +46,7 @@ class SentenceFeatures(SequenceTransformer):
             raise TypeError(f"function must be callable, got {describe(self.function)}")
         lengths = []
 
-        def featurise(sequences: Iterator[Sized]) -> Iterator[Any]:
+        def featurise(sequences: Iterator[Sized]) -> Iterator[Iterable[object]]:
             for sequence in sequences:
                 lengths.append(len(sequence))
                 yield self.function(sequence)

@@ -12,7 +12,7 @@ _AFFIX = re.compile(r"(prefix|suffix)([1-9][0-9]*)")
 _SCRIPTS = {"HIRAGANA": "H", "KATAKANA": "K", "CJK": "C"}
 
 
-class _Classes(dict[int, str]):
+class _CharacterClasses(dict[int, str]):
     """A table for `str.translate`, from a character to its class, filled as it is used."""
 
     def __missing__(self, code: int) -> str:
@@ -30,7 +30,7 @@ class _Classes(dict[int, str]):
         return symbol
 
 
-_CLASSES = _Classes()
+_CLASSES = _CharacterClasses()
 
 
 def is_spelling(name: str) -> bool:
@@ -44,12 +44,13 @@ def spell(words: list[str], names: list[str]) -> list[list[str]]:
     patterns = [word.translate(_CLASSES) for word in words]
     columns = []
     for name in names:
-        if affix := _AFFIX.fullmatch(name):
-            n = int(affix[2])
-            cut = itemgetter(slice(n) if affix[1] == "prefix" else slice(-n, None))
+        affix = _AFFIX.fullmatch(name)
+        if affix:
+            side, length = affix[1], int(affix[2])
+            cut = itemgetter(slice(length) if side == "prefix" else slice(-length, None))
             columns.append(list(map(cut, lower)))
-        elif name in _OF_PATTERN:
-            known = {pattern: _OF_PATTERN[name](pattern) for pattern in set(patterns)}
+        elif name in _FROM_PATTERN:
+            known = {pattern: _FROM_PATTERN[name](pattern) for pattern in set(patterns)}
             columns.append([known[pattern] for pattern in patterns])
         else:
             columns.append(words if name == "word" else lower)
@@ -64,7 +65,7 @@ def _caps(pattern: str) -> str:
     return "title" if pattern[0] == "X" else "mixed"
 
 
-_OF_PATTERN = {
+_FROM_PATTERN = {
     "caps": _caps,
     "shape": lambda pattern: _LONG_RUN.sub(r"\1", pattern),
     "pattern": lambda pattern: _LONG_RUN.sub(lambda run: run[0][:4], pattern),

@@ -1,17 +1,23 @@
 """The standard features of words in context."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, describe, is_bag, locate
 from skseq.corpus import Corpus, merge_tokens, split
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
-from skseq.features._conjunctions import MAX_REACH, check_conjunctions, expand_conjunctions
+from skseq.features._conjunctions import (
+    MAX_OFFSET,
+    ConjunctionsLike,
+    check_conjunctions,
+    expand_conjunctions,
+)
 from skseq.features._spelling import is_spelling, spell
 from skseq.features._templates import Column, Template, apply_templates
 from skseq.learn import over_bags
@@ -20,7 +26,7 @@ from skseq.learn import over_bags
 class TokenFeatures(SequenceTransformer):
     """Turn words into features of their spelling and their neighbours, in any language.
 
-    A token is a word, or a dict with a word and further columns such as a POS tag. A feature
+    A token is a word, or a dict with a word and extra columns such as a POS tag. A feature
     joins *attributes* at offsets from the token: ``lower[-1]|lower[0]:san|juan``.
 
     ====================  ===========================================  ==========
@@ -35,7 +41,7 @@ class TokenFeatures(SequenceTransformer):
     ``shape``             the same, runs cut to one                    ``XxXxd``
     ====================  ===========================================  ==========
 
-    The strings of a further column, or from a function, are an attribute of that name. Its other
+    The strings of an extra column, or from a function, are an attribute of that name. Its other
     values (numbers, bools, lists, vectors) pass through as features of their own token, except
     that the bools of an attribute named in `conjunctions` are read as strings.
 
@@ -51,14 +57,14 @@ class TokenFeatures(SequenceTransformer):
     functions : mapping from str to callable, optional
         Functions of a word, each called once for each distinct word.
     columns : list of str, optional
-        The further columns to use; by default all.
+        The extra columns to use; by default all.
     word_key : str, default="word"
         Where a dict has its word.
 
     Attributes
     ----------
     columns_ : list of str
-        The further columns that every training token had. `transform` refuses data without them.
+        The extra columns that every training token had. `transform` refuses data without them.
 
     Examples
     --------
@@ -74,8 +80,8 @@ class TokenFeatures(SequenceTransformer):
         *,
         prefixes: int = 4,
         suffixes: int = 4,
-        conjunctions: Any = "auto",
-        functions: Mapping[str, Callable[[str], Any]] | None = None,
+        conjunctions: ConjunctionsLike = "auto",
+        functions: Mapping[str, Callable[[str], object]] | None = None,
         columns: Sequence[str] | None = None,
         word_key: str = "word",
     ) -> None:
@@ -87,8 +93,8 @@ class TokenFeatures(SequenceTransformer):
         self.columns = columns
         self.word_key = word_key
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Note the further columns, so that `transform` can tell when one has gone missing.
+    def fit(self, X: SequencesLike, y: LabelsLike | None = None) -> Self:
+        """Note the extra columns, so that `transform` can tell when one has gone missing.
 
         Parameters
         ----------
@@ -100,10 +106,13 @@ class TokenFeatures(SequenceTransformer):
         -------
         self
         """
-        self.columns_ = [] if is_bag(X) else _complete(self._read(X)[1])
+        fields: dict[str, list[object]] = {}
+        if not is_bag(X):
+            _, fields, _ = self._read(X)
+        self.columns_ = _complete_columns(fields)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Corpus:
+    def fit_transform(self, X: SequencesLike, y: LabelsLike | None = None) -> Corpus:
         """Fit and transform, reading `X` once.
 
         Parameters
@@ -120,11 +129,11 @@ class TokenFeatures(SequenceTransformer):
             return self.fit(X).transform(X)
         words, fields, offsets = self._read(X)
         corpus = self._featurise(words, fields, offsets)
-        self.columns_ = _complete(fields)
+        self.columns_ = _complete_columns(fields)
         return corpus
 
     @over_bags
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Make the features. This needs no fit.
 
         Parameters
@@ -138,9 +147,8 @@ class TokenFeatures(SequenceTransformer):
             With the same sequences and tokens.
         """
         words, fields, offsets = self._read(X)
-        if words and (
-            missing := [key for key in getattr(self, "columns_", ()) if key not in fields]
-        ):
+        missing = [key for key in getattr(self, "columns_", ()) if key not in fields]
+        if words and missing:
             raise ValueError(
                 f"every training token had the column {missing[0]!r}, but no token of X has it. "
                 "Give tokens in the same form as in fit"
@@ -153,66 +161,89 @@ class TokenFeatures(SequenceTransformer):
     def __skseq_setstate__(self, state: State) -> None:
         self.columns_ = StateReader(state).list_of("columns", str)
 
-    def _read(self, X: Any) -> tuple[list[str], dict[str, list[Any]], Array]:
+    def _read(self, X: SequencesLike) -> tuple[list[str], dict[str, list[object]], Array]:
         self._check_parameters()
         return read_columns(X, self.word_key, self.columns)
 
-    def _featurise(self, words: list[str], further: dict[str, list[Any]], offsets: Array) -> Corpus:
-        types, _ = to_column(words)
-        fields = dict(further)
+    def _featurise(
+        self, words: list[str], extra_columns: dict[str, list[object]], offsets: Array
+    ) -> Corpus:
+        word_column, _ = to_column(words)
+        fields = self._with_function_results(extra_columns, word_column)
+        columns, passed_through = self._split_fields(fields, offsets)
+
+        templates = self._templates(
+            list(columns), [name for name in extra_columns if name in columns]
+        )
+        attributes = {name for template in templates for name, _ in template}
+        spellings = sorted(filter(is_spelling, attributes))
+        absent = attributes.difference(columns, spellings)
+        if absent:
+            unknown = absent.difference(fields)
+            if words and unknown:
+                raise ValueError(
+                    f"conjunctions names {min(unknown)!r}, "
+                    "which is no attribute, function or column"
+                )
+            # These columns hold no strings in this batch.
+            templates = [t for t in templates if not any(name in absent for name, _ in t)]
+
+        for name, strings in zip(spellings, spell(word_column.strings, spellings), strict=True):
+            columns[name] = Column(strings, word_column.codes)
+        corpus = apply_templates(templates, columns, offsets)
+        if not passed_through:
+            return corpus
+        return merge_tokens([("", corpus), ("", _encode_fields(passed_through, offsets))])
+
+    def _with_function_results(
+        self, extra_columns: dict[str, list[object]], word_column: Column
+    ) -> dict[str, list[object]]:
+        fields = dict(extra_columns)
         for name, function in (self.functions or {}).items():
             if name in fields:
                 raise ValueError(f"{name!r} names both a function and a column of X")
-            results = [function(word) for word in types.strings]
-            fields[name] = [results[code] for code in types.codes.tolist()]
+            results = [function(word) for word in word_column.strings]
+            fields[name] = [results[code] for code in word_column.codes.tolist()]
+        return fields
 
-        asked = expand_conjunctions(self.conjunctions, [], self.window)
-        joined = {name for template in asked for name, _ in template}
-        columns, passed = {}, {}
+    def _split_fields(
+        self, fields: dict[str, list[object]], offsets: Array
+    ) -> tuple[dict[str, Column], dict[str, list[object]]]:
+        """Separate the strings, which templates read, from the values that pass through."""
+        conjunctions = expand_conjunctions(self.conjunctions, [], self.window)
+        in_conjunctions = {name for template in conjunctions for name, _ in template}
+        columns, passed_through = {}, {}
         for name, values in fields.items():
-            column, rest = to_column(_as_text(name, values, offsets) if name in joined else values)
+            if name in in_conjunctions:
+                values = _as_text(name, values, offsets)
+            column, rest = to_column(values)
             if column.strings and is_spelling(name):
                 raise ValueError(f"{name!r} is one of TokenFeatures' own attributes; rename yours")
             if column.strings:
                 columns[name] = column
             if rest is not None:
-                passed[name] = rest
+                passed_through[name] = rest
+        return columns, passed_through
 
-        templates = self._templates(list(columns), [name for name in further if name in columns])
-        templates = self._usable(templates, columns, list(fields) if words else None)
-        spellings = sorted({name for parts in templates for name, _ in parts} - columns.keys())
-        for name, strings in zip(spellings, spell(types.strings, spellings), strict=True):
-            columns[name] = Column(strings, types.codes)
-        corpus = apply_templates(templates, columns, offsets)
-        return merge_tokens([("", corpus), ("", _encoded(passed, offsets))]) if passed else corpus
+    def _templates(self, attributes: list[str], extra_columns: list[str]) -> list[Template]:
+        """List the templates, given the user's `attributes` and those that are columns of `X`."""
+        at_token = ["word", "pattern"]
+        at_token += [f"prefix{n + 1}" for n in range(self.prefixes)]
+        at_token += [f"suffix{n + 1}" for n in range(self.suffixes)]
+        in_window = ["lower", "shape", *attributes]
+        at_neighbours = ["caps", "suffix2"] if self.suffixes >= 2 else ["caps"]
 
-    def _templates(self, attributes: list[str], further: list[str]) -> list[Template]:
         window = range(-self.window, self.window + 1)
-        own, closer = ["word", "pattern"], ["caps"] + ["suffix2"] * (self.suffixes >= 2)
-        own += [f"prefix{n + 1}" for n in range(self.prefixes)]
-        own += [f"suffix{n + 1}" for n in range(self.suffixes)]
-        templates: list[Template] = [(), *(((name, 0),) for name in own)]
-        templates += [((name, k),) for name in ("lower", "shape", *attributes) for k in window]
-        templates += [((name, k),) for name in closer for k in window if abs(k) <= 1]
-        templates += expand_conjunctions(self.conjunctions, further, self.window)
+        templates: list[Template] = [()]  # the bias
+        templates += [((name, 0),) for name in at_token]
+        templates += [((name, k),) for name in in_window for k in window]
+        templates += [((name, k),) for name in at_neighbours for k in window if abs(k) <= 1]
+        templates += expand_conjunctions(self.conjunctions, extra_columns, self.window)
         return list(dict.fromkeys(templates))
-
-    @staticmethod
-    def _usable(
-        templates: list[Template], columns: dict[str, Column], fields: list[str] | None
-    ) -> list[Template]:
-        """Drop templates whose columns hold no strings in this batch, and refuse unknown ones."""
-        names = {name for template in templates for name, _ in template}
-        absent = {name for name in names if name not in columns and not is_spelling(name)}
-        if fields is not None and (unknown := absent.difference(fields)):
-            raise ValueError(
-                f"conjunctions names {min(unknown)!r}, which is no attribute, function or column"
-            )
-        return [t for t in templates if absent.isdisjoint(dict(t))] if absent else templates
 
     def _check_parameters(self) -> None:
         for name in ("window", "prefixes", "suffixes"):
-            check_number(name, getattr(self, name), 0, integer=True, at_most=MAX_REACH)
+            check_number(name, getattr(self, name), 0, integer=True, at_most=MAX_OFFSET)
         functions = {} if self.functions is None else self.functions
         if not isinstance(functions, Mapping) or not all(
             isinstance(name, str) and callable(function) for name, function in functions.items()
@@ -224,12 +255,12 @@ class TokenFeatures(SequenceTransformer):
         check_conjunctions(self.conjunctions)
 
 
-def _complete(fields: dict[str, list[Any]]) -> list[str]:
+def _complete_columns(fields: dict[str, list[object]]) -> list[str]:
     return [key for key, values in fields.items() if all(value is not None for value in values)]
 
 
-def _as_text(name: str, values: list[Any], offsets: Array) -> list[str | None]:
-    """Give the values of an attribute that a conjunction names."""
+def _as_text(name: str, values: list[object], offsets: Array) -> list[object]:
+    """Turn bools into strings, for an attribute that a conjunction names."""
     for t, value in enumerate(values):
         if not isinstance(value, str | bool | np.bool_ | None):
             raise TypeError(
@@ -239,6 +270,6 @@ def _as_text(name: str, values: list[Any], offsets: Array) -> list[str | None]:
     return [None if value is None else str(value) for value in values]
 
 
-def _encoded(fields: dict[str, list[Any]], offsets: Array) -> Corpus:
+def _encode_fields(fields: dict[str, list[object]], offsets: Array) -> Corpus:
     tokens = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
     return Corpus.from_dicts(split(tokens, offsets))

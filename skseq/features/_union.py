@@ -1,18 +1,23 @@
 """Several transformers' features for the same tokens."""
 
-from typing import Any, Self
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeAlias
 
-from sklearn.base import clone
-from sklearn.utils import Tags, get_tags
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq._state import State, StateReader
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_same_lengths, describe, iter_sequences
 from skseq.corpus import Corpus, merge_tokens
-from skseq.features._base import SequenceTransformer
+from skseq.features._base import SequenceTransformer, needs_fit
 from skseq.features._sentence import SentenceFeatures
+
+# A transformer, a function of one sequence, "passthrough" or "drop".
+_UnionPart: TypeAlias = BaseEstimator | Callable[..., Iterable[object]] | str
 
 
 class TokenUnion(SequenceTransformer):
@@ -44,12 +49,12 @@ class TokenUnion(SequenceTransformer):
     ('red', 1.0)
     """
 
-    def __init__(self, transformer_list: list[tuple[str, Any]]) -> None:
+    def __init__(self, transformer_list: list[tuple[str, _UnionPart]]) -> None:
         self.transformer_list = transformer_list
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.requires_fit = any(_needs_fit(part) for _, part in self._pairs())
+        tags.requires_fit = any(needs_fit(part) for _, part in self._named_parts())
         return tags
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -65,7 +70,9 @@ class TokenUnion(SequenceTransformer):
         dict
         """
         params = super().get_params(deep=False)
-        for name, part in self._pairs() if deep else ():
+        if not deep:
+            return params
+        for name, part in self._named_parts():
             params[name] = part
             if hasattr(part, "get_params"):
                 params |= {f"{name}__{key}": value for key, value in part.get_params().items()}
@@ -84,12 +91,14 @@ class TokenUnion(SequenceTransformer):
         self
         """
         self.transformer_list = params.pop("transformer_list", self.transformer_list)
-        if any(name in params for name, _ in self._pairs()):
-            self.transformer_list = [(name, params.pop(name, part)) for name, part in self._pairs()]
+        if any(name in params for name, _ in self._named_parts()):
+            self.transformer_list = [
+                (name, params.pop(name, part)) for name, part in self._named_parts()
+            ]
         return super().set_params(**params)
 
     @atomic
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike | None = None) -> Self:
         """Fit a copy of each transformer.
 
         Parameters
@@ -101,11 +110,14 @@ class TokenUnion(SequenceTransformer):
         -------
         self
         """
-        X, y = _rereadable(X), self._labels(y)
-        self.transformers_ = [(name, clone(part).fit(X, y)) for name, part in self._active()]
+        X = _rereadable(X)
+        y = self._rereadable_labels(y)
+        self.transformers_ = [
+            (name, clone(part).fit(X, y)) for name, part in self._active_transformers()
+        ]
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Corpus:
+    def fit_transform(self, X: SequencesLike, y: LabelsLike | None = None) -> Corpus:
         """Fit a copy of each transformer, and merge what their `fit_transform` gives.
 
         Parameters
@@ -117,13 +129,14 @@ class TokenUnion(SequenceTransformer):
         -------
         Corpus
         """
-        X, y = _rereadable(X), self._labels(y)
-        parts = [(name, clone(part)) for name, part in self._active()]
+        X = _rereadable(X)
+        y = self._rereadable_labels(y)
+        parts = [(name, clone(part)) for name, part in self._active_transformers()]
         merged = _merge(X, {name: part.fit_transform(X, y) for name, part in parts})
         self.transformers_ = parts
         return merged
 
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Merge the transformers' features, token by token.
 
         Parameters
@@ -136,7 +149,7 @@ class TokenUnion(SequenceTransformer):
         """
         check_is_fitted(self)
         X = _rereadable(X)
-        parts = getattr(self, "transformers_", None) or self._active()
+        parts = getattr(self, "transformers_", None) or self._active_transformers()
         return _merge(X, {name: part.transform(X) for name, part in parts})
 
     def __skseq_getstate__(self) -> State | None:
@@ -161,21 +174,26 @@ class TokenUnion(SequenceTransformer):
             parts.require(name, hasattr(part, "transform"), "a transformer or 'passthrough'")
             self.transformers_.append((name, part))
 
-    def _labels(self, y: Any) -> Any:
-        """Leave a generator unread for the next step, unless a foreign part may want it."""
-        parts = (part for _, part in self._active())
-        is_unused = all(type(part).__module__.startswith("skseq.") for part in parts)
-        return y if is_unused else _rereadable(y, "y")
+    def _rereadable_labels(self, y: LabelsLike | None) -> LabelsLike | None:
+        """Read `y` into lists only if a transformer from outside skseq may use it.
 
-    def _pairs(self) -> list[tuple[str, Any]]:
-        """Give the list, or nothing if it is malformed: only using the union may raise."""
+        Otherwise a generator stays unread, for the next step of a Pipeline.
+        """
+        parts = (part for _, part in self._active_transformers())
+        if y is None or all(type(part).__module__.startswith("skseq.") for part in parts):
+            return y
+        return _rereadable(y, "y")
+
+    def _named_parts(self) -> list[tuple[str, _UnionPart]]:
+        """Give the pairs, or none if they are malformed: `get_params` and tags must not raise."""
         try:
             return [(name, part) for name, part in self.transformer_list if isinstance(name, str)]
         except (TypeError, ValueError):
             return []
 
-    def _active(self) -> list[tuple[str, Any]]:
-        names = [name for name, _ in self._pairs()]
+    def _active_transformers(self) -> list[tuple[str, BaseEstimator]]:
+        """Check the list, and give each part that is not dropped as a transformer."""
+        names = [name for name, _ in self._named_parts()]
         if not names or len(names) != len(self.transformer_list):
             raise TypeError(
                 "transformer_list must be a list of (name, transformer) pairs, "
@@ -184,19 +202,17 @@ class TokenUnion(SequenceTransformer):
         for name in names:
             if "__" in name or name == "transformer_list" or names.count(name) > 1:
                 raise ValueError(f"transformer_list: the name {name!r} is taken, or holds '__'")
-        active = [(n, _as_transformer(n, part)) for n, part in self._pairs() if part != "drop"]
+        active = [
+            (name, _as_transformer(name, part))
+            for name, part in self._named_parts()
+            if part != "drop"
+        ]
         if not active:
             raise ValueError("transformer_list: every transformer is dropped")
         return active
 
 
-def _needs_fit(part: Any) -> bool:
-    if hasattr(part, "steps"):  # a Pipeline's tags do not say
-        return any(_needs_fit(step) for _, step in part.steps)
-    return hasattr(part, "__sklearn_tags__") and get_tags(part).requires_fit
-
-
-def _as_transformer(name: str, part: Any) -> Any:
+def _as_transformer(name: str, part: _UnionPart) -> BaseEstimator:
     if hasattr(part, "transform") and hasattr(part, "fit_transform"):
         return part
     if part == "passthrough":
@@ -209,7 +225,7 @@ def _as_transformer(name: str, part: Any) -> Any:
     )
 
 
-def _unchanged(sequence: Any) -> Any:
+def _unchanged(sequence: list[object]) -> list[object]:
     return sequence
 
 
@@ -217,18 +233,20 @@ def _is_passthrough(part: object) -> bool:
     return isinstance(part, SentenceFeatures) and part.function is _unchanged
 
 
-def _rereadable(data: Any, name: str = "X") -> Any:
-    return data if data is None or isinstance(data, Corpus) else list(iter_sequences(data, name))
+def _rereadable(data: SequencesLike, name: str = "X") -> Corpus | list[list[object]]:
+    """Read a generator into lists, since each transformer will go through it."""
+    return data if isinstance(data, Corpus) else list(iter_sequences(data, name))
 
 
-def _merge(X: Any, outputs: dict[str, Any]) -> Corpus:
+def _merge(X: Corpus | list[list[object]], outputs: dict[str, SequencesLike]) -> Corpus:
     offsets = X.offsets if isinstance(X, Corpus) else offsets_of([len(tokens) for tokens in X])
     parts = []
     for name, output in outputs.items():
         try:
-            parts.append((f"{name}__", Corpus.from_dicts(output)))
+            corpus = Corpus.from_dicts(output)
         except (TypeError, ValueError) as error:
             error.add_note(f"Here X is the output of {name!r} in the TokenUnion.")
             raise
-        check_same_lengths(offsets, parts[-1][1].offsets, "X", f"the output of {name!r}")
+        check_same_lengths(offsets, corpus.offsets, "X", f"the output of {name!r}")
+        parts.append((f"{name}__", corpus))
     return merge_tokens(parts)

@@ -3,15 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._files import FilePath, read_lines
 from skseq._jit import Array, offsets_of
 from skseq._state import State, StateReader
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import describe
 from skseq.corpus import TRUE, Corpus, Names, Vectors, Vocabulary, assemble, mark
 from skseq.features._base import SequenceTransformer
@@ -31,7 +33,8 @@ class WordVectors(SequenceTransformer):
     ----------
     vectors : mapping from str to array-like of shape (width,), or path
         A file is word2vec or GloVe text, plain or gzipped: a word and its numbers on each line,
-        after an optional line with the counts of words and numbers. A word's first line counts.
+        after an optional line with the counts of words and numbers. Of a repeated word, the first
+        line is used.
     encoding : str, default="utf-8"
     word_key : str, default="word"
         Where a token that is a dict has its word.
@@ -49,13 +52,19 @@ class WordVectors(SequenceTransformer):
 
     _requires_fit = True
 
-    def __init__(self, vectors: Any, *, encoding: str = "utf-8", word_key: str = "word") -> None:
+    def __init__(
+        self,
+        vectors: Mapping[str, ArrayLike] | FilePath,
+        *,
+        encoding: str = "utf-8",
+        word_key: str = "word",
+    ) -> None:
         self.vectors = vectors
         self.encoding = encoding
         self.word_key = word_key
 
     @atomic
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: SequencesLike | None, y: LabelsLike | None = None) -> Self:
         """Read and check the table.
 
         Parameters
@@ -67,8 +76,9 @@ class WordVectors(SequenceTransformer):
         -------
         self
         """
+        entries: Iterator[tuple[str, str, ArrayLike]]
         if isinstance(self.vectors, Mapping):
-            entries: Any = ((f"vectors[{w!r}]", w, row) for w, row in self.vectors.items())
+            entries = ((f"vectors[{word!r}]", word, row) for word, row in self.vectors.items())
         elif isinstance(self.vectors, str | os.PathLike):
             entries = _file_entries(self.vectors, self.encoding)
         else:
@@ -76,15 +86,16 @@ class WordVectors(SequenceTransformer):
         table: dict[str, Array] = {}
         shape = None
         for place, word, values in entries:
-            row = _checked(place, word, values, shape)
-            shape = table.setdefault(word, row).shape
+            row = _checked_row(place, word, values, shape)
+            table.setdefault(word, row)
+            shape = row.shape
         if not table:
             raise ValueError(f"vectors holds no word: {self.vectors}")
         self.vectors_ = np.array(list(table.values()))
         self._vocabulary = Vocabulary(Names.from_strings(list(table)))
         return self
 
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Look the words up.
 
         Parameters
@@ -98,13 +109,21 @@ class WordVectors(SequenceTransformer):
         """
         check_is_fitted(self)
         words, _, offsets = read_columns(X, self.word_key, ())
-        types, _ = to_column(words)
-        exact = self._vocabulary.find(Names.from_strings(types.strings))
-        lower = self._vocabulary.find(Names.from_strings([word.lower() for word in types.strings]))
-        rows = np.where(exact >= 0, exact, lower)[types.codes]
-        vectors = {"vector": Vectors(np.flatnonzero(rows >= 0), self.vectors_[rows[rows >= 0]])}
-        flags = Names.pack([mark("no vector", TRUE)]), np.zeros((rows < 0).sum()), np.empty(0)
-        return assemble(*flags, offsets_of(rows < 0), offsets, vectors)
+        word_column, _ = to_column(words)
+        exact = self._vocabulary.find(Names.from_strings(word_column.strings))
+        lower = self._vocabulary.find(
+            Names.from_strings([word.lower() for word in word_column.strings])
+        )
+        rows = np.where(exact >= 0, exact, lower)[word_column.codes]
+        is_known = rows >= 0
+        return assemble(
+            names=Names.pack([mark("no vector", TRUE)]),
+            ids=np.zeros(np.count_nonzero(~is_known)),
+            values=np.empty(0),
+            token_offsets=offsets_of(~is_known),
+            offsets=offsets,
+            vectors={"vector": Vectors(np.flatnonzero(is_known), self.vectors_[rows[is_known]])},
+        )
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "vectors_"):
@@ -118,7 +137,9 @@ class WordVectors(SequenceTransformer):
         saved.require("vectors", self.vectors_.size, "a table that is not empty")
 
 
-def _checked(place: str, word: Any, values: Any, shape: tuple[int, ...] | None) -> Array:
+def _checked_row(
+    place: str, word: object, values: ArrayLike, shape: tuple[int, ...] | None
+) -> Array:
     try:
         with np.errstate(over="ignore"):
             row = np.array(values, dtype=np.float32)
@@ -132,11 +153,14 @@ def _checked(place: str, word: Any, values: Any, shape: tuple[int, ...] | None) 
 
 
 def _file_entries(path: FilePath, encoding: str) -> Iterator[tuple[str, str, list[str]]]:
+    """Yield each line's place for errors, its word, and its numbers as text."""
     n_promised, n_found, width = None, 0, 0
     for number, line in read_lines(path, encoding):
-        if not (fields := [field for field in line.replace("\t", " ").split(" ") if field]):
+        fields = [field for field in line.replace("\t", " ").split(" ") if field]
+        if not fields:
             continue
-        if not width and (header := _HEADER.fullmatch(" ".join(fields))):
+        header = None if width else _HEADER.fullmatch(" ".join(fields))
+        if header:
             n_promised, width = map(int, header.groups())
             continue
         width = width or len(fields) - 1

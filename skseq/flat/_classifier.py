@@ -16,7 +16,7 @@ from skseq.chain import softmax
 from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.learn import ConvergenceMixin, fit_temperature, hold_out
 
-# With fewer rows, none can be spared for the temperature.
+# With fewer rows than this, none are held out to fit the temperature.
 MIN_TO_CALIBRATE = 20
 
 
@@ -40,7 +40,7 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
         Returns
         -------
         ndarray of shape (n_rows, n_classes), or (n_rows,) for two classes
-            Then it is how far the second class is ahead.
+            With two classes, it is the score of the second minus that of the first.
         """
         scores = self._finite_scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -52,14 +52,16 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
 
     def predict_proba(self, X: TableLike) -> Array:
         """Give the classes' probabilities, as an array of shape (n_rows, n_classes)."""
-        return softmax(self._log_odds(X))[1].copy()
+        _, probabilities = softmax(self._logits(X))
+        return probabilities.copy()
 
     def predict_log_proba(self, X: TableLike) -> Array:
-        """Give their logarithms, which do not underflow."""
-        odds = self._log_odds(X)
-        return odds - softmax(odds)[0][:, None]
+        """Give the log probabilities, in shape (n_rows, n_classes), without underflow."""
+        logits = self._logits(X)
+        log_z, _ = softmax(logits)
+        return logits - log_z[:, None]
 
-    def _log_odds(self, X: TableLike) -> Array:
+    def _logits(self, X: TableLike) -> Array:
         scores = for_each_class(self._finite_scores(X))
         return (scores - scores.max(axis=1, keepdims=True)) / getattr(self, "temperature_", 1)
 
@@ -70,7 +72,7 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
     def _row_weights(
         self, classes: Array, codes: Array, sample_weight: ArrayLike | None, is_stream: bool = False
     ) -> Array:
-        """Multiply the rows' weights by their classes'."""
+        """Give each row's sample weight times its class weight. `is_stream` marks `partial_fit`."""
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes.item(0)!r}; at least two are needed")
         weights = check_sample_weight(sample_weight, len(codes), "row")
@@ -83,7 +85,7 @@ class ScoringClassifier(ClassifierMixin, MatrixEstimator, ABC):
 
 
 class LinearClassifier(ConvergenceMixin, ScoringClassifier):
-    """Base class of those whose scores are ``X @ coef_.T + intercept_``."""
+    """Base class of classifiers whose scores are ``X @ coef_.T + intercept_``."""
 
     coef_: Array
     intercept_: Array
@@ -93,8 +95,10 @@ class LinearClassifier(ConvergenceMixin, ScoringClassifier):
 
     def _set_table(self, table: Array) -> None:
         """Take weights of shape (n_features + 1, n_classes), with the intercepts last."""
-        table = table[:, 1:] - table[:, :1] if table.shape[1] == 2 else table
-        self.coef_, self.intercept_ = table[:-1].T, table[-1].copy()
+        if table.shape[1] == 2:  # as in scikit-learn, two classes share one row of coef_
+            table = table[:, 1:] - table[:, :1]
+        self.coef_ = table[:-1].T
+        self.intercept_ = table[-1].copy()
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "coef_"):
@@ -109,7 +113,8 @@ class LinearClassifier(ConvergenceMixin, ScoringClassifier):
 
     def __skseq_setstate__(self, state: State) -> None:
         saved = StateReader(state)
-        n_features, self.classes_ = self._restore_input(saved), saved.classes()
+        n_features = self._restore_input(saved)
+        self.classes_ = saved.classes()
         saved.require("classes", len(self.classes_) > 1, "at least two")
         n_rows = 1 if len(self.classes_) == 2 else len(self.classes_)
         self.coef_ = saved.floats("coef", (n_rows, n_features))
@@ -118,13 +123,14 @@ class LinearClassifier(ConvergenceMixin, ScoringClassifier):
 
 
 def for_each_class(scores: Array) -> Array:
-    """Give the first of two classes a column too."""
+    """Give scores a column for each class: of two classes, the first scores zero."""
     return np.hstack([np.zeros_like(scores), scores]) if scores.shape[1] == 1 else scores
 
 
 def choose_held_out(codes: Array, weights: Array, fraction: float, random: RandomState) -> Array:
-    """Mark an even share of each class's rows, but never all of them; none if there are too few."""
-    is_held_out, rows = np.zeros(len(codes), bool), np.flatnonzero(weights)
+    """Mark a stratified sample of the rows, which leaves some of every class; none if too few."""
+    is_held_out = np.zeros(len(codes), bool)
+    rows = np.flatnonzero(weights)
     _, held_out = hold_out(rows, fraction, random, strata=codes, keep_every_stratum=True)
     if len(rows) >= MIN_TO_CALIBRATE:
         is_held_out[held_out] = True
@@ -133,7 +139,8 @@ def choose_held_out(codes: Array, weights: Array, fraction: float, random: Rando
 
 def temperature_of(scores: Array, codes: Array, weights: Array) -> float:
     """Fit the temperature to the scores of held-out rows, with a column for each class."""
-    margins, weights = scores - scores[np.arange(len(codes)), codes, None], weights / weights.mean()
+    margins = scores - scores[np.arange(len(codes)), codes, None]
+    weights = weights / weights.mean()
 
     def loss(inverse_temperature: float) -> float:
         log_z, _ = softmax(inverse_temperature * margins)

@@ -1,6 +1,6 @@
 """An SVM's kernel between any rows and a fixed set of them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -9,6 +9,7 @@ from sklearn.utils.extmath import row_norms
 from skseq._jit import Array, as_input, kernel, padded, padded_width
 from skseq._jit.vector import exp, fma, lanes, load, maximum, splat, store
 from skseq._state import StateReader
+from skseq._typing import Matrix
 from skseq.flat._offsets import column_offsets, subtract_offsets
 
 KERNELS = ("linear", "poly", "rbf", "precomputed")
@@ -22,6 +23,11 @@ class Kernel(NamedTuple):
     degree: int
     coef0: float
 
+    @property
+    def is_precomputed(self) -> bool:
+        """Whether `X` holds the kernel's values already."""
+        return self.name == "precomputed"
+
     @classmethod
     def from_state(cls, state: StateReader) -> "Kernel":
         """Read the fields from a model file."""
@@ -34,84 +40,108 @@ class Kernel(NamedTuple):
 
 
 class Gram:
-    """A kernel against some `base` rows. A precomputed one's rows are its columns' numbers."""
+    """A kernel against some fixed `base` rows. If it is precomputed, `base` holds their indices.
 
-    def __init__(self, function: Kernel, base: Any) -> None:
-        self._function, self.size = function, base.shape[0]
-        self.width = padded_width(self.size, np.float64)
-        if function.name == "precomputed":
+    Attributes
+    ----------
+    n_base : int
+    width : int
+        `n_base`, padded to whole SIMD vectors.
+    """
+
+    def __init__(self, kernel: Kernel, base: Matrix) -> None:
+        self._kernel = kernel
+        self.n_base = base.shape[0]
+        self.width = padded_width(self.n_base, np.float64)
+        if kernel.is_precomputed:
             self._base = base
             return
-        self._centre = column_offsets(base) if function.name == "rbf" else np.zeros(base.shape[1])
-        base = subtract_offsets(base, self._centre)
-        self._norms = padded(_squares(base)[None], np.float64, 0)
-        # By columns, a sparse row meets only the rows that it shares a column with.
-        self._base = _arrays(base.tocsc()) if issparse(base) else padded(base.T, np.float64, 0)
+        # Distances do not change with a shift, and are more exact near the origin.
+        self._offsets = column_offsets(base) if kernel.name == "rbf" else np.zeros(base.shape[1])
+        base = subtract_offsets(base, self._offsets)
+        self._squared_norms = padded(_squared_norms(base)[None], np.float64, 0)
+        self._is_sparse = issparse(base)
+        if self._is_sparse:
+            # By columns, a sparse row meets only the rows that it shares a column with.
+            self._base = _sparse_arrays(base.tocsc())
+        else:
+            self._base = padded(base.T, np.float64, 0)
 
-    def diagonal(self, rows: Any) -> Array:
+    def diagonal(self, rows: Matrix) -> Array:
         """Give the kernel of each base row with itself; `rows` matters only if precomputed."""
-        if self._function.name == "precomputed":
+        if self._kernel.is_precomputed:
             return rows[self._base, self._base]
-        norms = self._norms[0, : self.size]
-        return np.ones(self.size) if self._function.name == "rbf" else self._raised(norms.copy())
+        if self._kernel.name == "rbf":
+            return np.ones(self.n_base)
+        return self._from_dot_products(self._squared_norms[0, : self.n_base].copy())
 
-    def against(self, rows: Any) -> Array:
+    def against(self, rows: Matrix) -> Array:
         """Give the kernel in shape (n_rows, width). The padding is finite, and means nothing."""
-        if self._function.name == "precomputed":
+        if self._kernel.is_precomputed:
             return padded(rows[:, self._base], np.float64, 0)
-        rows = subtract_offsets(rows, self._centre)
-        if isinstance(self._base, tuple):
+        rows = subtract_offsets(rows, self._offsets)
+        if self._is_sparse:
             products = np.zeros((rows.shape[0], self.width))
-            _add_products(
-                *_arrays(rows if issparse(rows) else csr_array(rows)), *self._base, products
-            )
+            sparse_rows = rows if issparse(rows) else csr_array(rows)
+            _add_sparse_products(*_sparse_arrays(sparse_rows), *self._base, products)
         else:
             rows = rows.toarray() if issparse(rows) else rows
             products = rows @ self._base
-        if self._function.name != "rbf":
-            return self._raised(products)
-        _gaussian(products, _squares(rows), self._norms, self._function.gamma)
+        if self._kernel.name != "rbf":
+            return self._from_dot_products(products)
+        _rbf_in_place(products, _squared_norms(rows), self._squared_norms, self._kernel.gamma)
         return products
 
-    def _raised(self, products: Array) -> Array:
-        name, gamma, degree, coef0 = self._function
-        if name == "linear":
+    def _from_dot_products(self, products: Array) -> Array:
+        """Give the linear or the polynomial kernel."""
+        if self._kernel.name == "linear":
             return products
-        factor, power = gamma * products + coef0, np.ones_like(products)
-        for digit in f"{degree:b}":  # by squaring, which is far faster than numpy's power
-            power *= power * factor if digit == "1" else power
+        factor = self._kernel.gamma * products + self._kernel.coef0
+        power = np.ones_like(products)
+        for (
+            bit
+        ) in f"{self._kernel.degree:b}":  # by squaring, which is far faster than numpy's power
+            if bit == "1":
+                power *= power * factor
+            else:
+                power *= power
         return power
 
 
-def _squares(rows: Any) -> Array:
+def _squared_norms(rows: Matrix) -> Array:
     return row_norms(rows, squared=True) if rows.shape[0] else np.zeros(0)
 
 
-def _arrays(matrix: Any) -> tuple[Array, Array, Array]:
-    indices = as_input(matrix.indptr, np.uint64), as_input(matrix.indices, np.uint32)
-    return *indices, as_input(matrix.data, np.float64)
+def _sparse_arrays(matrix: Matrix) -> tuple[Array, Array, Array]:
+    return (
+        as_input(matrix.indptr, np.uint64),
+        as_input(matrix.indices, np.uint32),
+        as_input(matrix.data, np.float64),
+    )
 
 
 @kernel
-def _add_products(
-    ends: Array,
+def _add_sparse_products(
+    indptr: Array,
     columns: Array,
     values: Array,
-    base_ends: Array,
+    base_indptr: Array,
     base_rows: Array,
     base_values: Array,
     products: Array,
 ) -> None:
+    """Add ``rows @ base.T`` to `products`, for rows in CSR form and a base in CSC form."""
     for t in range(np.uint64(len(products))):
-        for k in range(ends[t], ends[t + np.uint64(1)]):
+        for k in range(indptr[t], indptr[t + np.uint64(1)]):
             column, value = np.uint64(columns[k]), values[k]
-            for i in range(base_ends[column], base_ends[column + np.uint64(1)]):
+            for i in range(base_indptr[column], base_indptr[column + np.uint64(1)]):
                 products[t, base_rows[i]] += value * base_values[i]
 
 
 @kernel
-def _gaussian(products: Array, norms: Array, base_norms: Array, gamma: float) -> None:
+def _rbf_in_place(products: Array, norms: Array, base_norms: Array, gamma: float) -> None:
+    """Turn each x @ z into exp(-gamma * |x - z| ** 2), given the squared norms of x and z."""
     for t in range(len(products)):
         for j in range(0, products.shape[1], lanes(products)):
-            squares = fma(load(products, t, j), -2, load(base_norms, 0, j) + norms[t])
-            store(products, t, j, exp(maximum(splat(products, 0), squares) * -gamma))
+            distances = fma(load(products, t, j), -2, load(base_norms, 0, j) + norms[t])
+            store(products, t, j, exp(maximum(splat(products, 0), distances) * -gamma))

@@ -1,8 +1,9 @@
 """Linear regression."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
@@ -10,22 +11,24 @@ from sklearn.utils import check_array
 from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
+from skseq._typing import Matrix, TableLike
 from skseq._validation import check_number, check_option, check_sample_weight
-from skseq.flat._least_squares import solve_dense, solve_sparse
+from skseq.flat._least_squares import LeastSquaresSolution, solve_dense, solve_sparse
 from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.flat._offsets import column_offsets, subtract_offsets
 from skseq.learn import run_interruptibly, warn_unconverged
 
-# A sparse matrix is solved as a dense one if it has no more cells than this: any, or a tall one.
-_TINY_CELLS, _TALL_CELLS = 100_000, 4_000_000
+# A sparse matrix with no more cells than this is solved as a dense one.
+_MAX_DENSIFIED_TALL = 4_000_000
+_MAX_DENSIFIED_WIDE = 100_000
 
 
 class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
-    """Least squares, with an optional ridge.
+    """Least squares, with an optional L2 penalty (ridge regression).
 
-    It minimises ``sum(sample_weight * (y - X @ w - intercept) ** 2) + alpha * sum(w ** 2)``, and
-    of equally good weights gives the shortest. `X` is an array, a sparse matrix, a DataFrame or a
-    list of feature dicts, and needs no scaling.
+    It minimises ``sum(sample_weight * (y - X @ w - intercept) ** 2) + alpha * sum(w ** 2)``. If
+    several solutions fit equally well, it returns the one with minimum norm. `X` is an array, a
+    sparse matrix, a DataFrame or a list of feature dicts, and needs no scaling.
 
     Dense rows go through the normal equations, or a singular value decomposition where those are
     nearly singular. A large sparse matrix stays sparse, and is solved by LSQR.
@@ -33,7 +36,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
     Parameters
     ----------
     alpha : float, default=0.0
-        The ridge, as in scikit-learn's `Ridge`. Text has more words than rows, and needs one.
+        The strength of the penalty, as in scikit-learn's `Ridge`. Use one when there are more
+        features than rows, as with text.
     fit_intercept : bool, default=True
     max_iter : int, default=100_000
     tol : float, default=1e-6
@@ -69,7 +73,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         self.tol = tol
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the weights. If this fails, the model stays as it was.
 
         Parameters
@@ -88,23 +92,26 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         check_option("fit_intercept", self.fit_intercept, (True, False))
         if y is None:
             raise ValueError("LinearRegression requires y to be passed, but the target y is None")
-        rows, facts = self._read_training_matrix(X, [np.float64, np.float32])
-        y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        if len(y) != rows.shape[0]:
-            raise ValueError(f"X has {rows.shape[0]} rows but y has {len(y)}")
-        weights, targets = check_sample_weight(sample_weight, len(y), "row"), y.reshape(len(y), -1)
+        rows, training_input = self._read_training_matrix(X, [np.float64, np.float32])
+        targets = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+        if len(targets) != rows.shape[0]:
+            raise ValueError(f"X has {rows.shape[0]} rows but y has {len(targets)}")
+        weights = check_sample_weight(sample_weight, len(targets), "row")
         if not weights.all():
-            rows, targets, weights = rows[weights > 0], targets[weights > 0], weights[weights > 0]
-        coef, intercept, n_iter, converged = self._solve(rows, targets, weights)
-        if not converged:
-            warn_unconverged(self, n_iter, self.max_iter)
-        self.coef_: Array = coef.T if y.ndim == 2 else coef[:, 0]
-        self.intercept_: Any = intercept if y.ndim == 2 else intercept[0]
-        self.n_iter_, self.converged_ = max(n_iter, 1), converged
-        self._record_input(facts)
+            is_used = weights > 0
+            rows, targets, weights = rows[is_used], targets[is_used], weights[is_used]
+
+        solution, intercept = self._solve(rows, targets.reshape(len(targets), -1), weights)
+        if not solution.converged:
+            warn_unconverged(self, solution.n_iter, self.max_iter)
+        self.coef_: Array = solution.coef.T if targets.ndim == 2 else solution.coef[:, 0]
+        self.intercept_: Array | float = intercept if targets.ndim == 2 else intercept[0]
+        self.n_iter_ = max(solution.n_iter, 1)
+        self.converged_ = solution.converged
+        self._record_input(training_input)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: TableLike) -> Array:
         """Give the targets, as an array of shape (n_rows,) or (n_rows, n_targets)."""
         rows = self._read_matrix(X, [np.float64, np.float32])
         return finite_scores(lambda rows: rows @ self.coef_.T + self.intercept_, rows)
@@ -133,36 +140,55 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
         self.n_iter_ = saved.integer("n_iter", 1)
         self.converged_ = saved.flag("converged")
 
-    def _solve(self, rows: Any, targets: Array, weights: Array) -> tuple[Array, Array, int, bool]:
-        (n_rows, width), precision = rows.shape, np.finfo(rows.dtype).eps
-        shares, roots = weights / weights.sum() * bool(self.fit_intercept), np.sqrt(weights)
-        mean, alpha = shares @ targets, float(self.alpha)
-        targets = (targets - mean) * roots[:, None]
-        if issparse(rows) and n_rows * width > (_TALL_CELLS if width <= n_rows else _TINY_CELLS):
-            origin = column_offsets(rows, weights) * bool(self.fit_intercept)
+    def _solve(
+        self, rows: Matrix, targets: Array, weights: Array
+    ) -> tuple[LeastSquaresSolution, Array]:
+        """Centre the problem, solve it, and recover the intercepts from the means."""
+        # Without an intercept, zero weights make every mean zero, so that nothing is centred.
+        mean_weights = weights / weights.sum() if self.fit_intercept else np.zeros(len(weights))
+        sqrt_weights = np.sqrt(weights)
+        target_means = mean_weights @ targets
+        targets = (targets - target_means) * sqrt_weights[:, None]
+        if _stays_sparse(rows):
+            origin = np.zeros(rows.shape[1])
+            if self.fit_intercept:
+                origin = column_offsets(rows, weights)
             rows = subtract_offsets(rows.astype(np.float64, copy=False), origin)
-            centre = shares @ rows
-            coef, *course = solve_sparse(
-                rows, centre, roots, targets, alpha, self.tol, self.max_iter
+            means = mean_weights @ rows
+            solution = solve_sparse(
+                rows, means, sqrt_weights, targets, float(self.alpha), self.tol, self.max_iter
             )
-            return coef, mean - (origin + centre) @ coef, int(course[0]), bool(course[1])
+        else:
+            rows = rows.toarray() if issparse(rows) else rows
+            input_eps = float(np.finfo(rows.dtype).eps)
+            origin = np.zeros(rows.shape[1])
+            if self.fit_intercept:  # subtracting a row leaves a constant column exactly zero
+                origin = rows[weights.argmax()].astype(np.float64)
+            rows = rows - origin
+            means = mean_weights @ rows
+            rows -= means
+            noise = _remove_rounding_noise(rows, origin, input_eps)
+            rows *= sqrt_weights[:, None]
+            coef = run_interruptibly(
+                rows.size * min(rows.shape),
+                lambda: solve_dense(rows, targets, float(self.alpha), noise),
+            )
+            solution = LeastSquaresSolution(coef, n_iter=1, converged=True)
+        return solution, target_means - (origin + means) @ solution.coef
 
-        rows = rows.toarray() if issparse(rows) else rows
-        origin = rows[weights.argmax()].astype(np.float64) * bool(self.fit_intercept)
-        rows = rows - origin  # which leaves a constant column exactly zero
-        rows -= (shift := shares @ rows)
-        # Values far from zero were rounded more coarsely than their spread suggests.
-        spread = np.maximum(rows.max(axis=0), -rows.min(axis=0))
-        is_varied = spread > 4 * precision * np.abs(origin)
-        rows[:, ~is_varied] = 0
-        coarseness = (np.abs(origin)[is_varied] / spread[is_varied]).max(initial=0)
-        noise = max(
-            np.finfo(float).eps * max(n_rows, width),
-            4 * precision,
-            min(precision * coarseness, 1e-7),
-        )
-        rows *= roots[:, None]
-        coef = run_interruptibly(
-            rows.size * min(rows.shape), lambda: solve_dense(rows, targets, alpha, noise)
-        )
-        return coef, mean - (origin + shift) @ coef, 1, True
+
+def _stays_sparse(rows: Matrix) -> bool:
+    n_rows, n_columns = rows.shape
+    limit = _MAX_DENSIFIED_TALL if n_columns <= n_rows else _MAX_DENSIFIED_WIDE
+    return issparse(rows) and n_rows * n_columns > limit
+
+
+def _remove_rounding_noise(centred: Array, origin: Array, input_eps: float) -> float:
+    """Zero the columns that vary by rounding alone, and give the others' relative precision."""
+    spread = np.maximum(centred.max(axis=0), -centred.min(axis=0))
+    varies = spread > 4 * input_eps * np.abs(origin)
+    centred[:, ~varies] = 0
+    # Values far from zero were rounded more coarsely than their spread suggests.
+    amplification = (np.abs(origin)[varies] / spread[varies]).max(initial=0)
+    solver_error = np.finfo(float).eps * max(centred.shape)
+    return max(solver_error, 4 * input_eps, min(input_eps * amplification, 1e-7))

@@ -1,9 +1,10 @@
 """The support vector machine."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
+from skseq._typing import ClassWeightLike, Matrix, RandomStateLike, TableLike
 from skseq._validation import (
     LARGEST,
     are_offsets,
@@ -26,24 +28,28 @@ from skseq.flat._classifier import (
     temperature_of,
 )
 from skseq.flat._kernels import KERNELS, Gram, Kernel
-from skseq.flat._pairwise import Machines, class_scores, train_pairs
+from skseq.flat._pairwise import OneVsOneModel, class_scores, fit_one_vs_one
+from skseq.flat._smo import SMOOptions
 from skseq.learn import Workers, warn_unconverged
 from skseq.tables import read_classes
 
 MAX_CLASSES = 1_000
 
+# The share of the rows that calibrate the probabilities.
+_HELD_OUT_FRACTION = 0.2
+
 
 class SVM(ScoringClassifier):
     """Soft-margin support vector machine (Cortes and Vapnik 1995), as scikit-learn's `SVC`.
 
-    `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts. There is one machine
-    for each pair of classes. A class's score is its margin over its strongest rival, so a class
-    that beats all the others wins, as it does in `SVC`'s vote.
+    `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts. Several classes are
+    handled one-vs-one. A class's score is its margin over its strongest rival, so a class that
+    beats all the others wins, as it does in `SVC`'s vote.
 
     Parameters
     ----------
     C : float, default=1.0
-        The cost of a row's margin error, which its weights multiply.
+        The cost of a margin violation. It is multiplied by the row's sample and class weights.
     kernel : {"rbf", "linear", "poly", "precomputed"}, default="rbf"
         ``exp(-gamma * |x - z| ** 2)``, ``x @ z``, or ``(gamma * x @ z + coef0) ** degree``. With
         ``"precomputed"``, `X` has each row's kernel with every training row.
@@ -52,8 +58,8 @@ class SVM(ScoringClassifier):
     degree : int, default=3
     coef0 : float, default=0.0
     calibrate : bool, default=True
-        Whether to fit `temperature_`. The machines are then first solved without a fifth of the
-        rows, and score them; the fit goes on from there.
+        Whether to fit `temperature_`. A first model is then trained without a fifth of the
+        rows, whose scores calibrate it. The fit on all rows starts from that model.
     class_weight : mapping from class to float, or "balanced", optional
         Multiplies the sample weights.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
@@ -61,9 +67,9 @@ class SVM(ScoringClassifier):
     cache_size : float, default=200
         Megabytes of kernel values that each thread may keep.
     max_iter : int, default=10_000_000
-        The most steps for one pair of classes; -1 is no limit.
+        The maximum number of SMO steps for one pair of classes; -1 is no limit.
     tol : float, default=1e-3
-        Stop when no two rows break the conditions of the optimum by this much.
+        Stop when no pair of rows violates the KKT conditions by this much.
     n_jobs : int, optional
         Threads, which share the pairs of classes. Results do not depend on it.
     random_state : int, RandomState or None, default=0
@@ -77,7 +83,7 @@ class SVM(ScoringClassifier):
     coef_ : ndarray of shape (n_pairs, n_features)
         Only for the linear kernel.
     temperature_ : float
-        As in `Perceptron`.
+        The probabilities are the softmax of the class scores divided by this.
     n_iter_ : ndarray of shape (n_pairs,)
     converged_ : bool
     loss_curve_ : ndarray
@@ -99,13 +105,13 @@ class SVM(ScoringClassifier):
         degree: int = 3,
         coef0: float = 0.0,
         calibrate: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeightLike = None,
         decision_function_shape: str = "ovr",
         cache_size: float = 200,
         max_iter: int = 10_000_000,
         tol: float = 1e-3,
         n_jobs: int | None = None,
-        random_state: Any = 0,
+        random_state: RandomStateLike = 0,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -131,12 +137,12 @@ class SVM(ScoringClassifier):
     def coef_(self) -> Array:
         """The weights of each pair of classes."""
         check_is_fitted(self)
-        if self._function.name != "linear":
+        if self._kernel.name != "linear":
             raise AttributeError("coef_ is only there for the linear kernel")
-        return _sklearn_sign(len(self.classes_)) * self._machines.weights(self.support_vectors_)
+        return _sklearn_sign(len(self.classes_)) * self._model.primal_weights(self.support_vectors_)
 
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the dual problems. If this fails, the model stays as it was.
 
         Parameters
@@ -150,44 +156,51 @@ class SVM(ScoringClassifier):
         self
         """
         self._check_parameters()
-        rows, facts = self._read_training_matrix(X)
+        rows, training_input = self._read_training_matrix(X)
         classes, codes = read_classes(y, rows.shape[0])
         if len(classes) > MAX_CLASSES:
             raise ValueError(f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}")
-        weights, function = self._row_weights(classes, codes, sample_weight), self._kernel_for(rows)
-        held = choose_held_out(
-            codes, weights * bool(self.calibrate), 0.2, check_seed(self.random_state)
+        weights = self._row_weights(classes, codes, sample_weight)
+        kernel = self._kernel_for(rows)
+        random = check_seed(self.random_state)
+        is_held_out = np.zeros(len(codes), bool)
+        if self.calibrate:
+            is_held_out = choose_held_out(codes, weights, _HELD_OUT_FRACTION, random)
+        stage_costs = [self.C * weights]
+        if is_held_out.any():
+            stage_costs.insert(0, np.where(is_held_out, 0, self.C * weights))
+        options = SMOOptions(
+            tol=float(self.tol),
+            max_iter=self.max_iter if self.max_iter > 0 else 2**60,
+            cache_bytes=self.cache_size * 2**20,
         )
-        stages = [*[self.C * weights * ~held] * bool(held.any()), self.C * weights]
-        limits, temperature = (
-            (
-                float(self.tol),
-                self.max_iter if self.max_iter > 0 else 2**60,
-                self.cache_size * 2**20,
-            ),
-            1.0,
-        )
+
+        temperature = 1.0
         with Workers(self.n_jobs) as workers:
-            found = train_pairs(function, rows, codes, len(classes), stages, limits, workers)
-            if held.any():
-                trial = found.stages[0]
-                margins = trial.margins(
-                    _gram(function, trial, rows[trial.support]), rows[held], workers
-                )
-                scores = for_each_class(_scores(margins, len(classes)))
-                temperature = temperature_of(scores, codes[held], weights[held])
-        if not found.converged:
+            result = fit_one_vs_one(
+                kernel, rows, codes, len(classes), stage_costs, options, workers
+            )
+            if is_held_out.any():
+                first = result.models[0]
+                gram = _support_gram(kernel, first, rows[first.support])
+                margins = first.margins(gram, rows[is_held_out], workers)
+                scores = for_each_class(class_scores(margins, len(classes)))
+                temperature = temperature_of(scores, codes[is_held_out], weights[is_held_out])
+        if not result.converged:
             warn_unconverged(self, self.max_iter, self.max_iter)
-        machines = found.stages[-1]
-        support_vectors = rows[:0] if function.name == "precomputed" else rows[machines.support]
-        self._set_model(classes, function, machines, support_vectors)
-        self._gram = _gram(function, machines, support_vectors)
+
+        model = result.models[-1]
+        support_vectors = rows[:0].copy() if kernel.is_precomputed else rows[model.support]
+        self._set_model(classes, kernel, model, support_vectors)
+        self._gram = _support_gram(kernel, model, support_vectors)
         self.temperature_ = temperature
-        self.loss_curve_, self.n_iter_, self.converged_ = found[1:]
-        self._record_input(facts)
+        self.loss_curve_ = result.loss_curve
+        self.n_iter_ = result.n_iter
+        self.converged_ = result.converged
+        self._record_input(training_input)
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: TableLike) -> Array:
         """Score the classes.
 
         Parameters
@@ -200,8 +213,9 @@ class SVM(ScoringClassifier):
             With ``decision_function_shape="ovo"``, of shape (n_rows, n_pairs).
         """
         check_is_fitted(self)
-        by_pair = self.decision_function_shape == "ovo" and len(self.classes_) > 2
-        return self._margins(X) if by_pair else super().decision_function(X)
+        if self.decision_function_shape == "ovo" and len(self.classes_) > 2:
+            return self._margins(X)
+        return super().decision_function(X)
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "dual_coef_"):
@@ -209,7 +223,7 @@ class SVM(ScoringClassifier):
         return {
             **self._input_state(),
             "classes": self.classes_,
-            "kernel": self._function._asdict(),
+            "kernel": self._kernel._asdict(),
             "support": self.support_,
             "n_support": self.n_support_,
             "support_vectors": self.support_vectors_,
@@ -230,21 +244,22 @@ class SVM(ScoringClassifier):
         n_classes = len(classes)
         saved.require("classes", 2 <= n_classes <= MAX_CLASSES, f"from 2 to {MAX_CLASSES} classes")
         n_pairs = n_classes * (n_classes - 1) // 2
-        function = Kernel.from_state(saved.section("kernel"))
-        is_precomputed = function.name == "precomputed"
+        kernel = Kernel.from_state(saved.section("kernel"))
 
-        support = saved.indices("support", (None,), stop=n_features if is_precomputed else 2**31)
+        support = saved.indices(
+            "support", (None,), stop=n_features if kernel.is_precomputed else 2**31
+        )
         n_support = saved.indices("n_support", (n_classes,), stop=len(support) + 1)
         saved.require("n_support", n_support.sum() == len(support), f"{len(support)} in all")
         sign = _sklearn_sign(n_classes)
-        machines = Machines(
+        model = OneVsOneModel(
             support.astype(np.int32),
             n_support.astype(np.int32),
             sign * saved.floats("dual_coef", (n_classes - 1, len(support))),
             sign * saved.floats("intercept", (n_pairs,)),
         )
-        shape = (0 if is_precomputed else len(support), n_features)
-        self._set_model(classes, function, machines, _saved_support_vectors(saved, shape))
+        shape = (0 if kernel.is_precomputed else len(support), n_features)
+        self._set_model(classes, kernel, model, _saved_support_vectors(saved, shape))
         self.temperature_ = saved.number("temperature", 1e-300)
 
         convergence = saved.section("convergence")
@@ -253,31 +268,31 @@ class SVM(ScoringClassifier):
         self.loss_curve_ = convergence.array("loss_curve", (None,), "f")
 
     def _set_model(
-        self, classes: Array, function: Kernel, machines: Machines, support_vectors: Any
+        self, classes: Array, kernel: Kernel, model: OneVsOneModel, support_vectors: Matrix
     ) -> None:
         self.classes_ = classes
-        self._function = function
-        self._machines = machines
-        self.support_ = machines.support
-        self.n_support_ = machines.n_support
+        self._kernel = kernel
+        self._model = model
+        self.support_ = model.support
+        self.n_support_ = model.n_support
         self.support_vectors_ = support_vectors
-        self.dual_coef_ = _sklearn_sign(len(classes)) * machines.coefficients
-        self.intercept_ = _sklearn_sign(len(classes)) * machines.intercepts
+        self.dual_coef_ = _sklearn_sign(len(classes)) * model.coefficients
+        self.intercept_ = _sklearn_sign(len(classes)) * model.intercepts
 
     @cached_property
     def _gram(self) -> Gram:
         """Built on first use after loading, as it needs memory for every column, even if empty."""
-        return _gram(self._function, self._machines, self.support_vectors_)
+        return _support_gram(self._kernel, self._model, self.support_vectors_)
 
-    def _class_scores(self, X: Any) -> Array:
-        return _scores(self._margins(X), len(self.classes_))
+    def _class_scores(self, X: TableLike) -> Array:
+        return class_scores(self._margins(X), len(self.classes_))
 
-    def _margins(self, X: Any) -> Array:
+    def _margins(self, X: TableLike) -> Array:
         rows = self._read_matrix(X)
-        if self._function.name == "precomputed" and issparse(rows):
+        if self._kernel.is_precomputed and issparse(rows):
             raise TypeError("a precomputed kernel must be dense, not sparse")
         with Workers(self.n_jobs) as workers:
-            return self._machines.margins(self._gram, rows, workers)
+            return self._model.margins(self._gram, rows, workers)
 
     def _check_parameters(self) -> None:
         for name in ("C", "tol"):
@@ -294,24 +309,34 @@ class SVM(ScoringClassifier):
         else:
             check_number("gamma", self.gamma, 0)
 
-    def _kernel_for(self, rows: Any) -> Kernel:
+    def _kernel_for(self, rows: Matrix) -> Kernel:
         if self.kernel == "precomputed" and (issparse(rows) or rows.shape[0] != rows.shape[1]):
             raise ValueError(
                 f"a precomputed kernel must be a square matrix, not sparse; got {rows.shape}"
             )
-        gamma = 1 / rows.shape[1] if isinstance(self.gamma, str) else float(self.gamma)
-        if self.gamma == "scale" and self.kernel in ("rbf", "poly"):
-            with np.errstate(over="ignore", invalid="ignore"):
-                size = rows.shape[0] * rows.shape[1]
-                spread = (
-                    (rows.data**2).sum() / size - (rows.sum() / size) ** 2
-                    if issparse(rows)
-                    else rows.var()
-                )
-            if not np.isfinite(spread):
-                raise ValueError("X has values so large that their variance overflows")
-            gamma = gamma / spread if spread > 0 else 1.0
-        return Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0))
+        return Kernel(self.kernel, self._gamma_for(rows), int(self.degree), float(self.coef0))
+
+    def _gamma_for(self, rows: Matrix) -> float:
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        auto = 1 / rows.shape[1]
+        if self.gamma == "auto" or self.kernel not in ("rbf", "poly"):
+            return auto
+        variance = _variance(rows)
+        return float(auto / variance) if variance > 0 else 1.0
+
+
+def _variance(rows: Matrix) -> float:
+    """Give the variance of all cells together."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if issparse(rows):
+            n_cells = rows.shape[0] * rows.shape[1]
+            variance = (rows.data**2).sum() / n_cells - (rows.sum() / n_cells) ** 2
+        else:
+            variance = rows.var()
+    if not np.isfinite(variance):
+        raise ValueError("X has values so large that their variance overflows")
+    return variance
 
 
 def _sklearn_sign(n_classes: int) -> int:
@@ -319,7 +344,7 @@ def _sklearn_sign(n_classes: int) -> int:
     return -1 if n_classes == 2 else 1
 
 
-def _saved_support_vectors(saved: StateReader, shape: tuple[int, int]) -> Any:
+def _saved_support_vectors(saved: StateReader, shape: tuple[int, int]) -> Matrix:
     if not issparse(saved.unchecked("support_vectors")):
         return saved.floats("support_vectors", shape, at_least=-np.inf, at_most=np.inf)
     vectors = saved.instance("support_vectors", csr_array)
@@ -331,9 +356,5 @@ def _saved_support_vectors(saved: StateReader, shape: tuple[int, int]) -> Any:
     return vectors
 
 
-def _gram(function: Kernel, machines: Machines, vectors: Any) -> Gram:
-    return Gram(function, machines.support if function.name == "precomputed" else vectors)
-
-
-def _scores(margins: Array, n_classes: int) -> Array:
-    return -margins if n_classes == 2 else class_scores(margins, n_classes)
+def _support_gram(kernel: Kernel, model: OneVsOneModel, support_vectors: Matrix) -> Gram:
+    return Gram(kernel, model.support if kernel.is_precomputed else support_vectors)

@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from skseq import CRF, CaseFeatures, HashedFeatures, HMMTagger, TokenFeatures
@@ -55,3 +56,17 @@ def test_a_transformer_that_learns_is_fitted():
     assert list(hashed.transform(WORDS)) == list(
         HashedFeatures().transform(CaseFeatures().fit(WORDS).transform(WORDS))
     )
+
+
+def test_only_used_buckets_are_named():
+    corpus = HashedFeatures(n_features=4).transform([[{"word": "fox"}] * 20])
+    assert len(corpus.names) == 1
+    assert corpus[0] == HashedFeatures(n_features=4).transform([[{"word": "fox"}]])[0] * 20
+
+
+def test_a_pipeline_needs_a_fit_only_if_a_step_does():
+    words = [["Ana", "sings"]]
+    hashed = HashedFeatures(make_pipeline(TokenFeatures())).transform(words)
+    assert list(hashed) == list(HashedFeatures(TokenFeatures()).transform(words))
+    with pytest.raises(NotFittedError):
+        HashedFeatures(make_pipeline(CaseFeatures())).transform(words)

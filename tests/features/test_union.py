@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks, estimator_html_repr
 
-from skseq import CRF, SentenceFeatures, TokenFeatures, TokenUnion
+from skseq import CRF, SentenceFeatures, TokenFeatures, TokenUnion, load, save
 
 X = [["a", "bc"], [], ["a"]]
 
@@ -101,3 +101,12 @@ def test_scikit_learns_checks_that_need_no_data(transformer):
 def test_a_generator_of_labels_reaches_the_tagger():
     model = make_pipeline(TokenUnion([("a", TokenFeatures())]), CRF())
     assert model.fit(iter([["a", "b"]]), iter([["A", "B"]])).classes_.tolist() == ["A", "B"]
+
+
+def test_a_fitted_passthrough_is_saved(tmp_path):
+    X = [[{"word": "Ana", "size": 3.0}, {"word": "sings"}]]
+    union = TokenUnion([("given", "passthrough"), ("words", TokenFeatures())]).fit(X)
+    save(union, tmp_path / "union")
+    restored = load(tmp_path / "union").transform(X)
+    assert restored[0][0]["given__size"] == 3.0
+    assert list(restored) == list(union.transform(X))

@@ -299,7 +299,7 @@ def test_wide_text_stays_sparse():
     ids=repr,
 )
 def test_an_offset_does_no_harm_beside_a_column_of_strings(model, monkeypatch):
-    monkeypatch.setattr(_regression, "_TALL_CELLS", 0)
+    monkeypatch.setattr(_regression, "_MAX_DENSIFIED_TALL", 0)
     plain = pd.DataFrame({"a": IRIS[:, 2], "b": IRIS[:, 1], "s": "u"})
     moved = plain.assign(a=plain["a"] + 1.7e9)
     expected = clone(model).fit(plain, SPECIES).score(plain, SPECIES)
