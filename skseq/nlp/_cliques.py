@@ -1,4 +1,4 @@
-"""A query's cliques, the features that they give documents, and the search for their weights."""
+"""A query's cliques, and the features and scores that they give documents."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,162 +10,164 @@ import numpy as np
 from skseq._jit import Array
 from skseq.nlp._index import Index
 
-TERM, PHRASE, WINDOW = range(3)
+# The kinds of clique: one term, an exact phrase, and terms in an unordered window.
+TERM, PHRASE, WINDOW = KINDS = range(3)
 
-# The most terms in a clique, and the most terms of the query that it may reach over.
-REACHES = {"none": (1, 1), "sequential": (2, 2), "full": (4, 6)}
+# For each kind of dependence, the most terms in a clique and the most query terms that it may span.
+CLIQUE_LIMITS = {"none": (1, 1), "sequential": (2, 2), "full": (4, 6)}
 
-# Counting documents discounts a term that repeats in a few (Hiemstra 2001).
+# What the collection model counts. Document frequencies discount a term that repeats in a few
+# documents (Hiemstra 2001).
 BACKGROUNDS = ("documents", "tokens")
 
-_WEIGHTS = np.array([0, 0.01, 0.02, 0.04, 0.06, 0.09, 0.12, 0.16, 0.2, 0.3, 0.45, 0.7, 1])
-_SMOOTHINGS = 2.0 ** np.arange(-3, 7)  # in mean lengths of a document
-_ROUNDS = 3
 
-
-class Form(NamedTuple):
-    """Which cliques a query has, and whether their usual rates count tokens or documents."""
+class CliqueOptions(NamedTuple):
+    """Which cliques a query has, and what the collection model counts."""
 
     dependence: str
     window: int
     background: str
 
 
-class Setting(NamedTuple):
+class RankingParameters(NamedTuple):
     """For each kind of clique, its weight and the strength of its Dirichlet prior."""
 
     weights: Array
     smoothing: Array
 
+    @classmethod
+    def default(cls, index: Index, dependence: str) -> "RankingParameters":
+        """Give values that are near the best on many collections (Metzler and Croft 2005)."""
+        weights = [1.0, 0, 0] if dependence == "none" else [0.85, 0.1, 0.05]
+        return cls(np.array(weights), np.full(len(KINDS), 4 * index.lengths.mean()))
 
-class Matches(NamedTuple):
-    """For each kind of clique: the documents that have one, and its count over its usual rate.
 
-    `repeats` says how often the query has that clique. `shares` are the numbers of cliques that
-    occur at all, and `units` what each one weighs.
+class CliquePostings(NamedTuple):
+    """The occurrences of a query's cliques of one kind, with an entry for each clique and document.
+
+    Attributes
+    ----------
+    documents : ndarray of shape (n_entries,)
+    ratios : ndarray of shape (n_entries,)
+        The clique's count in the document, over its probability in the collection.
+    query_counts : ndarray of shape (n_entries,)
+        How often the query has the clique.
+    n_cliques, n_occurring : int
+        The query's cliques of this kind, and those of them that some document has.
     """
 
-    documents: list[Array]
-    ratios: list[Array]
-    repeats: list[Array]
-    shares: Array
-    units: Array
+    documents: Array
+    ratios: Array
+    query_counts: Array
+    n_cliques: int
+    n_occurring: int
 
     @classmethod
-    def of(cls, terms: Array, index: Index, form: Form) -> "Matches":
-        """Look a query's cliques up."""
-        cliques = Counter(
-            (kind, *terms[places].tolist())
-            for kind, places in _cliques(len(terms), *REACHES[form.dependence])
+    def look_up(
+        cls, cliques: Counter[tuple[int, ...]], index: Index, window: int, background: str
+    ) -> "CliquePostings":
+        """Find cliques, given as terms. `window` is the width for each term, or 0 for phrases."""
+        documents = [np.empty(0, np.int32)]
+        ratios = [np.empty(0)]
+        query_counts = [np.empty(0, np.int32)]
+        n_occurring = 0
+        for terms, query_count in cliques.items():
+            matching, counts = index.matches(terms, window * len(terms))
+            if not len(matching):
+                continue
+            if background == "tokens":
+                probability = counts.sum() / index.n_tokens
+            else:
+                probability = len(matching) / index.n_postings
+            documents.append(matching)
+            ratios.append(counts / probability)
+            query_counts.append(np.full_like(matching, query_count))
+            n_occurring += query_count
+        return cls(
+            np.concatenate(documents),
+            np.concatenate(ratios),
+            np.concatenate(query_counts),
+            cliques.total(),
+            n_occurring,
         )
-        parts = [[[np.empty(0, dtype)] for _ in range(3)] for dtype in (np.int32, float, np.int32)]
-        (n_cliques, shares), n_tokens = np.zeros((2, 3)), index.lengths.sum()
-        for (kind, *own), n in cliques.items():
-            found, counts = index.matches(own, (kind == WINDOW) * form.window * len(own))
-            n_cliques[kind] += n
-            if len(found):
-                by_token = form.background == "tokens"
-                usual = counts.sum() / n_tokens if by_token else len(found) / index.n_postings
-                for part, values in zip(
-                    parts, (found, counts / usual, np.full_like(found, n)), strict=True
-                ):
-                    part[kind].append(values)
-                shares[kind] += n
-        joined: list[list[Array]] = [list(map(np.concatenate, own)) for own in parts]
-        return cls(joined[0], joined[1], joined[2], shares, 1 / np.maximum(n_cliques, 1))
 
-    def feature(self, kind: int, mu: float, lengths: Array) -> Array:
-        """Give the mean over cliques of log(P(clique | document) / P(clique | collection)).
+    def feature(self, mu: float, lengths: Array) -> Array:
+        """Give each document the mean of log(P(clique | document) / P(clique | collection)).
 
-        The first is (count + mu * the second) / (length + mu).
+        P(clique | document) = (count + mu * P(clique | collection)) / (length + mu)
         """
-        logs = np.log1p(self.ratios[kind] / mu) * self.repeats[kind]
-        gains = np.bincount(self.documents[kind], logs, len(lengths))
-        return (gains - self.shares[kind] * np.log1p(lengths / mu)) * self.units[kind]
+        log_ratios = np.log1p(self.ratios / mu) * self.query_counts
+        sums = np.bincount(self.documents, log_ratios, len(lengths))
+        return (sums - self.n_occurring * np.log1p(lengths / mu)) * (1 / max(self.n_cliques, 1))
 
-    def scores(self, setting: Setting, lengths: Array) -> Array:
-        """Score the documents. Those without any term of the query come last."""
-        scores, is_match = np.zeros(len(lengths)), self.mask(len(lengths))
-        for kind in np.flatnonzero(setting.weights).tolist():
-            scores += setting.weights[kind] * self.feature(kind, setting.smoothing[kind], lengths)
-        return np.where(is_match, scores, scores.min() - 1e-6)
-
-    def mask(self, n_documents: int) -> Array:
-        """Mark the documents that have a term of the query."""
-        return np.bincount(self.documents[TERM], minlength=n_documents) > 0
-
-    def among(self, chosen: Array, n_documents: int) -> "Matches":
-        """Keep some documents, numbered in that order."""
-        numbers = np.full(n_documents, -1)
-        numbers[chosen] = np.arange(len(chosen))
-        kept = [numbers[own] >= 0 for own in self.documents]
+    def renumber(self, new_indices: Array) -> "CliquePostings":
+        """Give the documents new indices, and drop those whose new index is -1."""
+        documents = new_indices[self.documents]
+        is_kept = documents >= 0
         return self._replace(
-            documents=[numbers[own[mask]] for own, mask in zip(self.documents, kept, strict=True)],
-            repeats=[own[mask] for own, mask in zip(self.repeats, kept, strict=True)],
-            ratios=[own[mask] for own, mask in zip(self.ratios, kept, strict=True)],
+            documents=documents[is_kept],
+            ratios=self.ratios[is_kept],
+            query_counts=self.query_counts[is_kept],
         )
 
 
-def _cliques(n_terms: int, size: int, reach: int) -> Iterator[tuple[int, list[int]]]:
+class QueryMatches(NamedTuple):
+    """One query's postings for each kind of clique, in documents that have these lengths."""
+
+    postings: list[CliquePostings]
+    lengths: Array
+
+    @classmethod
+    def look_up(cls, terms: Array, index: Index, options: CliqueOptions) -> "QueryMatches":
+        """Find the cliques of a query that has these terms."""
+        cliques: list[Counter[tuple[int, ...]]] = [Counter() for _ in KINDS]
+        for kind, positions in _cliques(len(terms), *CLIQUE_LIMITS[options.dependence]):
+            cliques[kind][tuple(terms[positions].tolist())] += 1
+        postings = []
+        for kind in KINDS:
+            window = options.window if kind == WINDOW else 0
+            postings.append(
+                CliquePostings.look_up(cliques[kind], index, window, options.background)
+            )
+        return cls(postings, index.lengths)
+
+    def feature(self, kind: int, mu: float) -> Array:
+        """Give each document's feature for one kind of clique, with the smoothing `mu`."""
+        return self.postings[kind].feature(mu, self.lengths)
+
+    def scores(self, parameters: RankingParameters) -> Array:
+        """Score the documents. Those without any term of the query come last."""
+        scores = np.zeros(len(self.lengths))
+        for kind in np.flatnonzero(parameters.weights).tolist():
+            scores += parameters.weights[kind] * self.feature(kind, parameters.smoothing[kind])
+        return np.where(self.has_term(), scores, scores.min() - 1e-6)
+
+    def has_term(self) -> Array:
+        """Mark the documents that have a term of the query."""
+        return np.bincount(self.postings[TERM].documents, minlength=len(self.lengths)) > 0
+
+    def take(self, documents: Array) -> "QueryMatches":
+        """Keep some documents, numbered in that order."""
+        new_indices = np.full(len(self.lengths), -1)
+        new_indices[documents] = np.arange(len(documents))
+        postings = [of_kind.renumber(new_indices) for of_kind in self.postings]
+        return QueryMatches(postings, self.lengths[documents])
+
+
+def _cliques(n_terms: int, max_size: int, max_span: int) -> Iterator[tuple[int, list[int]]]:
+    """Yield each clique's kind, and the positions of its terms in the query."""
     for first in range(n_terms):
         yield TERM, [first]
-        for n in range(1, size):
-            for rest in combinations(range(first + 1, min(first + reach, n_terms)), n):
-                yield WINDOW, [first, *rest]
-                if rest[-1] == first + n:
-                    yield PHRASE, [first, *rest]
+        following = range(first + 1, min(first + max_span, n_terms))
+        for n_others in range(1, max_size):
+            for others in combinations(following, n_others):
+                yield WINDOW, [first, *others]
+                if others[-1] == first + n_others:
+                    yield PHRASE, [first, *others]
 
 
-def usual_setting(index: Index, dependence: str) -> Setting:
-    """Give weights that are near the best on many collections (Metzler and Croft 2005)."""
-    weights = [1.0, 0, 0] if dependence == "none" else [0.85, 0.1, 0.05]
-    return Setting(np.array(weights), np.full(3, 4 * index.lengths.mean()))
-
-
-class Judged(NamedTuple):
-    """One query's candidates, and the query's weight over its number of relevant documents."""
-
-    matches: Matches
-    lengths: Array
-    is_relevant: Array
-    weight: float
-
-
-def climb(queries: list[Judged], start: Setting, mean_length: float) -> tuple[float, Setting]:
-    """Raise mean average precision one parameter at a time; give its sum, and the setting."""
-    shape = len(queries), max(len(query.lengths) for query in queries)
-    is_real = np.arange(shape[1]) < np.array([[len(query.lengths)] for query in queries])
-    is_relevant, weights = np.zeros(shape, bool), np.array([query.weight for query in queries])
-    is_relevant[is_real] = np.concatenate([query.is_relevant for query in queries])
-    tables: dict[tuple[int, float], Array] = {}
-
-    def table(kind: int, mu: float) -> Array:
-        if (kind, mu) not in tables:
-            own = [query.matches.feature(kind, mu, query.lengths) for query in queries]
-            tables[kind, mu] = np.concatenate(own)
-        return tables[kind, mu]
-
-    def quality(setting: Setting) -> float:
-        scores = np.full(shape, -np.inf)
-        scores[is_real] = sum(setting.weights[k] * table(k, setting.smoothing[k]) for k in range(3))
-        hits = np.take_along_axis(is_relevant, np.argsort(-scores, axis=1, kind="stable"), axis=1)
-        return float(
-            weights @ (hits * hits.cumsum(axis=1) / np.arange(1, shape[1] + 1)).sum(axis=1)
-        )
-
-    best, top = start, quality(start)
-    moves = [(1, [TERM], _SMOOTHINGS * mean_length)]
-    if start.weights[1:].any():
-        moves += [(0, [PHRASE], _WEIGHTS), (0, [WINDOW], _WEIGHTS)]
-        moves += [(1, [PHRASE, WINDOW], _SMOOTHINGS * mean_length)]
-    for _ in range(_ROUNDS):
-        before = top
-        for field, kinds, values in moves:
-            for value in values:
-                trial = Setting(*map(np.copy, best))
-                trial[field][kinds] = value
-                if (own := quality(trial)) > top + 1e-12:
-                    best, top = trial, own
-        if top == before:
-            break
-    return top, best._replace(weights=best.weights / best.weights.sum())
+def top_k(scores: Array, k: int | None) -> Array:
+    """Give the first k documents of a stable ranking, or all of them."""
+    threshold = np.partition(scores, -k)[-k] if k and k < len(scores) else -np.inf
+    candidates = np.flatnonzero(scores >= threshold)
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:k]]

@@ -1,35 +1,37 @@
 """Ranking documents for a query."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Self, TypeAlias
 
 import numpy as np
-from scipy.special import expit, logit
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, check_sample_weight, describe
-from skseq.flat import MaxEnt
 from skseq.metrics import mean_average_precision, read_judgements
 from skseq.nlp._cliques import (
     BACKGROUNDS,
-    REACHES,
-    Form,
-    Judged,
-    Matches,
-    Setting,
-    climb,
-    usual_setting,
+    CLIQUE_LIMITS,
+    KINDS,
+    CliqueOptions,
+    QueryMatches,
+    RankingParameters,
+    top_k,
 )
-from skseq.nlp._index import Index
+from skseq.nlp._index import DocumentsLike, Index
+from skseq.nlp._ranker_training import JudgedQuery, ScoreCalibration, coordinate_ascent
 
-# Training looks at so many of each query's best documents, and at the relevant ones.
-DEPTH = 1_000
+# For each query its relevant ids, or a mapping from id to grade.
+JudgementsLike: TypeAlias = Iterable[Iterable[Hashable]]
 
 MAX_QUERY_TERMS = 10_000
+
+_MAX_WINDOW = 1_000
 
 
 class MRFRanker(BaseEstimator):
@@ -48,7 +50,7 @@ class MRFRanker(BaseEstimator):
     dependence : {"none", "sequential", "full"}, default="sequential"
         Which terms form cliques: none, neighbours, or any two to four that are within a run of six.
     window : int, default=4
-        Terms are near each other if within this many places for each of them.
+        Terms are near each other if they lie in a window of this many positions for each term.
     stop_words, stemmer
         As in `Index`. If `documents` is one, it has its own.
 
@@ -60,7 +62,7 @@ class MRFRanker(BaseEstimator):
     smoothing_ : ndarray of shape (3,)
         Their Dirichlet priors' strengths, in terms.
     background_ : {"documents", "tokens"}
-        What is counted for a clique's rate in the whole collection, which the priors lean toward.
+        What the collection model counts: the documents that have a clique, or its occurrences.
 
     Examples
     --------
@@ -71,12 +73,12 @@ class MRFRanker(BaseEstimator):
 
     def __init__(
         self,
-        documents: Any,
+        documents: DocumentsLike | Index,
         dependence: str = "sequential",
         *,
         window: int = 4,
-        stop_words: Any = None,
-        stemmer: Any = None,
+        stop_words: str | Iterable[str] | None = None,
+        stemmer: Callable[[str], str] | None = None,
     ) -> None:
         self.documents = documents
         self.dependence = dependence
@@ -86,53 +88,52 @@ class MRFRanker(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
         return tags
 
     @atomic
-    def fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Iterable[str] | None = None,
+        y: JudgementsLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Index the documents, and choose weights and smoothing for mean average precision.
 
         Parameters
         ----------
         X : iterable of str, optional
         y : iterable with an item for each query, optional
-            Without it the ranker takes usual values, and has no probabilities.
+            Without it the ranker takes default values, and has no probabilities.
         sample_weight : array-like of shape (n_queries,), optional
 
         Returns
         -------
         self
         """
-        check_option("dependence", self.dependence, REACHES)
-        check_number("window", self.window, 1, integer=True, at_most=1_000)
-        if not isinstance(index := self.documents, Index):
-            index = Index(self.documents, self.stop_words, self.stemmer)
-        elif self.stop_words is not None or self.stemmer is not None:
-            raise ValueError("documents is an Index, so give stop_words and stemmer to that")
-        form, line = Form(self.dependence, int(self.window), BACKGROUNDS[0]), None
-        setting = usual_setting(index, self.dependence)
-        if y is not None:
-            queries, relevant = _read_queries(X, index), _relevant(y, index)
-            if len(queries) != len(relevant):
-                raise ValueError(f"X has {len(queries)} queries but y has {len(relevant)}")
-            weights = check_sample_weight(sample_weight, len(queries), "query")
-            judged = [
-                own for own in zip(queries, relevant, weights, strict=True) if own[1] and own[2]
-            ]
-            if not judged:
-                raise ValueError("y has no relevant document to learn from")
-            trials = []
-            for form in [form._replace(background=name) for name in BACKGROUNDS]:
-                found = [_candidates(*own, index, form, setting) for own in judged]
-                trials.append((*climb(found, setting, index.lengths.mean()), form))
-            _, setting, form = max(trials, key=lambda trial: trial[0])
-            line = _calibrate(judged, index, form, setting)
-        self.index_, self._form, self._line = index, form, line
-        (self.weights_, self.smoothing_), self.background_ = setting, form.background
+        check_option("dependence", self.dependence, CLIQUE_LIMITS)
+        check_number("window", self.window, 1, integer=True, at_most=_MAX_WINDOW)
+        index = self._build_index()
+        options = CliqueOptions(self.dependence, int(self.window), BACKGROUNDS[0])
+        if y is None:
+            self._set_model(index, options, RankingParameters.default(index, self.dependence), None)
+            return self
+
+        queries = _read_judged_queries(X, y, sample_weight, index)
+        precisions, parameters = {}, {}
+        for background in BACKGROUNDS:
+            trial = options._replace(background=background)
+            precisions[background], parameters[background] = coordinate_ascent(
+                queries, index, trial
+            )
+        best = max(BACKGROUNDS, key=precisions.__getitem__)
+        options = options._replace(background=best)
+        calibration = ScoreCalibration.fit(queries, index, options, parameters[best])
+        self._set_model(index, options, parameters[best], calibration)
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Iterable[str]) -> Array:
         """Score every document.
 
         Parameters
@@ -146,7 +147,7 @@ class MRFRanker(BaseEstimator):
         """
         return np.reshape(list(self._scores(X)), (-1, len(self.index_)))
 
-    def predict(self, X: Any, k: int | None = None) -> Array:
+    def predict(self, X: Iterable[str], k: int | None = None) -> Array:
         """Rank the documents. Those without any term of the query come last, in their own order.
 
         Parameters
@@ -160,13 +161,13 @@ class MRFRanker(BaseEstimator):
         ndarray of shape (n_queries,), dtype object
             A list of ids for each query, best first.
         """
-        check_number("k", 1 if k is None else k, 1, integer=True)
-        rankings = (
-            self.index_.ids[_best(scores, k and int(k))].tolist() for scores in self._scores(X)
-        )
+        if k is not None:
+            check_number("k", k, 1, integer=True)
+            k = int(k)
+        rankings = (self.index_.ids[top_k(scores, k)].tolist() for scores in self._scores(X))
         return np.fromiter(rankings, object)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Iterable[str]) -> Array:
         """Give the probability that each document is relevant. It rises with the score.
 
         Parameters
@@ -179,11 +180,13 @@ class MRFRanker(BaseEstimator):
             In the order of ``index_.ids``.
         """
         scores = self.decision_function(X)
-        if self._line is None:
+        if self._calibration is None:
             raise ValueError("probabilities need judged queries: give fit both X and y")
-        return expit(self._line[0] * _standard(scores, self._line[2]) + self._line[1])
+        return self._calibration.probabilities(scores)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Iterable[str], y: JudgementsLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Give the mean average precision.
 
         Parameters
@@ -196,97 +199,115 @@ class MRFRanker(BaseEstimator):
         float
         """
         check_is_fitted(self)
-        relevant, ranks, depths = _relevant(y, self.index_), [], []
+        relevant = _read_relevant(y, self.index_)
+        # Only the ranks matter, so they stand for the ids, and no ranking need be kept.
+        relevant_ranks, rankings = [], []
         for q, scores in enumerate(self._scores(X)):
-            # Only the ranks matter, so they stand for the ids, and no ranking need be kept.
-            ranks.append(np.flatnonzero(np.isin(_best(scores, None), relevant[q : q + 1])))
-            depths.append(range(ranks[-1].max(initial=-1) + 1))
-        if len(ranks) != len(relevant):
-            raise ValueError(f"X has {len(ranks)} queries but y has {len(relevant)}")
-        return mean_average_precision(ranks, depths, sample_weight=sample_weight)
+            ranks = np.flatnonzero(np.isin(top_k(scores, None), relevant[q : q + 1]))
+            relevant_ranks.append(ranks)
+            rankings.append(range(ranks.max(initial=-1) + 1))
+        if len(rankings) != len(relevant):
+            raise ValueError(f"X has {len(rankings)} queries but y has {len(relevant)}")
+        return mean_average_precision(relevant_ranks, rankings, sample_weight=sample_weight)
 
-    def _scores(self, X: Any) -> Iterator[Array]:
+    def _scores(self, X: Iterable[str]) -> Iterator[Array]:
         check_is_fitted(self)
-        setting, index = Setting(self.weights_, self.smoothing_), self.index_
-        for terms in _read_queries(X, index):
-            yield Matches.of(terms, index, self._form).scores(setting, index.lengths)
+        parameters = RankingParameters(self.weights_, self.smoothing_)
+        for terms in _read_queries(X, self.index_):
+            yield QueryMatches.look_up(terms, self.index_, self._options).scores(parameters)
+
+    def _build_index(self) -> Index:
+        if not isinstance(self.documents, Index):
+            return Index(self.documents, self.stop_words, self.stemmer)
+        if self.stop_words is not None or self.stemmer is not None:
+            raise ValueError("documents is an Index, so give stop_words and stemmer to that")
+        return self.documents
+
+    def _set_model(
+        self,
+        index: Index,
+        options: CliqueOptions,
+        parameters: RankingParameters,
+        calibration: ScoreCalibration | None,
+    ) -> None:
+        self.index_ = index
+        self.weights_ = parameters.weights
+        self.smoothing_ = parameters.smoothing
+        self.background_ = options.background
+        self._options = options
+        self._calibration = calibration
+
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "index_"):
+            return None
+        return {
+            "index": self.index_,
+            "dependence": self._options.dependence,
+            "window": self._options.window,
+            "background": self._options.background,
+            "weights": self.weights_,
+            "smoothing": self.smoothing_,
+            "calibration": self._calibration._asdict() if self._calibration else None,
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        options = CliqueOptions(
+            dependence=saved.option("dependence", CLIQUE_LIMITS),
+            window=saved.integer("window", 1, _MAX_WINDOW),
+            background=saved.option("background", BACKGROUNDS),
+        )
+        parameters = RankingParameters(
+            weights=saved.floats("weights", (len(KINDS),), -1e100, 1e100),
+            smoothing=saved.floats("smoothing", (len(KINDS),), 1e-100, 1e100),
+        )
+        calibration = None
+        if saved.has("calibration"):
+            line = saved.section("calibration")
+            calibration = ScoreCalibration(
+                line.number("slope", 0), line.number("intercept"), line.number("min_std", 1e-100)
+            )
+        self._set_model(saved.instance("index", Index), options, parameters, calibration)
 
 
-def _read_queries(X: Any, index: Index) -> list[Array]:
+def _read_queries(X: object, index: Index) -> list[Array]:
+    """Give each query's terms."""
     if isinstance(X, str | dict | set) or hasattr(X, "columns") or not np.iterable(X):
         raise TypeError(f"X must be a list of queries, each a string, got {describe(X)}")
-    for q, text in enumerate(texts := list(X)):
+    texts = list(X)
+    for q, text in enumerate(texts):
         if not isinstance(text, str):
             raise TypeError(f"X, query {q}: expected a string, got {describe(text)}")
-    for q, terms in enumerate(queries := index.terms(texts)):
+    queries = index.terms(texts)
+    for q, terms in enumerate(queries):
         if len(terms) > MAX_QUERY_TERMS:
             raise ValueError(f"X, query {q}: the limit is {MAX_QUERY_TERMS:,} terms")
     return queries
 
 
-def _relevant(y: Any, index: Index) -> list[list[int]]:
+def _read_relevant(y: JudgementsLike, index: Index) -> list[list[int]]:
     """Give the positions of each query's relevant documents."""
-    numbers = {key: d for d, key in enumerate(index.ids)}
-    for q, own in enumerate(queries := read_judgements(y, "y")):
-        for key in own.keys() - numbers.keys():
-            raise ValueError(
-                f"y, query {q}: there is no document {key!r}; the first id is {index.ids[0]!r}"
-            )
-    return [[numbers[key] for key in own] for own in queries]
+    positions = {key: d for d, key in enumerate(index.ids)}
+    judgements = read_judgements(y, "y")
+    for q, relevant in enumerate(judgements):
+        for key in relevant:
+            if key not in positions:
+                raise ValueError(
+                    f"y, query {q}: there is no document {key!r}; the first id is {index.ids[0]!r}"
+                )
+    return [[positions[key] for key in relevant] for relevant in judgements]
 
 
-def _best(scores: Array, k: int | None) -> Array:
-    """Give the first k of a stable ranking."""
-    floor = np.partition(scores, -k)[-k] if k and k < len(scores) else -np.inf
-    chosen = np.flatnonzero(scores >= floor)
-    return chosen[np.argsort(-scores[chosen], kind="stable")[:k]]
-
-
-def _candidates(
-    terms: Array,
-    relevant: list[int],
-    weight: float,
-    index: Index,
-    form: Form,
-    setting: Setting,
-) -> Judged:
-    matches = Matches.of(terms, index, form)
-    chosen = np.union1d(_best(matches.scores(setting, index.lengths), DEPTH), relevant)
-    chosen = chosen[matches.mask(len(index))[chosen]]
-    own = matches.among(chosen, len(index))
-    return Judged(own, index.lengths[chosen], np.isin(chosen, relevant), weight / len(relevant))
-
-
-def _standard(scores: Array, usual: float) -> Array:
-    """Measure scores from their query's mean in standard deviations, and shorten the tail.
-
-    A query that few documents match has a tiny deviation, so the `usual` one is a floor.
-    """
-    spread = np.maximum(scores.std(axis=-1, keepdims=True), usual)
-    return np.arcsinh((scores - scores.mean(axis=-1, keepdims=True)) / spread)
-
-
-def _calibrate(
-    judged: list[tuple[Array, list[int], float]],
-    index: Index,
-    form: Form,
-    setting: Setting,
-) -> tuple[float, float, float]:
-    """Fit the log odds of relevance as a rising line in the standard score; give its floor too."""
-
-    def scores_of(terms: Array) -> Array:
-        return Matches.of(terms, index, form).scores(setting, index.lengths)
-
-    rows, usual = [], max(float(np.median([scores_of(own[0]).std() for own in judged])), 1e-6)
-    for terms, relevant, weight in judged:
-        scores = _standard(scores_of(terms), usual)
-        # Scores that are all but equal share a row.
-        others, counts = np.unique(np.delete(scores, relevant).round(2), return_counts=True)
-        rows += [np.c_[others, 0 * others, weight * counts]]
-        rows += [np.c_[scores[relevant], np.full((len(relevant), 2), [1, weight])]]
-    x, y, weights = np.vstack(rows).T
-    if y.min() == 0:
-        model = MaxEnt(tol=1e-6).fit(x[:, None], y, weights)
-        if model.coef_.item() > 0:
-            return model.coef_.item(), model.intercept_.item(), usual
-    return 1e-6, float(logit((weights @ y + 0.5) / (weights.sum() + 1))), usual
+def _read_judged_queries(
+    X: Iterable[str] | None, y: JudgementsLike, sample_weight: ArrayLike | None, index: Index
+) -> list[JudgedQuery]:
+    """Give the queries that have a relevant document and a weight."""
+    terms, relevant = _read_queries(X, index), _read_relevant(y, index)
+    if len(terms) != len(relevant):
+        raise ValueError(f"X has {len(terms)} queries but y has {len(relevant)}")
+    weights = check_sample_weight(sample_weight, len(terms), "query")
+    queries = map(JudgedQuery, terms, relevant, weights)
+    judged = [query for query in queries if query.relevant and query.weight]
+    if not judged:
+        raise ValueError("y has no relevant document to learn from")
+    return judged

@@ -3,16 +3,19 @@
 import math
 from itertools import compress, pairwise
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.metrics import f1_score
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._tags import SequenceInputMixin
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import (
     check_number,
     check_same_lengths,
@@ -23,14 +26,14 @@ from skseq._validation import (
 )
 from skseq.corpus import split
 from skseq.graph import BayesianNetworkClassifier
-from skseq.nlp._structure import Documents
+from skseq.nlp._sentence_features import FEATURE_NAMES, Documents
 
 
-class Summarizer(BaseEstimator):
+class Summarizer(SequenceInputMixin, BaseEstimator):
     """Choose sentences by a Bayesian network over their structure (Maskey and Hirschberg 2003).
 
     It looks at a sentence's position, its length and its neighbours', changes of speaker, and its
-    likeness to the whole document. It learns no words, so it carries over to other topics.
+    similarity to the whole document. It learns no words, so it carries over to other topics.
 
     `X` holds documents, each a list of sentences. A sentence is a string, or a dict with its
     ``"text"`` and any of ``"speaker"``, ``"turn"`` and ``"duration"``. `y` holds a list for each
@@ -40,7 +43,7 @@ class Summarizer(BaseEstimator):
     ----------
     max_sentences, max_words : int, or float in (0, 1], optional
         A budget for each summary: a number, or a share of the document, rounded up. The likeliest
-        sentences that fit fill it; if none fits, the summary is empty. Words are parted by spaces.
+        sentences that fit fill it; if none fits, the summary is empty. Spaces separate words.
         Without a budget, a summary has the best sentence and all others that are more likely in
         than out.
     n_bins : int, default=8
@@ -63,6 +66,8 @@ class Summarizer(BaseEstimator):
     ['The bank cut its rate.']
     """
 
+    _requires_y = True
+
     def __init__(
         self,
         max_sentences: float | None = None,
@@ -76,14 +81,8 @@ class Summarizer(BaseEstimator):
         self.n_bins = n_bins
         self.alpha = alpha
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.dict = tags.input_tags.string = tags.target_tags.required = True
-        return tags
-
     @atomic
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike) -> Self:
         """Learn the network. If this fails, the model stays as it was.
 
         Parameters
@@ -97,15 +96,15 @@ class Summarizer(BaseEstimator):
         """
         self._check_budget()
         documents = Documents.read(X)
-        if len(set(marks := _read_marks(y, documents))) < 2:
+        labels = _read_labels(y, documents)
+        if len(set(labels)) < 2:
             raise ValueError("y must mark some sentences with 1, and some with 0")
-        known = {name: own for name, own in documents.features.items() if not np.isnan(own).all()}
+        names = [name for name, values in documents.features.items() if not np.isnan(values).all()]
         classifier = BayesianNetworkClassifier(n_bins=self.n_bins, alpha=self.alpha)
-        self.classifier_ = classifier.fit(np.column_stack(list(known.values())), marks)
-        self.feature_names_, self.classes_ = list(known), classifier.classes_
+        self._set_model(names, classifier.fit(documents.matrix(names), labels))
         return self
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: SequencesLike) -> Array:
         """Give the probability that each sentence belongs in the summary.
 
         Parameters
@@ -121,7 +120,7 @@ class Summarizer(BaseEstimator):
         documents = Documents.read(X)
         return split(self._probabilities(documents), documents.offsets)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: SequencesLike) -> Array:
         """Mark the sentences to keep.
 
         Parameters
@@ -133,11 +132,11 @@ class Summarizer(BaseEstimator):
         ndarray of shape (n_documents,), dtype object
             A list of 0 and 1 for each document.
         """
-        documents, marks = self._marks(X)
-        return split(marks.tolist(), documents.offsets)
+        documents, labels = self._predict(X)
+        return split(labels.tolist(), documents.offsets)
 
-    def summarize(self, X: Any) -> Array:
-        """Give the chosen sentences in their own order, parted by spaces.
+    def summarize(self, X: SequencesLike) -> Array:
+        """Give the chosen sentences in their own order, separated by spaces.
 
         Parameters
         ----------
@@ -148,11 +147,16 @@ class Summarizer(BaseEstimator):
         ndarray of shape (n_documents,), dtype object
             A string for each document.
         """
-        (texts, offsets, _), marks = self._marks(X)
-        pairs = pairwise(offsets.tolist())
-        return np.fromiter((" ".join(compress(texts[a:b], marks[a:b])) for a, b in pairs), object)
+        documents, labels = self._predict(X)
+        summaries = (
+            " ".join(compress(documents.texts[low:high], labels[low:high]))
+            for low, high in pairwise(documents.offsets.tolist())
+        )
+        return np.fromiter(summaries, object)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Give the F1 of the sentences that are kept, over all documents together.
 
         Parameters
@@ -165,63 +169,90 @@ class Summarizer(BaseEstimator):
         -------
         float
         """
-        documents, marks = self._marks(X)
+        documents, predicted = self._predict(X)
         lengths = np.diff(documents.offsets)
         weights = np.repeat(check_sample_weight(sample_weight, len(lengths), "document"), lengths)
-        if not len(true := _read_marks(y, documents)):
+        true = _read_labels(y, documents)
+        if not len(true):
             raise ValueError("X has no sentences to score")
-        return float(f1_score(true, marks, sample_weight=weights, zero_division=0))
+        return float(f1_score(true, predicted, sample_weight=weights, zero_division=0))
 
     def _probabilities(self, documents: Documents) -> Array:
         if not documents.texts:
             return np.empty((0, 2))
-        rows = np.column_stack([documents.features[name] for name in self.feature_names_])
-        return self.classifier_.predict_proba(rows)
+        return self.classifier_.predict_proba(documents.matrix(self.feature_names_))
 
-    def _marks(self, X: Any) -> tuple[Documents, Array]:
+    def _predict(self, X: SequencesLike) -> tuple[Documents, Array]:
+        """Read the documents, and give 0 or 1 for each of their sentences."""
         check_is_fitted(self)
         self._check_budget()
         documents = Documents.read(X)
-        chances, marks = self._probabilities(documents)[:, 1], np.zeros(len(documents.texts), int)
+        probabilities = self._probabilities(documents)[:, 1]
+        labels = np.zeros(len(documents.texts), int)
         for low, high in pairwise(documents.offsets.tolist()):
-            marks[low:high][self._choose(documents.texts[low:high], chances[low:high])] = 1
-        return documents, marks
+            chosen = self._choose(documents.texts[low:high], probabilities[low:high])
+            labels[low:high][chosen] = 1
+        return documents, labels
 
-    def _choose(self, texts: list[str], chances: Array) -> list[int]:
+    def _choose(self, texts: list[str], probabilities: Array) -> list[int]:
         """Take the likeliest sentences that fit. Once one does not, only likely ones follow."""
-        lengths, chosen = [len(text.split()) for text in texts], dict[str, int]()
-        n_sentences, n_words = (
-            _allowed(self.max_sentences, len(texts)),
-            _allowed(self.max_words, sum(lengths)),
-        )
-        is_filling = self.max_sentences is not None or self.max_words is not None
-        for t in np.argsort(-chances, kind="stable").tolist():
-            if len(chosen) == n_sentences or (chosen and not is_filling and chances[t] <= 0.5):
+        lengths = [len(text.split()) for text in texts]
+        max_sentences = _resolve_budget(self.max_sentences, len(texts))
+        words_left = _resolve_budget(self.max_words, sum(lengths))
+        takes_unlikely = self.max_sentences is not None or self.max_words is not None
+        chosen: dict[str, int] = {}  # by text, so that none is repeated
+        for t in np.argsort(-probabilities, kind="stable").tolist():
+            if len(chosen) == max_sentences:
                 break
-            if lengths[t] > n_words:
-                is_filling = False
+            if chosen and probabilities[t] <= 0.5 and not takes_unlikely:
+                break
+            if lengths[t] > words_left:
+                takes_unlikely = False
             elif lengths[t] and texts[t] not in chosen:
-                chosen[texts[t]], n_words = t, n_words - lengths[t]
+                chosen[texts[t]] = t
+                words_left -= lengths[t]
         return list(chosen.values())
 
     def _check_budget(self) -> None:
         for name in ("max_sentences", "max_words"):
-            if isinstance(budget := getattr(self, name), Integral):
+            budget = getattr(self, name)
+            if isinstance(budget, Integral):
                 check_number(name, budget, 1, integer=True)
             elif budget is not None:
                 check_number(f"{name}, unless it is an integer,", budget, 1e-9, at_most=1)
 
+    def _set_model(self, feature_names: list[str], classifier: BayesianNetworkClassifier) -> None:
+        self.feature_names_ = feature_names
+        self.classifier_ = classifier
+        self.classes_ = classifier.classes_
 
-def _allowed(budget: float | None, total: int) -> int:
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "classifier_"):
+            return None
+        return {"feature_names": self.feature_names_, "classifier": self.classifier_}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        names = saved.list_of("feature_names", str)
+        is_known = names and set(names) <= set(FEATURE_NAMES)
+        saved.require("feature_names", is_known, "names of the summariser's features")
+        classifier = saved.instance("classifier", BayesianNetworkClassifier)
+        is_binary = hasattr(classifier, "classes_") and classifier.classes_.tolist() == [0, 1]
+        saved.require("classifier", is_binary, "fitted on the classes 0 and 1")
+        self._set_model(names, classifier)
+
+
+def _resolve_budget(budget: float | None, total: int) -> int:
+    """Give a budget as a count, for a document that has `total` sentences or words."""
     if isinstance(budget, Integral):
         return int(budget)
     return total if budget is None else math.ceil(round(budget * total, 6))
 
 
-def _read_marks(y: Any, documents: Documents) -> Array:
-    marks, offsets = flatten_sequences(y, "y", "zeros and ones")
+def _read_labels(y: LabelsLike, documents: Documents) -> Array:
+    labels, offsets = flatten_sequences(y, "y", "zeros and ones")
     check_same_lengths(documents.offsets, offsets, "X", "y")
-    for t, mark in enumerate(marks):
-        if not np.isscalar(mark) or mark not in (0, 1):
-            raise ValueError(f"y, {locate(offsets, t)}: expected 0 or 1, got {describe(mark)}")
-    return np.array(marks, np.int64)
+    for t, label in enumerate(labels):
+        if not np.isscalar(label) or label not in (0, 1):
+            raise ValueError(f"y, {locate(offsets, t)}: expected 0 or 1, got {describe(label)}")
+    return np.array(labels, np.int64)

@@ -14,9 +14,9 @@ from skseq.io import read_conllu
 from skseq.learn import Workers
 from skseq.metrics import las_scorer, uas_score, uas_scorer
 from skseq.nlp._parsing import training
-from skseq.nlp._parsing.heads import HeadModel
-from skseq.nlp._parsing.templates import compile_parts
-from skseq.nlp._parsing.words import Lexicon
+from skseq.nlp._parsing.heads import HeadModel, InferenceOptions
+from skseq.nlp._parsing.lexicon import Lexicon
+from skseq.nlp._parsing.templates import compile_templates
 from tests.naive import CHECKS_WITHOUT_DATA, is_projective, is_tree
 
 
@@ -80,15 +80,17 @@ def test_the_factor_graph_is_the_same_model_and_takes_evidence(parser):
 def test_the_gradient_by_finite_differences(order, monkeypatch):
     monkeypatch.setattr("skseq.nlp._parsing.parts.TOLERANCE", 1e-12)
     random = np.random.RandomState(0)
-    lexicon, columns, offsets = Lexicon.learn(X[:3], "word", None, None)
+    lexicon, columns, offsets = Lexicon.fit(X[:3], "word", None, None)
     heads = np.array([head for tree in Y[:3] for head, _ in tree])
-    steps = training.training_steps(lexicon.number(columns, offsets), heads, np.arange(3.0), random)
-    model = HeadModel(compile_parts(lexicon.names, [], [])[: 2 * order], np.empty(0), False, 200, 9)
-    loss = training._TreeLoss(model, steps, 0.0, Workers())
-    x, step = random.normal(size=(2, len(loss.usual))).astype(np.float32) * [[0.03], [3e-4]]
+    batches = training.make_batches(lexicon.encode(columns, offsets), heads, np.arange(3.0), random)
+    templates = compile_templates(lexicon, order)
+    weights = training.zero_weights(templates, batches)
+    model = HeadModel(templates, weights, InferenceOptions(False, max_sweeps=200, max_heads=9))
+    evaluate = training.TreeLoss(model, batches, Workers()).batch_loss_gradient
+    x, step = random.normal(size=(2, len(weights))).astype(np.float32) * [[0.03], [3e-4]]
     gradient, spare = np.zeros((2, len(x)), np.float32)
-    loss.evaluate_part(0, x, gradient)
-    change = loss.evaluate_part(0, x + step, spare) - loss.evaluate_part(0, x - step, spare)
+    evaluate(0, x, gradient)
+    change = evaluate(0, x + step, spare) - evaluate(0, x - step, spare)
     assert change / 2 == pytest.approx(gradient @ step, rel=0.01)
 
 

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import GridSearchCV
 
 from skseq import Summarizer
-from skseq.nlp._structure import Documents
+from skseq.nlp._sentence_features import Documents
 from tests.corpora import bbc, first_sentences
 
 NEWS = ["Rain shut the port.", "The port may open when the rain stops.", "...", "Ships wait."]

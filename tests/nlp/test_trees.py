@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from skseq.graph import Factor, FactorGraph
-from skseq.nlp._parsing.beliefs import propagate
+from skseq.nlp._parsing.belief_propagation import propagate
 from skseq.nlp._parsing.trees import best_tree, tree_marginals
 from tests.naive import is_projective, is_tree
 

@@ -1,1 +1,1 @@
-"""The dependency parser, and inference over trees."""
+"""The parts of the dependency parser: its features, inference over trees, and training."""

@@ -7,99 +7,125 @@ import numpy as np
 
 from skseq._jit import Array, as_input, kernel, offsets_of
 from skseq.corpus import take_runs
-from skseq.nlp._parsing.beliefs import propagate
-from skseq.nlp._parsing.hashing import add_gradient, add_scores, keys_of
-from skseq.nlp._parsing.words import Sentences
+from skseq.nlp._parsing.belief_propagation import propagate
+from skseq.nlp._parsing.hashing import VARIANT, add_gradient, add_scores, hash_words
+from skseq.nlp._parsing.lexicon import Sentences
 
-# Propagation stops when a sweep changes no belief by this much.
+# Belief propagation stops when a sweep changes no belief by this much.
 TOLERANCE = 1e-3
 
-# Tags rarer than the first so many count as one between the ends of an arc.
-_MOST_TAGS = 64
+# Between the ends of an arc, all tags but this many of the commonest count as one.
+_MAX_TAGS = 64
 
-_DISTANCES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 26])
-_SHORT_DISTANCES = np.array([1, 2, 3, 6])
+# The lower edges of the bins of distance, for an arc and for the dependents of a pair.
+_ARC_DISTANCES = np.array([1, 2, 3, 4, 5, 6, 8, 11, 16, 26])
+_PAIR_DISTANCES = np.array([1, 2, 3, 6])
+
+# The direction of an arc is 0 to the left, 1 to the right, or this.
+_FROM_ROOT = 2
 
 
 class Parts:
-    """Candidate arcs, and their pairs if `templates` has those kinds too.
+    """Candidate arcs and, if `templates` has those kinds too, sibling and grandparent pairs.
 
     Attributes
     ----------
     arcs : ndarray of shape (n_arcs, 2)
-        The rows of the head and the dependent, in order of the dependent.
+        The rows of the head and the dependent, sorted by dependent.
     pairs : ndarray of shape (n_pairs, 2)
-        Arcs' numbers, by sentence. Scores and beliefs list the arcs, and then the pairs.
+        Indices into `arcs`, sorted by sentence. Scores and beliefs list the arcs, then the pairs.
     """
 
     def __init__(self, sentences: Sentences, arcs: Array | None, templates: list[Array]) -> None:
-        self.starts = starts = sentences.starts
+        self._starts = starts = sentences.starts
         roots = np.repeat(starts[:-1], np.diff(starts))
-        self.arcs = arcs = _all_arcs(starts, roots) if arcs is None else arcs
-        self.arc_ends = np.searchsorted(arcs[:, 1], starts)
-        heads, words = arcs.T
-        ways = np.where(heads == roots[words], 2, heads < words)
-        distances = np.searchsorted(_DISTANCES, abs(heads - words), "right")
-        own = _stack(heads, words, words, ways, distances, np.arange(len(arcs)))
-        parts = [own, _between(own, sentences.values[:, 0].copy())]
+        if arcs is None:
+            arcs = _all_arcs(starts, roots)
+        heads, dependents = arcs.T
+        directions = np.where(heads == roots[dependents], _FROM_ROOT, heads < dependents)
+        distances = np.searchsorted(_ARC_DISTANCES, abs(heads - dependents), "right")
+        indices = np.arange(len(arcs))
+        arc_parts = _stack(heads, dependents, dependents, directions, distances, indices)
+        tags = sentences.values[:, 0].copy()
+        self._parts_by_kind = [arc_parts, _between_parts(arc_parts, tags)]
 
-        self.pairs = np.empty((0, 2), np.int64)
-        if len(templates) > 2:
-            pairs, more = _pairs(arcs, ways, len(roots))
-            order = np.argsort(pairs[:, 1], kind="stable")
-            self.pairs, owners = pairs[order], len(arcs) + np.argsort(order)
-            for part, numbers in zip(more, np.split(owners, [len(more[0][0])]), strict=True):
-                parts.append(_stack(*part, numbers))
-        self.pair_ends = np.searchsorted(self.pairs[:, 1], self.arc_ends)
-        keys = (
-            keys_of(*sentences, as_input(table, np.int32), salt)
-            for salt, table in enumerate(templates)
-        )
-        self._kinds = list(zip(keys, parts, strict=True))
+        pairs = np.empty((0, 2), np.int64)
+        if len(templates) > len(self._parts_by_kind):
+            inner = np.flatnonzero(directions != _FROM_ROOT)
+            siblings = _sibling_pairs(arcs, inner, len(roots))
+            grandparents = _grandparent_pairs(arcs, inner, len(roots))
+            pairs = np.concatenate([siblings, grandparents])
+            by_sentence = np.argsort(pairs[:, 1], kind="stable")
+            pairs = pairs[by_sentence]
+            indices = len(arcs) + np.argsort(by_sentence)
+            self._parts_by_kind += [
+                _pair_parts(arcs, directions, siblings, indices[: len(siblings)]),
+                _pair_parts(arcs, directions, grandparents, indices[len(siblings) :]),
+            ]
+
+        self.arcs, self.pairs = arcs, pairs
+        self._arc_offsets = np.searchsorted(dependents, starts)
+        self._pair_offsets = np.searchsorted(pairs[:, 1], self._arc_offsets)
+        self._hashes_by_kind = [
+            hash_words(sentences.values, starts, as_input(table, np.int32), kind)
+            for kind, table in enumerate(templates)
+        ]
 
     def scores(self, weights: Array) -> Array:
         """Score the arcs and the pairs."""
         scores = np.zeros(len(self.arcs) + len(self.pairs))
-        for keys, parts in self._kinds:
-            add_scores(as_input(weights, np.float32), keys, parts, scores)
+        for hashes, parts in zip(self._hashes_by_kind, self._parts_by_kind, strict=True):
+            add_scores(as_input(weights, np.float32), hashes, parts, scores)
         return scores
 
     def add_gradient(self, gradient: Array, residuals: Array) -> None:
-        """Add the gradient of the scores' sum, in which each is times its residual."""
-        for keys, parts in self._kinds:
-            add_gradient(gradient, keys, parts, residuals)
+        """Add the gradient of ``residuals @ scores`` with respect to the weights."""
+        for hashes, parts in zip(self._hashes_by_kind, self._parts_by_kind, strict=True):
+            add_gradient(gradient, hashes, parts, residuals)
 
-    def infer(self, scores: Array, projective: bool, n_sweeps: int) -> tuple[Array, Array]:
-        """Give each sentence's log Z, and the beliefs."""
-        log_z, beliefs, n = np.zeros(len(self.starts) - 1), np.empty(len(scores)), len(self.arcs)
-        for s, (low, high) in enumerate(pairwise(self.arc_ends.tolist())):
-            if low < high:
-                first, last = self.pair_ends[s : s + 2]
-                own = np.append(scores[low:high], scores[n + first : n + last])
-                size, found = self.starts[s + 1] - self.starts[s], np.empty(len(own))
-                graph = self.arcs[low:high] - self.starts[s], self.pairs[first:last] - low
-                log_z[s] = propagate(size, *graph, own, projective, n_sweeps, TOLERANCE, found)
-                beliefs[low:high], beliefs[n + first : n + last] = np.split(found, [high - low])
+    def infer(self, scores: Array, projective: bool, max_sweeps: int) -> tuple[Array, Array]:
+        """Give each sentence's log Z, and the belief in each arc and pair."""
+        log_z, beliefs = np.zeros(len(self._starts) - 1), np.empty(len(scores))
+        n_arcs = len(self.arcs)
+        for s, (low, high) in enumerate(pairwise(self._arc_offsets.tolist())):
+            if low == high:
+                continue
+            first, last = self._pair_offsets[s : s + 2]
+            pair_slice = slice(n_arcs + first, n_arcs + last)
+            sentence_scores = np.append(scores[low:high], scores[pair_slice])
+            sentence_beliefs = np.empty(len(sentence_scores))
+            log_z[s] = propagate(
+                self._starts[s + 1] - self._starts[s],
+                self.arcs[low:high] - self._starts[s],
+                self.pairs[first:last] - low,
+                sentence_scores,
+                projective,
+                max_sweeps,
+                TOLERANCE,
+                sentence_beliefs,
+            )
+            beliefs[low:high] = sentence_beliefs[: high - low]
+            beliefs[pair_slice] = sentence_beliefs[high - low :]
         return log_z, beliefs
 
-    def tables(self, values: Array, default: float) -> Iterator[Array]:
-        """Lay each sentence's arcs' values out by dependent and head, the root included."""
-        for s, (low, high) in enumerate(pairwise(self.arc_ends.tolist())):
-            table = np.full((self.starts[s + 1] - self.starts[s],) * 2, default)
-            heads, words = (self.arcs[low:high] - self.starts[s]).T
-            table[words, heads] = values[low:high]
+    def arc_tables(self, values: Array, fill_value: float) -> Iterator[Array]:
+        """Yield the values of each sentence's arcs by dependent and head, the root included."""
+        for s, (low, high) in enumerate(pairwise(self._arc_offsets.tolist())):
+            size = self._starts[s + 1] - self._starts[s]
+            table = np.full((size, size), fill_value)
+            heads, dependents = (self.arcs[low:high] - self._starts[s]).T
+            table[dependents, heads] = values[low:high]
             yield table
 
-    def counts(self, heads: Array) -> Array:
+    def in_tree(self, heads: Array) -> Array:
         """Mark the arcs and pairs of a tree, given the row of each row's head."""
-        is_right = heads[self.arcs[:, 1]] == self.arcs[:, 0]
-        return np.append(is_right, is_right[self.pairs[:, 0]] & is_right[self.pairs[:, 1]])
+        has_arc = heads[self.arcs[:, 1]] == self.arcs[:, 0]
+        return np.append(has_arc, has_arc[self.pairs[:, 0]] & has_arc[self.pairs[:, 1]])
 
-    def spread(self, values: Array) -> Array:
+    def repeat_by_sentence(self, values: Array) -> Array:
         """Give each arc and pair its sentence's value."""
-        return np.concatenate(
-            [np.repeat(values, np.diff(e)) for e in (self.arc_ends, self.pair_ends)]
-        )
+        n_arcs, n_pairs = np.diff(self._arc_offsets), np.diff(self._pair_offsets)
+        return np.append(np.repeat(values, n_arcs), np.repeat(values, n_pairs))
 
 
 def _stack(*columns: Array) -> Array:
@@ -108,49 +134,62 @@ def _stack(*columns: Array) -> Array:
 
 def _all_arcs(starts: Array, roots: Array) -> Array:
     words = np.flatnonzero(roots != np.arange(len(roots)))
-    heads, ends = take_runs(starts, np.searchsorted(starts, roots[words]))
-    words = np.repeat(words, np.diff(ends))
-    return np.column_stack([heads, words])[heads != words]
+    heads, offsets = take_runs(starts, np.searchsorted(starts, roots[words]))
+    dependents = np.repeat(words, np.diff(offsets))
+    return np.column_stack([heads, dependents])[heads != dependents]
 
 
-def _pairs(arcs: Array, ways: Array, n_rows: int) -> tuple[Array, list[tuple[Array, ...]]]:
-    """List siblings and then grandparents: their arcs, and their parts without the owners."""
-    heads, words = arcs.T
-    inner = np.flatnonzero(ways != 2)
+def _sibling_pairs(arcs: Array, inner: Array, n_rows: int) -> Array:
+    """Pair each of the arcs `inner` with every earlier one from the same head."""
+    heads = arcs[:, 0]
     by_head = inner[np.argsort(heads[inner], kind="stable")]
-    firsts = offsets_of(np.bincount(heads[inner], minlength=n_rows))[heads[by_head]]
-    n_earlier = np.arange(len(by_head)) - firsts
-    ends = offsets_of(n_earlier)
-    a = by_head[np.arange(ends[-1]) + np.repeat(firsts - ends[:-1], n_earlier)]
-    b = np.repeat(by_head, n_earlier)
+    group_starts = offsets_of(np.bincount(heads[inner], minlength=n_rows))[heads[by_head]]
+    n_earlier = np.arange(len(by_head)) - group_starts
+    offsets = offsets_of(n_earlier)
+    earlier = by_head[np.arange(offsets[-1]) + np.repeat(group_starts - offsets[:-1], n_earlier)]
+    return np.column_stack([earlier, np.repeat(by_head, n_earlier)])
 
-    above, ends = take_runs(offsets_of(np.bincount(words, minlength=n_rows)), heads[inner])
-    below = np.repeat(inner, np.diff(ends))
-    above, below = (own[heads[above] != words[below]] for own in (above, below))
 
-    def part(first: Array, second: Array) -> tuple[Array, ...]:
-        ends = heads[first], words[first], words[second]
-        shape = 4 * ways[first] + 2 * ways[second] + (ends[0] < ends[2])
-        return *ends, shape, np.searchsorted(_SHORT_DISTANCES, abs(ends[1] - ends[2]), "right")
+def _grandparent_pairs(arcs: Array, inner: Array, n_rows: int) -> Array:
+    """Pair each of the arcs `inner` with every arc into its head, unless the two form a cycle."""
+    heads, dependents = arcs.T
+    upper, offsets = take_runs(offsets_of(np.bincount(dependents, minlength=n_rows)), heads[inner])
+    lower = np.repeat(inner, np.diff(offsets))
+    is_acyclic = heads[upper] != dependents[lower]
+    return np.column_stack([upper[is_acyclic], lower[is_acyclic]])
 
-    return np.r_[np.c_[a, b], np.c_[above, below]], [part(a, b), part(above, below)]
+
+def _pair_parts(arcs: Array, directions: Array, pairs: Array, score_indices: Array) -> Array:
+    """Give each pair's part, whose words are the first arc's head and the two dependents."""
+    heads, dependents = arcs.T
+    first, second = pairs.T
+    top, middle, last = heads[first], dependents[first], dependents[second]
+    all_directions = 4 * directions[first] + 2 * directions[second] + (top < last)
+    distances = np.searchsorted(_PAIR_DISTANCES, abs(middle - last), "right")
+    return _stack(top, middle, last, all_directions, distances, score_indices)
 
 
 @kernel
-def _between(arcs: Array, tags: Array) -> Array:
-    """Give a part for each tag between an arc's ends, with how often it occurs as the variant."""
-    n_most = 0
-    for arc in arcs:
-        n_most += min(abs(arc[0] - arc[1]) - 1, _MOST_TAGS)
-    parts, places, n = np.empty((n_most, 6), np.int32), np.full(_MOST_TAGS, -1), 0
-    for arc in arcs:
-        first, step = n, 1 if arc[0] > arc[1] else -1
-        for row in range(arc[1] + step, arc[0], step):
-            tag = min(int(tags[row]), _MOST_TAGS - 1)
-            if places[tag] < first:
+def _between_parts(arc_parts: Array, tags: Array) -> Array:
+    """Give a part for each tag between an arc's ends. Its variant is the tag's count, up to 3."""
+    max_parts = 0
+    for arc in arc_parts:
+        max_parts += min(abs(arc[0] - arc[1]) - 1, _MAX_TAGS)
+    parts = np.empty((max_parts, 6), np.int32)
+    latest_part = np.full(_MAX_TAGS, -1)  # of each tag
+    n_parts = 0
+    for arc in arc_parts:
+        head, dependent = arc[0], arc[1]
+        first_part = n_parts
+        step = 1 if head > dependent else -1
+        for row in range(dependent + step, head, step):
+            tag = min(int(tags[row]), _MAX_TAGS - 1)
+            if latest_part[tag] < first_part:
                 for k in range(6):
-                    parts[n, k] = arc[k]
-                parts[n, 2], parts[n, 4], places[tag] = row, 0, n
-                n += 1
-            parts[places[tag], 4] = min(parts[places[tag], 4] + 1, 3)
-    return parts[:n]
+                    parts[n_parts, k] = arc[k]
+                parts[n_parts, 2] = row
+                parts[n_parts, VARIANT] = 0
+                latest_part[tag] = n_parts
+                n_parts += 1
+            parts[latest_part[tag], VARIANT] = min(parts[latest_part[tag], VARIANT] + 1, 3)
+    return parts[:n_parts]

@@ -1,6 +1,6 @@
-"""Arithmetic on weights, so that one routine serves for sums, their logarithms and maxima.
+"""Semiring arithmetic, so that one routine serves for sums, sums in log space, and maxima.
 
-`mode` is a constant where these are inlined, so the other branches cost nothing.
+`ring` is a constant where these are inlined, so the other branches cost nothing.
 """
 
 import math
@@ -9,57 +9,55 @@ import numpy as np
 
 from skseq._jit import Array, inline
 
-PLAIN, LOGS, MAXIMA = np.arange(3)
-
-# An underflow loses under 1e-307. While no derivative of log Z is above this, that cannot show.
-STEEPEST = 1e200
+# (+, *), (logaddexp, +) and (max, +).
+REAL, LOG, MAX = np.arange(3)
 
 
 @inline
-def zero(mode: int) -> float:
-    """Give the weight of nothing."""
-    return 0.0 if mode == PLAIN else -np.inf
+def zero(ring: int) -> float:
+    """Give the identity of `plus`."""
+    return 0.0 if ring == REAL else -np.inf
 
 
 @inline
-def one(mode: int) -> float:
-    """Give the weight that changes no product."""
-    return 1.0 if mode == PLAIN else 0.0
+def one(ring: int) -> float:
+    """Give the identity of `times`."""
+    return 1.0 if ring == REAL else 0.0
 
 
 @inline
-def times(a: float, b: float, mode: int) -> float:
+def times(a: float, b: float, ring: int) -> float:
     """Multiply."""
-    return a * b if mode == PLAIN else a + b
+    return a * b if ring == REAL else a + b
 
 
 @inline
-def inverse(a: float, mode: int) -> float:
-    """Give one over a weight."""
-    return 1 / a if mode == PLAIN else -a
+def inverse(a: float, ring: int) -> float:
+    """Give the reciprocal."""
+    return 1 / a if ring == REAL else -a
 
 
 @inline
-def plus(a: float, b: float, mode: int) -> float:
+def plus(a: float, b: float, ring: int) -> float:
     """Add."""
-    if mode == PLAIN:
+    if ring == REAL:
         return a + b
     high, low = max(a, b), min(a, b)
-    return high + math.log1p(math.exp(low - high)) if mode == LOGS and low > high - 40 else high
+    return high + math.log1p(math.exp(low - high)) if ring == LOG and low > high - 40 else high
 
 
 @inline
-def minus(a: float, b: float, mode: int) -> float:
+def minus(a: float, b: float, ring: int) -> float:
     """Subtract, where only rounding can make `b` the larger."""
     if b >= a:
-        return zero(mode)
-    return a - b if mode == PLAIN else a + math.log1p(-math.exp(b - a))
+        return zero(ring)
+    return a - b if ring == REAL else a + math.log1p(-math.exp(b - a))
 
 
 @inline
-def log_of(a: float, mode: int) -> float:
+def log_of(a: float, ring: int) -> float:
     """Give a weight's logarithm."""
-    return math.log(a) if mode == PLAIN else a
+    return math.log(a) if ring == REAL else a
 
 
 @inline
@@ -68,13 +66,3 @@ def fill(table: Array, value: float) -> None:
     for i in range(table.shape[0]):
         for j in range(table.shape[1]):
             table[i, j] = value
-
-
-@inline
-def steepest_of(slopes: Array) -> float:
-    """Give a matrix's sum, which is too large or NaN if any of its cells is."""
-    total = 0.0
-    for i in range(slopes.shape[0]):
-        for j in range(slopes.shape[1]):
-            total += slopes[i, j]
-    return total

@@ -1,6 +1,6 @@
-"""Sums and maxima over all trees with one root, in which arcs may cross.
+"""Sums and maxima over all spanning trees with one root, in which arcs may cross.
 
-Tables have shape (n + 1, n + 1), by dependent and then head. Place 0 is the root.
+Tables have shape (n + 1, n + 1), by dependent and then head. Index 0 is the root.
 """
 
 import numpy as np
@@ -10,70 +10,74 @@ from skseq.nlp._parsing.semiring import fill, inverse, log_of, minus, one, plus,
 
 
 @inline
-def matrix_tree(w: Array, slopes: Array, space: Array, mode: int) -> float:
-    """Give log Z, and write its derivative by each weight. `w` and `space` are overwritten.
+def matrix_tree(w: Array, gradient: Array, workspace: Array, ring: int) -> float:
+    """Give log Z, and write its derivative with respect to each weight. `w` is overwritten.
 
     Z is a determinant (Koo and others 2007). Gaussian elimination would cancel digits without
     limit when some arcs nearly form a cycle. Here a pivot is instead the sum of its word's
     remaining arcs (Grassmann, Taksar and Heyman 1985), so nothing is subtracted. Leaving the root
     out of those sums keeps only the trees in which it has one child.
     """
-    n, log_z = len(w) - 1, 0.0
-    pivots, swapped, into = space[0, 0], space[1, 0], space[2, 0]
+    n = len(w) - 1
+    inverse_pivots, is_swapped, d_row = workspace[0, 0], workspace[1, 0], workspace[2, 0]
+    log_z = 0.0
     for k in range(n, 1, -1):
-        pivot = _heads_of(w, k, mode)
-        swapped[k] = pivot == zero(mode)
-        if swapped[k]:  # only the root can head it, so it goes last
-            _swap(w, k)
-            pivot = _heads_of(w, k, mode)
-            if pivot == zero(mode):
+        pivot = _pivot(w, k, ring)
+        is_swapped[k] = pivot == zero(ring)
+        if is_swapped[k]:  # only the root can head it, so it is eliminated last
+            _swap_with_first(w, k)
+            pivot = _pivot(w, k, ring)
+            if pivot == zero(ring):
                 return -np.inf
-        log_z, pivots[k] = log_z + log_of(pivot, mode), inverse(pivot, mode)
+        log_z += log_of(pivot, ring)
+        inverse_pivots[k] = inverse(pivot, ring)
         for h in range(k):
-            w[k, h] = times(w[k, h], pivots[k], mode)
+            w[k, h] = times(w[k, h], inverse_pivots[k], ring)
         for m in range(1, k):  # the word's dependents inherit its heads
             arc = w[m, k]
-            if arc != zero(mode):
+            if arc != zero(ring):
                 for h in range(k):
-                    w[m, h] = plus(w[m, h], times(arc, w[k, h], mode), mode)
-    log_z += log_of(w[1, 0], mode)
+                    w[m, h] = plus(w[m, h], times(arc, w[k, h], ring), ring)
+    log_z += log_of(w[1, 0], ring)
 
-    fill(slopes, zero(mode))
-    slopes[1, 0] = inverse(w[1, 0], mode)
+    # Back-propagate through the eliminations, in reverse order.
+    fill(gradient, zero(ring))
+    gradient[1, 0] = inverse(w[1, 0], ring)
     for k in range(2, n + 1):
-        n_children = zero(mode)
+        expected_children = zero(ring)
         for h in range(k):
-            into[h] = zero(mode)
+            d_row[h] = zero(ring)
         for m in range(1, k):
-            slope = zero(mode)
+            d_arc = zero(ring)
             for h in range(k):
-                slope = plus(slope, times(slopes[m, h], w[k, h], mode), mode)
-            slopes[m, k] = slope
+                d_arc = plus(d_arc, times(gradient[m, h], w[k, h], ring), ring)
+            gradient[m, k] = d_arc
             arc = w[m, k]
-            if arc != zero(mode):
-                n_children = plus(n_children, times(slope, arc, mode), mode)
+            if arc != zero(ring):
+                expected_children = plus(expected_children, times(d_arc, arc, ring), ring)
                 for h in range(k):
-                    into[h] = plus(into[h], times(slopes[m, h], arc, mode), mode)
-        slopes[k, 0] = times(into[0], pivots[k], mode)
-        for h in range(1, k):
-            own = minus(plus(into[h], one(mode), mode), n_children, mode)
-            slopes[k, h] = times(own, pivots[k], mode)
-        if swapped[k]:
-            _swap(w, k)
-            _swap(slopes, k)
+                    d_row[h] = plus(d_row[h], times(gradient[m, h], arc, ring), ring)
+        gradient[k, 0] = times(d_row[0], inverse_pivots[k], ring)
+        for h in range(1, k):  # these arcs also act through the pivot
+            d_normalised = minus(plus(d_row[h], one(ring), ring), expected_children, ring)
+            gradient[k, h] = times(d_normalised, inverse_pivots[k], ring)
+        if is_swapped[k]:
+            _swap_with_first(w, k)
+            _swap_with_first(gradient, k)
     return log_z
 
 
 @inline
-def _heads_of(w: Array, k: int, mode: int) -> float:
-    total = zero(mode)
+def _pivot(w: Array, k: int, ring: int) -> float:
+    """Sum the arcs into word k from the words that are not yet eliminated."""
+    total = zero(ring)
     for h in range(1, k):
-        total = plus(total, w[k, h], mode)
+        total = plus(total, w[k, h], ring)
     return total
 
 
 @inline
-def _swap(table: Array, k: int) -> None:
+def _swap_with_first(table: Array, k: int) -> None:
     for i in range(len(table)):
         table[1, i], table[k, i] = table[k, i], table[1, i]
     for i in range(len(table)):
@@ -82,45 +86,55 @@ def _swap(table: Array, k: int) -> None:
 
 @kernel
 def best_spanning(scores: Array, heads: Array) -> None:
-    """Write the best tree's heads from place 1 on; there must be one (Chu, Liu and Edmonds).
+    """Write the best tree's heads to ``heads[1:]`` (Chu-Liu-Edmonds). Some tree must be possible.
 
-    Each group of words takes its best arc from outside, and a cycle becomes a new group. A group
+    Each node takes its best arc from outside, and a cycle is contracted to a new node. A node
     takes the root only when nothing else can head it, which leaves the root one child.
     """
     size = len(scores)
-    gains = np.empty((2 * size, size))  # of entering a group from each head
-    entries = np.empty((2 * size, size), np.int64)  # the word at which that happens
-    source, parent = np.zeros(2 * size, np.int64), np.zeros(2 * size, np.int64)
-    group = np.arange(size)
+    arc_scores = np.empty((2 * size, size))  # of the best arc into each node from each word
+    arc_dependents = np.empty((2 * size, size), np.int64)  # the word at which that arc ends
+    best_head = np.zeros(2 * size, np.int64)
+    contracted_into = np.zeros(2 * size, np.int64)  # or 0
+    outermost = np.arange(size)  # the node that now holds each word
     for m in range(size):
         for h in range(size):
-            gains[m, h], entries[m, h] = scores[m, h], m
-    v, n_groups = 1, size
-    while v < n_groups:
+            arc_scores[m, h] = scores[m, h]
+            arc_dependents[m, h] = m
+
+    node, n_nodes = 1, size
+    while node < n_nodes:
         best = -np.inf
         for h in range(1, size):
-            if group[h] != v and gains[v, h] > best:
-                source[v], best = h, gains[v, h]
-        above = group[source[v]]
-        while 0 < above < v:
-            above = group[source[above]]
-        if above == v:
+            if outermost[h] != node and arc_scores[node, h] > best:
+                best_head[node] = h
+                best = arc_scores[node, h]
+        ancestor = outermost[best_head[node]]
+        while 0 < ancestor < node:
+            ancestor = outermost[best_head[ancestor]]
+        if ancestor == node:  # a cycle
             for h in range(size):
-                gains[n_groups, h] = -np.inf
-            while not parent[above]:
-                parent[above] = n_groups
+                arc_scores[n_nodes, h] = -np.inf
+            member = node
+            while not contracted_into[member]:
+                contracted_into[member] = n_nodes
                 for h in range(size):
-                    gain = gains[above, h] - gains[above, source[above]]
-                    if gain >= gains[n_groups, h]:
-                        gains[n_groups, h], entries[n_groups, h] = gain, entries[above, h]
-                above = group[source[above]]
+                    gain = arc_scores[member, h] - arc_scores[member, best_head[member]]
+                    if gain >= arc_scores[n_nodes, h]:
+                        arc_scores[n_nodes, h] = gain
+                        arc_dependents[n_nodes, h] = arc_dependents[member, h]
+                member = outermost[best_head[member]]
             for h in range(1, size):
-                group[h] = parent[group[h]] or group[h]
-            n_groups += 1
-        v += 1
-    for v in range(n_groups - 1, 0, -1):
-        if source[v] >= 0:  # its arc replaces those of the groups that it passes into
-            inner = entries[v, source[v]]
-            heads[inner] = source[v]
-            while inner != v:
-                source[inner], inner = -1, parent[inner]
+                if contracted_into[outermost[h]]:
+                    outermost[h] = n_nodes
+            n_nodes += 1
+        node += 1
+
+    # Expand the contractions. A node's arc replaces those of the inner nodes that it enters.
+    for node in range(n_nodes - 1, 0, -1):
+        if best_head[node] >= 0:
+            inner = arc_dependents[node, best_head[node]]
+            heads[inner] = best_head[node]
+            while inner != node:
+                best_head[inner] = -1
+                inner = contracted_into[inner]

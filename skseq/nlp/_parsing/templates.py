@@ -1,7 +1,10 @@
 """The features of arcs and of pairs of arcs (after McDonald and others 2005, and Carreras 2007).
 
 A template has a slot for each word of its part, and a slot joins attributes of that word or of its
-neighbours. ``c`` stands for each further column in turn, and ``t`` for each trait.
+neighbours. ``c`` stands for each extra column in turn, and ``t`` for each morphological feature.
+
+Saved weights depend on these templates, their order and their attributes' names: to change them is
+to change the model format.
 """
 
 import itertools
@@ -10,12 +13,13 @@ import re
 import numpy as np
 
 from skseq._jit import Array
+from skseq.nlp._parsing.lexicon import Lexicon
 
-_VIEWS = ("", "word", "tag", "word tag")
+_ATTRIBUTES = ("", "word", "tag", "word tag")
 
 # head / dependent
 ARC = [
-    *(f"{head}/{child}" for head, child in itertools.product(_VIEWS, repeat=2)),
+    *(f"{head}/{child}" for head, child in itertools.product(_ATTRIBUTES, repeat=2)),
     *(f"tag tag{a:+}/tag tag{b:+}" for a in (-1, 1) for b in (-1, 1)),
     *(f"tag tag{k:+}/tag" for k in (-2, -1, 1, 2)),
     *(f"tag/tag tag{k:+}" for k in (-2, -1, 1, 2)),
@@ -53,7 +57,8 @@ _TRIPLES.remove("word/word/word")
 # head / earlier dependent / later dependent, and grandparent / head / dependent
 SIBLINGS = GRANDPARENTS = _TRIPLES
 
-# A dependent in the sequence of its head's dependents. Its outermost own are first_ and last_.
+# A word in the sequence of its head's dependents. "way" is the side of the head that it is on, and
+# "steps" its signed distance. first_ and last_ are its own leftmost and rightmost dependents.
 RELATIONS = [
     *(f"way {view}" for view in ("", "word", "tag", "suffix", "shape tag", "c", "head_word")),
     *(f"way {a} head_{b}" for a in ("word", "tag") for b in ("word", "tag")),
@@ -77,33 +82,41 @@ RELATIONS = [
     *("way tag t head_tag", "way tag head_tag head_t", "way tag t head_tag head_t"),
 ]
 
-_PART = re.compile(r"(\w+)([-+][0-9])?")
-_SIGN = re.compile(r"(?<![a-z])[ct](?![a-z])")
+_ATTRIBUTE = re.compile(r"(\w+)([-+][0-9])?")
+_PLACEHOLDER = re.compile(r"(?<![a-z])[ct](?![a-z])")
 
 
-def expand(templates: list[str], further: list[str], traits: list[str]) -> list[str]:
-    """Repeat each template with ``c`` or ``t`` for all that it stands for."""
-    texts = []
-    for text in templates:
-        sign = _SIGN.search(text)
-        options = {"c": further, "t": traits}[sign[0]] if sign else [""]
-        texts += [_SIGN.sub(option, text) for option in options]
-    return texts
+def expand(templates: list[str], extra_names: list[str], morphology_names: list[str]) -> list[str]:
+    """Repeat each template with ``c`` or ``t`` for all the columns that it stands for."""
+    names = {"c": extra_names, "t": morphology_names}
+    expanded = []
+    for template in templates:
+        placeholder = _PLACEHOLDER.search(template)
+        if placeholder:
+            expanded += [_PLACEHOLDER.sub(name, template) for name in names[placeholder[0]]]
+        else:
+            expanded.append(template)
+    return expanded
 
 
-def parts_of(slot: str) -> tuple[tuple[str, int], ...]:
+def parse_slot(slot: str) -> tuple[tuple[str, int], ...]:
     """Give a slot's attributes, each with its offset."""
-    return tuple((name, int(offset or 0)) for name, offset in _PART.findall(slot))
+    return tuple((name, int(offset or 0)) for name, offset in _ATTRIBUTE.findall(slot))
 
 
-def compile_parts(names: list[str], further: list[str], traits: list[str]) -> list[Array]:
-    """For each kind of part, give (column, offset) by slot, template and attribute; then -1."""
+def compile_templates(lexicon: Lexicon, order: int) -> list[Array]:
+    """Give a table for each kind of part in a model of this order.
+
+    ``table[slot, template, attribute]`` is (column, offset), or -1 past the last attribute.
+    """
+    kinds = [ARC, BETWEEN] if order == 1 else [ARC, BETWEEN, SIBLINGS, GRANDPARENTS]
     tables = []
-    for templates in (ARC, BETWEEN, SIBLINGS, GRANDPARENTS):
-        texts = expand(templates, further, traits)
-        tables.append(table := np.full((3, len(texts), 3, 2), -1, np.int32))
-        for k, text in enumerate(texts):
-            for s, slot in enumerate(text.split("/")):
-                for p, (name, offset) in enumerate(parts_of(slot)):
-                    table[s, k, p] = names.index(name), offset
+    for kind in kinds:
+        templates = expand(kind, lexicon.extra_names, lexicon.morphology_names)
+        table = np.full((3, len(templates), 3, 2), -1, np.int32)
+        for k, template in enumerate(templates):
+            for s, slot in enumerate(template.split("/")):
+                for a, (name, offset) in enumerate(parse_slot(slot)):
+                    table[s, k, a] = lexicon.names.index(name), offset
+        tables.append(table)
     return tables

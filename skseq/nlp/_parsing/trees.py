@@ -1,6 +1,6 @@
-"""The tree factor: the distribution over trees that arcs' scores define.
+"""The tree factor: the distribution over trees that the scores of arcs define.
 
-Scores have shape (n + 1, n + 1), by dependent and then head, with the root at place 0. An arc that
+Scores have shape (n + 1, n + 1), by dependent and then head, with the root at index 0. An arc that
 is ruled out has -inf. Row 0 and the diagonal must be ruled out.
 """
 
@@ -11,38 +11,61 @@ import numpy as np
 
 from skseq._jit import Array, inline, kernel
 from skseq.nlp._parsing.projective import best_projective, inside_outside
-from skseq.nlp._parsing.semiring import LOGS, PLAIN, STEEPEST, steepest_of
+from skseq.nlp._parsing.semiring import LOG, REAL
 from skseq.nlp._parsing.spanning import best_spanning, matrix_tree
+
+# An underflow loses less than 1e-307, which cannot show while no derivative of log Z exceeds this.
+_MAX_DERIVATIVE = 1e200
+
+_MIN_EXPONENT = -745  # exp of anything lower is 0
 
 
 @inline
-def _sum_trees(scores: Array, marginals: Array, space: Array, projective: bool, mode: int) -> float:
-    """Give log Z and write the marginals; NaN if plain weights may have lost something."""
-    size, w, slopes, log_z = len(scores), space[4], space[5], 0.0
-    for m in range(1, size):
+def _matrix_sum(table: Array) -> float:
+    total = 0.0
+    for i in range(table.shape[0]):
+        for j in range(table.shape[1]):
+            total += table[i, j]
+    return total
+
+
+@inline
+def _sum_trees(
+    scores: Array, marginals: Array, workspace: Array, projective: bool, ring: int
+) -> float:
+    """Give log Z and write the marginals. Give NaN if underflow may have spoilt them."""
+    size = len(scores)
+    w, gradient = workspace[4], workspace[5]
+    log_z = 0.0
+    for m in range(1, size):  # a word has one head, so its best score factors out of Z
         peak = -1e300
         for h in range(size):
             peak = max(peak, scores[m, h])
         for h in range(size):
-            rest = scores[m, h] - peak
-            marginals[m, h] = w[m, h] = (
-                rest if mode == LOGS else math.exp(rest) if rest > -745 else 0
-            )
+            weight = scores[m, h] - peak
+            if ring == REAL:
+                weight = math.exp(weight) if weight > _MIN_EXPONENT else 0.0
+            marginals[m, h] = w[m, h] = weight
         log_z += peak
+
     if projective:
-        log_z += inside_outside(w, slopes, space, mode)
+        log_z += inside_outside(w, gradient, workspace, ring)
     else:
-        log_z += matrix_tree(w, slopes, space, mode)
-    if mode == PLAIN:
-        inner = steepest_of(space[2]) + steepest_of(space[3]) if projective else 0.0
-        if not (math.isfinite(log_z) and steepest_of(slopes) + inner < STEEPEST):
+        log_z += matrix_tree(w, gradient, workspace, ring)
+    if ring == REAL:  # derivatives are not negative, so their sum bounds each of them
+        by_charts = _matrix_sum(workspace[2]) + _matrix_sum(workspace[3]) if projective else 0.0
+        if not (math.isfinite(log_z) and _matrix_sum(gradient) + by_charts < _MAX_DERIVATIVE):
             return np.nan
-    for m in range(1, size):
+
+    for m in range(1, size):  # marginal = weight * d log Z / d weight
         total = 0.0
         for h in range(size):
-            own = marginals[m, h]
-            own = own * slopes[m, h] if mode == PLAIN else math.exp(own + slopes[m, h])
-            marginals[m, h], total = own, total + own
+            if ring == REAL:
+                marginal = marginals[m, h] * gradient[m, h]
+            else:
+                marginal = math.exp(marginals[m, h] + gradient[m, h])
+            marginals[m, h] = marginal
+            total += marginal
         for h in range(size):
             marginals[m, h] /= total
     return log_z
@@ -50,11 +73,12 @@ def _sum_trees(scores: Array, marginals: Array, space: Array, projective: bool, 
 
 @kernel
 def tree_marginals(scores: Array, projective: bool) -> tuple[float, Array]:
-    """Give log Z, and each arc's probability. If no tree is possible, those are -inf and junk."""
-    marginals, space = np.zeros(scores.shape), np.zeros((6, len(scores), len(scores)))
-    log_z = _sum_trees(scores, marginals, space, projective, PLAIN)
+    """Give log Z and each arc's probability. If no tree is possible, log Z is -inf."""
+    marginals = np.zeros(scores.shape)
+    workspace = np.zeros((6, len(scores), len(scores)))
+    log_z = _sum_trees(scores, marginals, workspace, projective, REAL)
     if math.isnan(log_z):
-        log_z = _sum_trees(scores, marginals, space, projective, LOGS)
+        log_z = _sum_trees(scores, marginals, workspace, projective, LOG)
     return log_z, marginals
 
 
@@ -73,20 +97,26 @@ class TreeFactor:
     """
 
     def __init__(self, arcs: Sequence[tuple[int, int]], n_words: int, projective: bool) -> None:
-        self.variables, self._size, self._projective = tuple(arcs), n_words + 1, projective
+        self.variables = tuple(arcs)
+        self._size = n_words + 1
+        self._projective = projective
 
     def messages(self, incoming: list[Array], maximise: bool) -> list[Array]:
-        """Give each arc's belief, less what came from that arc."""
+        """Give the log message to each arc: its belief, less the message that came from it."""
         if maximise:
             raise ValueError("the tree factor gives sums, and no maxima")
-        (heads, words), (off, on) = np.transpose(self.variables), np.transpose(incoming)
-        is_forced, scores = off == -np.inf, np.full((self._size,) * 2, -np.inf)
-        is_free = ~np.isin(words, words[is_forced])
-        scores[words[is_free], heads[is_free]] = on[is_free] - off[is_free]
-        scores[words[is_forced], heads[is_forced]] = on[is_forced]
+        heads, dependents = np.transpose(self.variables)
+        off, on = np.transpose(incoming)
+        # An arc that is known to be on rules out the other heads of its dependent.
+        is_forced = off == -np.inf
+        is_free = ~np.isin(dependents, dependents[is_forced])
+        scores = np.full((self._size, self._size), -np.inf)
+        scores[dependents[is_free], heads[is_free]] = on[is_free] - off[is_free]
+        scores[dependents[is_forced], heads[is_forced]] = on[is_forced]
         log_z, marginals = tree_marginals(scores, self._projective)
-        if log_z == -np.inf or len(set(words[is_forced])) < is_forced.sum():
+        has_two_heads = len(set(dependents[is_forced])) < is_forced.sum()
+        if log_z == -np.inf or has_two_heads:
             return list(np.full((len(heads), 2), -np.inf))
-        share = marginals[words, heads]
-        beliefs = np.log(np.maximum(np.column_stack([1 - share, share]), 1e-300))
+        p_on = marginals[dependents, heads]
+        beliefs = np.log(np.maximum(np.column_stack([1 - p_on, p_on]), 1e-300))
         return list(beliefs - np.nan_to_num(np.array(incoming), neginf=0))
