@@ -1,7 +1,7 @@
 """Contextual vectors as dense features."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from typing import Any
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from skseq._files import FilePath
 from skseq._jit import Array
+from skseq._typing import SequencesLike
 from skseq._validation import check_number, check_option, describe
 from skseq.corpus import Corpus, Names, Vectors, assemble
 from skseq.features import SequenceTransformer, read_columns
+from skseq.neural._cache import open_cache
 from skseq.neural._devices import check_device
-from skseq.neural._pretrained import Encoder, load_encoder
-from skseq.neural._store import open_store
+from skseq.neural._pretrained import PretrainedEncoder, load_encoder
 
 
 class EncoderFeatures(SequenceTransformer):
@@ -43,11 +45,11 @@ class EncoderFeatures(SequenceTransformer):
 
     def __init__(
         self,
-        model: Any,
+        model: FilePath,
         *,
-        layers: Any = None,
+        layers: int | Sequence[int] | None = None,
         pooling: str = "mean",
-        cache: Any = None,
+        cache: FilePath | None = None,
         word_key: str = "word",
         device: str = "cpu",
         verbose: bool = False,
@@ -60,7 +62,7 @@ class EncoderFeatures(SequenceTransformer):
         self.device = device
         self.verbose = verbose
 
-    def transform(self, X: Any) -> Corpus:
+    def transform(self, X: SequencesLike) -> Corpus:
         """Encode the sentences.
 
         Parameters
@@ -74,53 +76,53 @@ class EncoderFeatures(SequenceTransformer):
             With float32 vectors.
         """
         check_option("pooling", self.pooling, ("mean", "first"))
-        for name, path in (
-            ("model", self.model),
-            ("cache", "" if self.cache is None else self.cache),
-        ):
-            if not isinstance(path, str | os.PathLike):
-                raise TypeError(f"{name} must be a string or a path, got {describe(path)}")
+        if not isinstance(self.model, str | os.PathLike):
+            raise TypeError(f"model must be a string or a path, got {describe(self.model)}")
+        if not isinstance(self.cache, str | os.PathLike | None):
+            raise TypeError(f"cache must be a string or a path, got {describe(self.cache)}")
         words, _, offsets = read_columns(X, self.word_key, ())
         encoder = load_encoder(os.fspath(self.model), check_device(self.device))
-        layers, rows = (
-            self._layers(encoder.n_layers),
-            np.empty((len(words), encoder.width), np.float32),
-        )
-        runs: dict[tuple[str, ...], list[slice]] = {}
-        for run in (slice(low, high) for low, high in pairwise(offsets.tolist()) if low < high):
-            runs.setdefault(tuple(words[run]), []).append(run)
-        for sentence, vectors in self._vectors(encoder, list(map(list, runs)), layers):
-            for run in runs[tuple(sentence)]:
-                rows[run] = vectors
+        layers = self._layers(encoder.n_layers)
+
+        starts: dict[tuple[str, ...], list[int]] = {}  # of each distinct sentence's occurrences
+        for low, high in pairwise(offsets.tolist()):
+            if low < high:
+                starts.setdefault(tuple(words[low:high]), []).append(low)
+        rows = np.empty((len(words), encoder.width), np.float32)
+        for sentence, vectors in self._vectors(encoder, list(map(list, starts)), layers):
+            for start in starts[tuple(sentence)]:
+                rows[start : start + len(sentence)] = vectors
         nothing = Names.pack([]), np.empty(0), np.empty(0), np.zeros(len(words) + 1)
         return assemble(*nothing, offsets, {"vector": Vectors(np.arange(len(words)), rows)})
 
     def _vectors(
-        self, encoder: Encoder, sentences: list[list[str]], layers: list[int]
+        self, encoder: PretrainedEncoder, sentences: list[list[str]], layers: list[int]
     ) -> Iterator[tuple[list[str], Array]]:
         """Yield each sentence with its vectors, from the cache or else into it."""
         with ExitStack() as stack:
-            store, missing = None, []
+            cache = None
             if self.cache is not None:
                 salt = encoder.fingerprint + f"{layers}{self.pooling}".encode()
-                store = stack.enter_context(open_store(self.cache, salt))
+                cache = stack.enter_context(open_cache(self.cache, salt))
+            missing = []
             for sentence in sentences:
-                if store and (vectors := store.get(sentence)) is not None:
-                    yield sentence, vectors
-                else:
+                vectors = cache.get(sentence) if cache else None
+                if vectors is None:
                     missing.append(sentence)
-            found = encoder.vectors(missing, layers, self.pooling) if missing else ()
-            for s, vectors in tqdm(
-                found, "EncoderFeatures", len(missing), disable=not self.verbose
-            ):
-                if store:
-                    store.put(missing[s], vectors)
+                else:
+                    yield sentence, vectors
+            encoded = encoder.vectors(missing, layers, self.pooling) if missing else ()
+            progress = tqdm(encoded, "EncoderFeatures", len(missing), disable=not self.verbose)
+            for s, vectors in progress:
+                if cache:
+                    cache.put(missing[s], vectors)
                 yield missing[s], vectors
 
     def _layers(self, n_layers: int) -> list[int]:
+        """Check the parameter `layers`, and give it as indices from 0."""
         if self.layers is None:
             return list(range(1, n_layers + 1))[-4:]
-        layers = list(self.layers) if np.iterable(self.layers) else [self.layers]
-        for layer in layers or [None]:
+        layers: list[Any] = list(self.layers) if np.iterable(self.layers) else [self.layers]
+        for layer in layers or [None]:  # so that an empty list is refused too
             check_number("each of layers", layer, -n_layers - 1, integer=True, at_most=n_layers)
         return [int(layer) % (n_layers + 1) for layer in layers]

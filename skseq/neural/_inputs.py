@@ -1,190 +1,262 @@
 """Words, features and vectors as the numbers that a network reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from skseq._files import FilePath
 from skseq._jit import Array, offsets_of
+from skseq._state import State, StateReader
+from skseq._typing import SequencesLike
 from skseq._validation import iter_sequences
-from skseq.corpus import (
-    Corpus,
-    Names,
-    Observations,
-    Symbols,
-    Vectoriser,
-    Vocabulary,
-    keep_runs,
-)
+from skseq.corpus import Corpus, Names, Observations, Symbols, Vectoriser, Vocabulary, keep_runs
 from skseq.features import WordVectors, read_columns, to_column
 from skseq.learn import run_interruptibly
-from skseq.neural._scales import column_scales, feature_scales, kept, squashed
+from skseq.neural._scales import RobustScaling
 
-# A longer word is spelt by so many of its first and last characters together.
-SPELT = 20
+WordVectorsLike: TypeAlias = Mapping[str, ArrayLike] | FilePath
 
-_ENTRIES = 1 << 20  # scaled at a time
+# Of a longer word, the network sees this many characters: half from each end.
+MAX_CHARACTERS = 20
 
-# The rows of the characters' table before the characters' own.
-PADDING, _UNKNOWN, _FIRST, _LAST = range(4)
+# Reserved character codes. Those of the training characters follow.
+PADDING, _UNKNOWN, _WORD_START, _WORD_END = range(4)
+_N_RESERVED = 4
+
+_BLOCK_ENTRIES = 1 << 20  # standardised at a time
 
 
-def read_tokens(X: Any) -> Corpus | Observations:
+def read_tokens(X: SequencesLike) -> Corpus | Observations:
     """Read words as symbols, and anything else as features."""
     if isinstance(X, Corpus):
-        corpus = X
-    else:
-        sequences: Iterator[Any] = iter_sequences(X)
-        leading = []
-        for sequence in sequences:
-            leading.append(sequence)
-            if len(sequence):
-                break
-        if leading and len(leading[-1]) and isinstance(leading[-1][0], str):
-            words, _, offsets = read_columns(chain(leading, sequences), "word", ())
-            return Observations(Symbols(*to_column(words)[0]), offsets)
-        corpus = Corpus.from_dicts(chain(leading, sequences))
+        X.refuse_nan()
+        return X
+    remaining: Iterator[Any] = iter_sequences(X)
+    leading, has_words = [], False
+    for sequence in remaining:  # up to the first token, which decides
+        leading.append(sequence)
+        if len(sequence):
+            has_words = isinstance(sequence[0], str)
+            break
+    if has_words:
+        words, _, offsets = read_columns(chain(leading, remaining), "word", ())
+        return Observations(Symbols(*to_column(words)[0]), offsets)
+    corpus = Corpus.from_dicts(chain(leading, remaining))
     corpus.refuse_nan()
     return corpus
 
 
-def only(tokens: Corpus | Observations, mask: Array) -> Corpus | Observations:
+def keep_sequences(tokens: Corpus | Observations, mask: Array) -> Corpus | Observations:
     """Empty the sequences outside a mask."""
     if isinstance(tokens, Corpus):
         return tokens.take_tokens(*keep_runs(tokens.offsets, mask))
     return tokens.only(mask)
 
 
-class Encoded(NamedTuple):
-    """Each token's rows of the table of embeddings, and either its spelling or its vectors."""
+class NetworkInput(NamedTuple):
+    """Tokens as a network reads them.
+
+    Attributes
+    ----------
+    bags : csr_array of shape (n_tokens, n_embeddings)
+        A token's embedding is its row times the table of embeddings.
+    share_known : float
+        The share of the features, or of the words' characters, that training showed.
+    word_types : ndarray of shape (n_tokens,), or None
+        For words, each token's row of `spellings`.
+    spellings : ndarray of shape (n_word_types, MAX_CHARACTERS + 2)
+        Character codes.
+    corpus : Corpus or None
+        For features, the source of the tokens' dense vectors.
+    """
 
     bags: csr_array
     share_known: float
-    types: Array | None = None
+    word_types: Array | None = None
     spellings: Array = np.empty((0, 0), np.int32)
     corpus: Corpus | None = None
 
 
-class Words(NamedTuple):
+class WordIndexer(NamedTuple):
     """The words and characters that have embeddings. A word is tried as it is, then lower-cased."""
 
-    vocabulary: Vocabulary
+    words: Vocabulary
     characters: Vocabulary
 
     @classmethod
-    def starting(cls, vectors: Any) -> tuple["Words", Array | None]:
-        """Know only the words of some vectors, and give those too."""
+    def from_vectors(cls, vectors: WordVectorsLike | None) -> tuple["WordIndexer", Array | None]:
+        """Index only the words of some pretrained vectors, and give those as a matrix too."""
         if vectors is None:
             return cls(Vocabulary(), Vocabulary()), None
-        table = WordVectors(vectors).fit(None)
+        table = WordVectors(vectors).fit([])
         return cls(table._vocabulary, Vocabulary()), table.vectors_
 
+    @classmethod
+    def from_state(cls, state: StateReader) -> "WordIndexer":
+        """Undo `to_state`."""
+        words = Vocabulary.from_state(state.section("words"))
+        return cls(words, Vocabulary.from_state(state.section("characters")))
+
+    def to_state(self) -> State:
+        """Give the words and characters for a model file."""
+        return {"words": self.words.to_state(), "characters": self.characters.to_state()}
+
     @property
-    def shape(self) -> tuple[int, int, int]:
-        """The numbers of embeddings, of characters' rows, and of values in a token's vectors."""
-        return len(self.vocabulary), len(self.characters) + _LAST + 1, 0
+    def n_embeddings(self) -> int:
+        """The number of words."""
+        return len(self.words)
 
-    def extended(self, tokens: Observations) -> "Words":
-        """Know these tokens too."""
-        words, grown = tokens.values.symbols, Words(*(Vocabulary(own.names) for own in self))
-        new = {word.lower() for word, row in zip(words, self._rows(words), strict=True) if row < 0}
-        grown.vocabulary.add(Names.from_strings(sorted(new)))
-        grown.characters.add(Names.from_strings(sorted(set("".join(map(_cut, words))))))
-        return grown
+    @property
+    def n_characters(self) -> int:
+        """The number of character codes."""
+        return _N_RESERVED + len(self.characters)
 
-    def encode(self, tokens: Observations) -> Encoded:
+    def extended(self, tokens: Observations) -> "WordIndexer":
+        """Give a copy that also indexes these tokens."""
+        types = tokens.values.symbols
+        rows = self._embedding_rows(types)
+        new_words = {word.lower() for word, row in zip(types, rows, strict=True) if row < 0}
+        words, characters = Vocabulary(self.words.names), Vocabulary(self.characters.names)
+        words.add(Names.from_strings(sorted(new_words)))
+        characters.add(Names.from_strings(sorted(set("".join(map(_shorten, types))))))
+        return WordIndexer(words, characters)
+
+    def encode(self, tokens: Observations) -> NetworkInput:
         """Look the tokens up."""
-        words, types = tokens.values
-        rows, cut = self._rows(words)[types], list(map(_cut, words))
-        entries = np.ones((rows >= 0).sum(), np.float32), rows[rows >= 0], offsets_of(rows >= 0)
-        lengths, places = np.array(list(map(len, cut)))[:, None], np.arange(SPELT + 2)
-        spellings = np.select([places == 0, places == lengths + 1], [_FIRST, _LAST], PADDING)
-        found = self.characters.find(Names.from_strings("".join(cut)))
-        spellings[(places > 0) & (places <= lengths)] = np.where(
-            found < 0, _UNKNOWN, found + _LAST + 1
+        types, codes = tokens.values.symbols, tokens.values.codes
+        rows = self._embedding_rows(types)[codes]
+        is_known = rows >= 0
+        bags = csr_array(
+            (np.ones(is_known.sum(), np.float32), rows[is_known], offsets_of(is_known)),
+            shape=(len(rows), self.n_embeddings),
         )
-        bags = csr_array(entries, (len(rows), len(self.vocabulary)))
-        return Encoded(bags, float(np.append(found >= 0, True).mean()), types, spellings)
 
-    def _rows(self, words: list[str]) -> Array:
-        exact, lower = (
-            self.vocabulary.find(Names.from_strings(own))
-            for own in (words, [word.lower() for word in words])
-        )
+        shortened = list(map(_shorten, types))
+        lengths = np.array(list(map(len, shortened)))[:, None]
+        positions = np.arange(MAX_CHARACTERS + 2)
+        is_start, is_end = positions == 0, positions == lengths + 1
+        spellings = np.select([is_start, is_end], [_WORD_START, _WORD_END], PADDING)
+        characters = self.characters.find(Names.from_strings("".join(shortened)))
+        is_inside = (positions > 0) & (positions <= lengths)
+        spellings[is_inside] = np.where(characters < 0, _UNKNOWN, characters + _N_RESERVED)
+        share_known = float(np.append(characters >= 0, True).mean())
+        return NetworkInput(bags, share_known, word_types=codes, spellings=spellings)
+
+    def _embedding_rows(self, words: list[str]) -> Array:
+        exact = self.words.find(Names.from_strings(words))
+        lower = self.words.find(Names.from_strings([word.lower() for word in words]))
         return np.where(exact >= 0, exact, lower)
 
 
-def _cut(word: str) -> str:
-    return word if len(word) <= SPELT else word[: SPELT // 2] + word[-SPELT // 2 :]
+def _shorten(word: str) -> str:
+    half = MAX_CHARACTERS // 2
+    return word if len(word) <= MAX_CHARACTERS else word[:half] + word[-half:]
 
 
-class Features(NamedTuple):
-    """The features that have embeddings, and the centres and scales of theirs and vectors' values.
+class FeatureIndexer(NamedTuple):
+    """The features that have embeddings, and how to standardise their values and dense vectors.
 
-    Those are set when a value is first seen, so that the units of the input do not matter.
+    A value's scaling is fixed when it is first seen, so that the units of the input do not matter.
     """
 
     vectoriser: Vectoriser | None
-    scales: Array
-    vector_scales: dict[str, Array]
+    scaling: RobustScaling
+    vector_scalings: dict[str, RobustScaling]
 
     @classmethod
-    def starting(cls) -> "Features":
-        """Know nothing."""
-        return cls(None, np.empty((2, 0)), {})
+    def empty(cls) -> "FeatureIndexer":
+        """Index nothing."""
+        return cls(None, RobustScaling.empty(), {})
+
+    @classmethod
+    def from_state(cls, state: StateReader) -> "FeatureIndexer":
+        """Undo `to_state`."""
+        vectoriser = Vectoriser.from_state(state)
+        scaling = RobustScaling.from_state(state.section("scaling"), len(vectoriser.vocabulary))
+        by_key = state.section("vector_scaling")
+        vector_scalings = {
+            key: RobustScaling.from_state(by_key.section(key), width)
+            for key, width in vectoriser.widths.items()
+        }
+        return cls(vectoriser, scaling, vector_scalings)
+
+    def to_state(self) -> State:
+        """Give the features for a model file."""
+        assert self.vectoriser is not None
+        by_key = {key: scaling.to_state() for key, scaling in self.vector_scalings.items()}
+        return {
+            **self.vectoriser.to_state(),
+            "scaling": self.scaling.to_state(),
+            "vector_scaling": by_key,
+        }
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        """As in `Words`."""
-        return self.scales.shape[1], 0, sum(own.shape[1] for own in self.vector_scales.values())
+    def n_embeddings(self) -> int:
+        """The number of features."""
+        return len(self.scaling.scales)
 
-    def extended(self, corpus: Corpus) -> "Features":
-        """Know these tokens too."""
-        vectoriser, dense = (
-            Vectoriser.from_corpus(corpus, self.vectoriser),
-            dict(self.vector_scales),
-        )
-        scales = kept(self.scales, feature_scales(_bags(corpus, vectoriser)[0]))
-        for key, (_, rows) in sorted(corpus.vectors.items()):
-            dense[key] = kept(dense.get(key, np.empty((2, 0))), column_scales(rows))
-        return Features(vectoriser, scales, dense)
+    @property
+    def vector_width(self) -> int:
+        """The number of values in all of a token's dense vectors."""
+        return sum(len(scaling.scales) for scaling in self.vector_scalings.values())
 
-    def encode(self, corpus: Corpus) -> Encoded:
+    def extended(self, corpus: Corpus) -> "FeatureIndexer":
+        """Give a copy that also indexes these tokens."""
+        vectoriser = Vectoriser.from_corpus(corpus, self.vectoriser)
+        bags, _ = _feature_bags(corpus, vectoriser)
+        scaling = self.scaling.extended(RobustScaling.fit_sparse(bags))
+        vector_scalings = dict(self.vector_scalings)
+        for key in sorted(corpus.vectors):
+            earlier = vector_scalings.get(key, RobustScaling.empty())
+            vector_scalings[key] = earlier.extended(
+                RobustScaling.fit_dense(corpus.vectors[key].rows)
+            )
+        return FeatureIndexer(vectoriser, scaling, vector_scalings)
+
+    def encode(self, corpus: Corpus) -> NetworkInput:
         """Look the tokens up."""
         assert self.vectoriser is not None
-        bags, features = run_interruptibly(
-            16 * len(corpus.ids), partial(_bags, corpus, self.vectoriser)
-        )
+        look_up = partial(_feature_bags, corpus, self.vectoriser)
+        bags, features = run_interruptibly(16 * len(corpus.ids), look_up)
         values = np.empty(bags.nnz, np.float32)
-        for own in (slice(low, low + _ENTRIES) for low in range(0, bags.nnz, _ENTRIES)):
-            values[own] = squashed(bags.data[own], *self.scales[:, bags.indices[own]])
+        for low in range(0, bags.nnz, _BLOCK_ENTRIES):
+            block = slice(low, low + _BLOCK_ENTRIES)
+            values[block] = self.scaling.take(bags.indices[block]).transform(bags.data[block])
         bags.data = values
-        is_known = [
-            features[corpus.ids] != -1,
-            [key in self.vector_scales for key in corpus.vectors],
-        ]
-        shares = [float(np.mean(own)) for own in is_known if len(own)]
-        return Encoded(bags, max(shares, default=1.0), corpus=corpus)
+
+        shares = []
+        if len(corpus.ids):
+            shares.append(float(np.mean(features[corpus.ids] != -1)))
+        if corpus.vectors:
+            shares.append(float(np.mean([key in self.vector_scalings for key in corpus.vectors])))
+        return NetworkInput(bags, max(shares, default=1.0), corpus=corpus)
 
     def vectors(self, corpus: Corpus, tokens: Array) -> Array:
         """Give some tokens' vectors side by side, standardised; zeros where there are none."""
-        parts = []
-        for key, scales in self.vector_scales.items():
-            parts.append(part := np.zeros((len(tokens), scales.shape[1]), np.float32))
+        blocks = []
+        for key, scaling in self.vector_scalings.items():
+            block = np.zeros((len(tokens), len(scaling.scales)), np.float32)
             if key in corpus.vectors:
-                owners, rows = corpus.vectors[key]
-                nearest = np.minimum(np.searchsorted(owners, tokens), len(owners) - 1)
-                found = owners[nearest] == tokens
-                part[found] = squashed(rows[nearest[found]], *scales)
-        return np.hstack(parts)
+                with_vector, rows = corpus.vectors[key]
+                nearest = np.minimum(np.searchsorted(with_vector, tokens), len(with_vector) - 1)
+                has_vector = with_vector[nearest] == tokens
+                block[has_vector] = scaling.transform(rows[nearest[has_vector]])
+            blocks.append(block)
+        return np.hstack(blocks)
 
 
-def _bags(corpus: Corpus, vectoriser: Vectoriser) -> tuple[csr_array, Array]:
+def _feature_bags(corpus: Corpus, vectoriser: Vectoriser) -> tuple[csr_array, Array]:
+    """Give the tokens' feature values as a matrix, and the column of each of the corpus's names."""
     features = vectoriser.features_of(corpus)
     bags = corpus.entries_matrix(features, len(vectoriser.vocabulary), 0, corpus.n_tokens)
     bags.sum_duplicates()
     bags.eliminate_zeros()
     return bags, features
+
+
+Indexer: TypeAlias = WordIndexer | FeatureIndexer

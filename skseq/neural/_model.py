@@ -1,4 +1,4 @@
-"""A network's values as arrays, and scoring with them."""
+"""A neural tagger's weights as numpy arrays, and scoring with them."""
 
 from typing import NamedTuple
 
@@ -7,133 +7,218 @@ import torch
 from numpy.random import RandomState
 
 from skseq._jit import Array, padded
+from skseq._state import State, StateReader
 from skseq.chain import Chain, LocalSoftmax
 from skseq.corpus import take_runs
-from skseq.neural._inputs import Encoded, Features, Words
-from skseq.neural._network import Design, Network, length_batches
+from skseq.neural._inputs import FeatureIndexer, Indexer, NetworkInput, WordIndexer
+from skseq.neural._network import Architecture, TaggerNetwork, batches_by_length
 
-# Each weight is kept four times: the mean that predicts, its latest value, and Adam's two moments.
-MEAN, LATEST, FIRST_MOMENT, SECOND_MOMENT = np.arange(4)
+# Each weight of the layers is a stack of four arrays: the running average, which predicts, the
+# latest value, and Adam's two moments.
+AVERAGE, LATEST, FIRST_MOMENT, SECOND_MOMENT = range(4)
 
-MAX_WEIGHTS = 1_000_000_000
+MAX_VALUES = 1_000_000_000
 
-_BATCH_CELLS = 4096
+_PREDICTION_BATCH_TOKENS = 4096
 
 
-class Model(NamedTuple):
+class NeuralModel(NamedTuple):
     """All that a neural tagger has learnt.
 
-    `embeddings` has a row for each of the reader's words or features. `notes` has, for each row,
-    the sum of its squared gradients, the number of times that it has occurred, and 1 if it began as
-    a given vector.
+    Attributes
+    ----------
+    architecture : Architecture
+    indexer : WordIndexer or FeatureIndexer
+    classes : ndarray of shape (n_classes,)
+    allowed : ndarray of shape (n_classes + 1, n_classes + 1)
+        As in `Constraints`.
+    weights : dict of ndarray of shape (4, ...)
+        By their names in `TaggerNetwork`.
+    embeddings : ndarray of shape (n_embeddings, embedding_size)
+        A row for each of the indexer's words or features.
+    squared_gradients, counts, is_pretrained : ndarray of shape (n_embeddings,)
+        For each row, AdaGrad's sum, how often it has occurred, and whether it began as a given
+        vector.
+    n_steps : int
+        The number of updates so far.
     """
 
-    design: Design
-    reader: Words | Features
+    architecture: Architecture
+    indexer: Indexer
     classes: Array
     allowed: Array
-    embeddings: Array
-    notes: Array
     weights: dict[str, Array]
+    embeddings: Array
+    squared_gradients: Array
+    counts: Array
+    is_pretrained: Array
     n_steps: int
 
     @classmethod
-    def start(
+    def initialise(
         cls,
-        design: Design,
-        reader: Words | Features,
-        labels: tuple[Array, Array],
+        architecture: Architecture,
+        indexer: Indexer,
+        classes: Array,
+        allowed: Array,
         random: RandomState,
-        earlier: "Model | None",
-    ) -> "Model":
-        """Draw weights for the classes and their allowed steps, but keep an earlier model's."""
-        (classes, allowed), n_rows = labels, reader.shape[0]
-        network = Network(design, reader, len(classes))
-        n_weights = n_rows * design.embedding_size + 4 * sum(
-            p.numel() for p in network.parameters()
-        )
-        if n_weights > MAX_WEIGHTS:
+    ) -> "NeuralModel":
+        """Draw the layers' weights. Embeddings start at zero."""
+        network, n_rows = TaggerNetwork(architecture, indexer, len(classes)), indexer.n_embeddings
+        n_layer_weights = sum(parameter.numel() for parameter in network.parameters())
+        n_values = n_rows * architecture.embedding_size + 4 * n_layer_weights
+        if n_values > MAX_VALUES:
             raise ValueError(
-                f"the model would hold {n_weights:,} values; the limit is {MAX_WEIGHTS:,}"
+                f"the model would hold {n_values:,} values; the limit is {MAX_VALUES:,}"
             )
-        drawn = network.starting_values(random)
-        weights = {name: np.stack([own, own, 0 * own, 0 * own]) for name, own in drawn.items()}
-        rows, notes = (np.zeros((n_rows, n), np.float32) for n in (design.embedding_size, 3))
-        if earlier is None:
-            return cls(design, reader, classes, allowed, rows, notes, weights, 0)
-        rows[: len(earlier.notes)], notes[: len(earlier.notes)] = earlier.embeddings, earlier.notes
-        index = {label: i for i, label in enumerate(classes)}
+        weights = {
+            name: np.stack([drawn, drawn, np.zeros_like(drawn), np.zeros_like(drawn)])
+            for name, drawn in network.initial_weights(random).items()
+        }
+        return cls(
+            architecture,
+            indexer,
+            classes,
+            allowed,
+            weights,
+            embeddings=np.zeros((n_rows, architecture.embedding_size), np.float32),
+            squared_gradients=np.zeros(n_rows, np.float32),
+            counts=np.zeros(n_rows, np.float32),
+            is_pretrained=np.zeros(n_rows, bool),
+            n_steps=0,
+        )
+
+    def load_pretrained(self, vectors: Array) -> None:
+        """Set the first embeddings to these vectors, scaled to the size that learnt ones have."""
+        self.embeddings[: len(vectors)] = vectors / (2 * vectors.std(dtype=np.float64) or 1)
+        self.is_pretrained[: len(vectors)] = True
+
+    def resume_from(self, earlier: "NeuralModel") -> "NeuralModel":
+        """Overwrite the weights that an earlier model has too, and give the model to train."""
+        n_rows = len(earlier.embeddings)
+        self.embeddings[:n_rows] = earlier.embeddings
+        self.squared_gradients[:n_rows] = earlier.squared_gradients
+        self.counts[:n_rows] = earlier.counts
+        self.is_pretrained[:n_rows] = earlier.is_pretrained
+
+        index = {label: i for i, label in enumerate(self.classes)}
         old = np.flatnonzero([label in index for label in earlier.classes])
         new = np.array([index[label] for label in earlier.classes[old]], np.int64)
-        for name, own in earlier.weights.items():
-            if name == "table":
-                new_cells, old_cells = (
-                    np.ix_(np.arange(4), *[np.append(k, -1)] * 2) for k in (new, old)
-                )
-                weights[name][new_cells] = own[old_cells]
-            elif name.startswith("labels."):
-                weights[name][:, new] = own[:, old]
-            else:
-                weights[name][:, : own.shape[1]] = own
-        return cls(design, reader, classes, allowed, rows, notes, weights, earlier.n_steps)
+        for name, stack in earlier.weights.items():
+            if name == "transitions":  # whose last row and column are the boundary's
+                old_ends, new_ends = np.append(old, -1), np.append(new, -1)
+                shared = stack[:, old_ends[:, None], old_ends]
+                self.weights[name][:, new_ends[:, None], new_ends] = shared
+            elif name.startswith("output."):
+                self.weights[name][:, new] = stack[:, old]
+            else:  # of which only the character embeddings can have grown
+                self.weights[name][:, : stack.shape[1]] = stack
+        return self._replace(n_steps=earlier.n_steps)
 
-    def take_vectors(self, vectors: Array) -> None:
-        """Start the first embeddings from these, scaled to the size that learnt ones have."""
-        self.embeddings[: len(vectors)] = vectors / (2 * vectors.std(dtype=np.float64) or 1)
-        self.notes[: len(vectors), 2] = 1
-
-    def network(self) -> Network:
-        """Give the network that predicts."""
-        values = {
-            k: torch.from_numpy(own[MEAN].astype(np.float64)) for k, own in self.weights.items()
-        }
-        return (
-            Network(self.design, self.reader, len(self.classes))
-            .with_values(values)
-            .requires_grad_(False)
+    @classmethod
+    def from_state(cls, state: StateReader, classes: Array, allowed: Array) -> "NeuralModel":
+        """Undo `to_state`."""
+        architecture = Architecture.from_state(state.section("architecture"))
+        indexer: Indexer
+        if state.has("vocabulary"):
+            indexer = WordIndexer.from_state(state.section("vocabulary"))
+        else:
+            indexer = FeatureIndexer.from_state(state.section("features"))
+        solver, weights = state.section("solver"), {}
+        network = TaggerNetwork(architecture, indexer, len(classes))
+        for name, parameter in network.named_weights().items():
+            shape = tuple(parameter.shape)
+            stack = [
+                state.section("weights").floats(name, shape, dtype=np.float32),
+                solver.section("weights").floats(name, shape, dtype=np.float32),
+                solver.section("first_moments").floats(name, shape, dtype=np.float32),
+                solver.section("second_moments").floats(name, shape, 0, np.inf, np.float32),
+            ]
+            weights[name] = np.stack(stack)
+        n_rows, by_row = indexer.n_embeddings, solver.section("embeddings")
+        shape = (n_rows, architecture.embedding_size)
+        return cls(
+            architecture,
+            indexer,
+            classes,
+            allowed,
+            weights,
+            embeddings=state.floats("embeddings", shape, dtype=np.float32),
+            squared_gradients=by_row.floats("squared_gradients", (n_rows,), 0, np.inf, np.float32),
+            counts=by_row.floats("counts", (n_rows,), 0, dtype=np.float32),
+            is_pretrained=by_row.mask("is_pretrained", (n_rows,)),
+            n_steps=solver.integer("n_steps"),
         )
 
-    def steps(self) -> Array:
-        """Give the scores of steps between labels, with the boundary last."""
-        return self.network().steps(self.allowed).numpy()
+    def to_state(self) -> State:
+        """Give all but the classes and `allowed` for a model file."""
+        has_words = isinstance(self.indexer, WordIndexer)
+        return {
+            "architecture": self.architecture._asdict(),
+            "vocabulary": self.indexer.to_state() if has_words else None,
+            "features": None if has_words else self.indexer.to_state(),
+            "embeddings": self.embeddings,
+            "weights": self._unstack(AVERAGE),
+            "solver": {
+                "weights": self._unstack(LATEST),
+                "first_moments": self._unstack(FIRST_MOMENT),
+                "second_moments": self._unstack(SECOND_MOMENT),
+                "n_steps": self.n_steps,
+                "embeddings": {
+                    "squared_gradients": self.squared_gradients,
+                    "counts": self.counts,
+                    "is_pretrained": self.is_pretrained,
+                },
+            },
+        }
+
+    def network(self) -> TaggerNetwork:
+        """Give the network that predicts, in float64."""
+        network = TaggerNetwork(self.architecture, self.indexer, len(self.classes))
+        network.set_weights(
+            {
+                name: torch.from_numpy(average.astype(np.float64))
+                for name, average in self._unstack(AVERAGE).items()
+            }
+        )
+        return network.requires_grad_(False)
 
     def chain(self) -> Chain:
-        """Give the chain for `Scorer`'s scores."""
-        table = self.steps()
-        return Chain(table[:-1, :-1], table[-1, :-1], table[:-1, -1])
+        """Give the chain for the scores of a `NeuralScorer`."""
+        return Chain.from_table(self.network().transition_scores(self.allowed).numpy())
+
+    def _unstack(self, which: int) -> dict[str, Array]:
+        return {name: stack[which] for name, stack in self.weights.items()}
 
 
-class Scorer(NamedTuple):
+class NeuralScorer(NamedTuple):
     """A model applied to some sequences."""
 
-    model: Model
-    data: Encoded
+    model: NeuralModel
+    data: NetworkInput
     offsets: Array
 
     def scores(self, low: int, high: int) -> Array:
         """Score the tokens ``low:high``, which are whole sequences.
 
-        They are worked out in float64 and rounded to float32, which hides their batch's effect.
+        Scores are computed in float64 and rounded to float32, which hides their batch's effect.
         """
-        offsets = self.offsets[
-            np.searchsorted(self.offsets, low) : np.searchsorted(self.offsets, high) + 1
-        ]
-        network, scores = (
-            self.model.network(),
-            np.empty((high - low, len(self.model.classes)), np.float32),
-        )
-        for batch in length_batches(np.diff(offsets), _BATCH_CELLS):
-            tokens, bounds = take_runs(offsets, batch)
-            embedded = (self.data.bags[tokens] @ self.model.embeddings).astype(np.float64)
-            scores[tokens - low] = network(
-                torch.from_numpy(embedded), self.data, tokens, bounds
-            ).numpy()
+        model, network = self.model, self.model.network()
+        first, last = np.searchsorted(self.offsets, [low, high])
+        offsets = self.offsets[first : last + 1]
+        scores = np.empty((high - low, len(model.classes)), np.float32)
+        for batch in batches_by_length(np.diff(offsets), _PREDICTION_BATCH_TOKENS):
+            tokens, batch_offsets = take_runs(offsets, batch)
+            embedded = (self.data.bags[tokens] @ model.embeddings).astype(np.float64)
+            output = network(torch.from_numpy(embedded), self.data, tokens, batch_offsets)
+            scores[tokens - low] = output.numpy()
+        if not np.isfinite(scores).all():
+            raise ValueError("the network's scores overflow; fit it with a lower learning_rate")
         rows = padded(scores, np.float64, 0)
-        if self.model.design.output != "memm":
+        if model.architecture.output != "memm":
             return rows
-        return LocalSoftmax.between(network.steps(self.model.allowed).numpy()).normalised(
-            rows, offsets - low
-        )
+        transitions = network.transition_scores(model.allowed).numpy()
+        return LocalSoftmax.between(transitions).normalised(rows, offsets - low)
 
     def share_known(self) -> float:
         """Give the share of the features, or of the words' characters, that the model knows."""

@@ -1,42 +1,60 @@
 """A Hugging Face encoder, applied to sentences of words."""
 
 import hashlib
+import math
 import os
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from skseq._jit import Array, offsets_of
-from skseq.neural._devices import plain_torch
+from skseq.neural._devices import default_torch_modes
 
-_BATCH_CELLS = 2048
+_BATCH_TOKENS = 2048
+
+_MAX_LENGTH = 512
 
 # Layers that a model's files may lack, since no vector depends on them.
-_SPARE = re.compile(r"pooler|^decoder\.")
+_UNUSED_LAYERS = re.compile(r"pooler|^decoder\.")
 
 
-def load_encoder(model: str, device: torch.device) -> "Encoder":
+def load_encoder(model: str, device: torch.device) -> "PretrainedEncoder":
     """Give the encoder of this name or folder. The last stays loaded, until its files change."""
-    folder = Path(model := os.path.expanduser(model))
+    model = os.path.expanduser(model)
+    folder = Path(model)
     if (folder.is_absolute() or model.startswith(".")) and not folder.is_dir():
         raise ValueError(f"model is {model!r}, but there is no such folder")
     files = sorted(folder.iterdir()) if folder.is_dir() else []
-    stamps = tuple((path.resolve(), path.stat().st_mtime_ns) for path in files if path.is_file())
-    return _load(model, device, stamps)
+    file_versions = tuple(
+        (path.resolve(), path.stat().st_mtime_ns) for path in files if path.is_file()
+    )
+    return _load(model, device, file_versions)
 
 
 @lru_cache(maxsize=1)
-def _load(model: str, device: torch.device, stamps: object) -> "Encoder":
-    return Encoder(model, device)
+def _load(model: str, device: torch.device, file_versions: object) -> "PretrainedEncoder":
+    return PretrainedEncoder(model, device)
 
 
-class Encoder:
+class _SubwordWindow(NamedTuple):
+    """A window that begins at `start`, and gives the vectors of the subwords ``low:high``.
+
+    Those are the subwords nearer to its middle than to any other window's.
+    """
+
+    sentence: int
+    start: int
+    low: int
+    high: int
+
+
+class PretrainedEncoder:
     """A tokenizer and a network.
 
     Attributes
@@ -55,44 +73,47 @@ class Encoder:
                 name="transformers",
             ) from error
         options: dict[str, Any] = {"trust_remote_code": False}
-        with torch.random.fork_rng(devices=[]):  # which those layers would draw from
-            network, facts = AutoModel.from_pretrained(model, output_loading_info=True, **options)
-        self._unused = set(facts["missing_keys"])
-        if lacking := sorted(name for name in self._unused if not _SPARE.search(name)):
-            raise ValueError(f"model {model!r} has no values for {lacking[0]!r}")
-        network = network.get_encoder() if network.config.is_encoder_decoder else network
-        self._network, config = network.float().eval().to(device), network.config
-        self._tokenizer = AutoTokenizer.from_pretrained(
+        with torch.random.fork_rng(devices=[]):  # missing layers are initialised at random
+            network, report = AutoModel.from_pretrained(model, output_loading_info=True, **options)
+        self._missing_weights = set(report["missing_keys"])
+        needed = [name for name in self._missing_weights if not _UNUSED_LAYERS.search(name)]
+        if needed:
+            raise ValueError(f"model {model!r} has no values for {min(needed)!r}")
+        if network.config.is_encoder_decoder:
+            network = network.get_encoder()
+        self._network = network.float().eval().to(device)
+        self.n_layers = network.config.num_hidden_layers
+        self.width = network.config.hidden_size
+
+        tokenizer = AutoTokenizer.from_pretrained(
             model, add_prefix_space=True, split_special_tokens=True, **options
         )
-        if (
-            not self._tokenizer.is_fast
-            or len(self._tokenizer) < len(self._tokenizer.all_special_ids) + 3
-        ):
+        if not tokenizer.is_fast or len(tokenizer) < len(tokenizer.all_special_ids) + 3:
             raise ValueError(
                 f"model {model!r} needs a fast tokenizer with a vocabulary. Save its tokenizer "
                 "in the same folder"
             )
-        probe = self._tokenizer(["a"], is_split_into_words=True)
-        inner = [k for k, word in enumerate(probe.word_ids()) if word is not None]
-        self._before, self._after = (
-            probe["input_ids"][: inner[0]],
-            probe["input_ids"][inner[-1] + 1 :],
-        )
-        if not self._before and self._tokenizer.bos_token_id is not None:
-            self._before = [
-                self._tokenizer.bos_token_id
-            ]  # GPT-2's first vector is unlike all others
-        self._blank = self._tokenizer.unk_token_id or self._tokenizer.eos_token_id or 0
+        self._tokenizer = tokenizer
+        self._unknown_id = tokenizer.unk_token_id or tokenizer.eos_token_id or 0
+        self._prefix, self._suffix = self._special_tokens()
+        self.capacity = self._max_length() - len(self._prefix) - len(self._suffix)
 
-        # Some networks keep two of their places for padding, which only a tokenizer's limit shows.
-        places, stated = (
-            getattr(config, "max_position_embeddings", 514),
-            self._tokenizer.model_max_length,
-        )
-        limit = stated if stated <= places else places - 2 if places > 0 else 512
-        self.capacity = min(limit, 512) - len(self._before) - len(self._after)
-        self.n_layers, self.width = config.num_hidden_layers, config.hidden_size
+    def _special_tokens(self) -> tuple[list[int], list[int]]:
+        """Give the ids that go before and after a sentence's subwords."""
+        probe = self._tokenizer(["a"], is_split_into_words=True)
+        subwords = [k for k, word in enumerate(probe.word_ids()) if word is not None]
+        prefix, suffix = probe["input_ids"][: subwords[0]], probe["input_ids"][subwords[-1] + 1 :]
+        if not prefix and self._tokenizer.bos_token_id is not None:
+            prefix = [self._tokenizer.bos_token_id]  # GPT-2's first vector is unlike all others
+        return prefix, suffix
+
+    def _max_length(self) -> int:
+        """Give the most ids to read at once."""
+        n_positions = getattr(self._network.config, "max_position_embeddings", _MAX_LENGTH + 2)
+        if self._tokenizer.model_max_length <= n_positions:
+            return min(self._tokenizer.model_max_length, _MAX_LENGTH)
+        # Some networks keep two positions for padding, which only a tokenizer's limit would show.
+        return min(n_positions - 2, _MAX_LENGTH) if n_positions > 0 else _MAX_LENGTH
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -100,7 +121,7 @@ class Encoder:
         digest = hashlib.sha256(self._tokenizer.backend_tokenizer.to_str().encode())
         digest.update(f"{self._network.config.to_json_string()}{self.capacity}".encode())
         for name, tensor in self._network.state_dict().items():
-            if name not in self._unused:
+            if name not in self._missing_weights:
                 digest.update(tensor.contiguous().numpy(force=True).data)
         return digest.digest()
 
@@ -108,71 +129,75 @@ class Encoder:
         self, sentences: list[list[str]], layers: list[int], pooling: str
     ) -> Iterator[tuple[int, Array]]:
         """Yield the position of each sentence, none of them empty, with its words' vectors."""
-        pieces = self._subwords(sentences)
+        subwords, word_offsets = self._subwords(sentences)
         windows = [
-            (s, *own) for s, (ids, _) in enumerate(pieces) for own in self._windows(len(ids))
+            window for s, ids in enumerate(subwords) for window in self._windows(s, len(ids))
         ]
-        n_left = np.bincount([window[0] for window in windows])
-        found: dict[int, Array] = {}
-        inputs = [
-            self._before + pieces[s][0][a : a + self.capacity] + self._after
-            for s, a, _, _ in windows
-        ]
-        for batch in _equal_batches(np.array(list(map(len, inputs)))):
-            for w, states in zip(
-                batch, self._states([inputs[w] for w in batch], layers), strict=True
-            ):
-                s, start, low, high = windows[w]
-                ends, shift = pieces[s][1], len(self._before) - start
-                rows = found.setdefault(s, np.empty((ends[-1], self.width), np.float32))
-                rows[low:high] = states[low + shift : high + shift]
-                n_left[s] -= 1
-                if not n_left[s]:
-                    yield s, _pooled(found.pop(s), ends, pooling)
+        inputs = []
+        for window in windows:
+            ids = subwords[window.sentence][window.start : window.start + self.capacity]
+            inputs.append(self._prefix + ids + self._suffix)
 
-    def _subwords(self, sentences: list[list[str]]) -> list[tuple[list[int], Array]]:
-        """Give each sentence's subwords, and where its words start. No word is left without one."""
-        words = list({word: None for sentence in sentences for word in sentence})
+        n_windows_left = np.bincount([window.sentence for window in windows])
+        unfinished: dict[int, Array] = {}  # the subwords' vectors, by sentence
+        for batch in _equal_length_batches(np.array(list(map(len, inputs)))):
+            batch_states = self._hidden_states([inputs[w] for w in batch], layers)
+            for w, states in zip(batch, batch_states, strict=True):
+                s, start, low, high = windows[w]
+                if s not in unfinished:
+                    unfinished[s] = np.empty((len(subwords[s]), self.width), np.float32)
+                shift = len(self._prefix) - start
+                unfinished[s][low:high] = states[low + shift : high + shift]
+                n_windows_left[s] -= 1
+                if not n_windows_left[s]:
+                    yield s, _pool(unfinished.pop(s), word_offsets[s], pooling)
+
+    def _subwords(self, sentences: list[list[str]]) -> tuple[list[list[int]], list[Array]]:
+        """Give each sentence's subword ids, and its words' offsets. Every word has a subword."""
+        words = list(dict.fromkeys(word for sentence in sentences for word in sentence))
         texts = [[word.encode(errors="replace").decode()] for word in words]
-        found = self._tokenizer(
+        tokenised = self._tokenizer(
             texts, is_split_into_words=True, add_special_tokens=False, verbose=False
         )
-        ids = {
-            word: own or [self._blank] for word, own in zip(words, found["input_ids"], strict=True)
+        ids_of = {
+            word: ids or [self._unknown_id]
+            for word, ids in zip(words, tokenised["input_ids"], strict=True)
         }
+        subwords = [[k for word in sentence for k in ids_of[word]] for sentence in sentences]
+        offsets = [offsets_of([len(ids_of[word]) for word in sentence]) for sentence in sentences]
+        return subwords, offsets
+
+    def _windows(self, sentence: int, n_subwords: int) -> list[_SubwordWindow]:
+        """Cover a sentence with windows that overlap by half."""
+        last_start = max(n_subwords - self.capacity, 0)
+        starts = [*range(0, last_start, max(self.capacity // 2, 1)), last_start]
+        cuts = [0, *((a + b + self.capacity) // 2 for a, b in pairwise(starts)), n_subwords]
         return [
-            ([k for word in own for k in ids[word]], offsets_of([len(ids[word]) for word in own]))
-            for own in sentences
+            _SubwordWindow(sentence, start, low, high)
+            for start, (low, high) in zip(starts, pairwise(cuts), strict=True)
         ]
 
-    def _windows(self, n: int) -> list[tuple[int, int, int]]:
-        """Give each window's start, and the subwords that are nearest to its middle."""
-        starts = [
-            *range(0, n - self.capacity, max(self.capacity // 2, 1)),
-            max(n - self.capacity, 0),
-        ]
-        cuts = [0, *((a + b + self.capacity) // 2 for a, b in pairwise(starts)), n]
-        return list(zip(starts, cuts, cuts[1:], strict=False))
-
-    @plain_torch()
-    def _states(self, inputs: list[list[int]], layers: list[int]) -> Array:
-        given = torch.tensor(inputs, device=self._network.device)
-        seen = torch.ones_like(given)
+    @default_torch_modes()
+    def _hidden_states(self, inputs: list[list[int]], layers: list[int]) -> Array:
+        """Give the mean of some layers, of shape (n_inputs, length, width)."""
+        ids = torch.tensor(inputs, device=self._network.device)
+        mask = torch.ones_like(ids)
         with torch.inference_mode():
-            states = self._network(
-                given, attention_mask=seen, output_hidden_states=True
-            ).hidden_states
-            return torch.stack([states[k] for k in layers]).mean(dim=0).numpy(force=True)
+            output = self._network(ids, attention_mask=mask, output_hidden_states=True)
+            states = torch.stack([output.hidden_states[k] for k in layers])
+            return states.mean(dim=0).numpy(force=True)
 
 
-def _equal_batches(lengths: Array) -> Iterator[Array]:
-    """Group positions of one length, because padding changes some networks' results."""
+def _equal_length_batches(lengths: Array) -> Iterator[Array]:
+    """Group the inputs of one length, because padding changes some networks' results."""
     for length in np.unique(lengths).tolist():
-        own = np.flatnonzero(lengths == length)
-        yield from np.array_split(own, -(-len(own) // max(_BATCH_CELLS // length, 1)))
+        inputs = np.flatnonzero(lengths == length)
+        batch_size = max(_BATCH_TOKENS // length, 1)
+        yield from np.array_split(inputs, math.ceil(len(inputs) / batch_size))
 
 
-def _pooled(rows: Array, ends: Array, pooling: str) -> Array:
+def _pool(subword_vectors: Array, word_offsets: Array, pooling: str) -> Array:
     if pooling == "first":
-        return rows[ends[:-1]]
-    return np.add.reduceat(rows, ends[:-1]) / np.diff(ends).astype(np.float32)[:, None]
+        return subword_vectors[word_offsets[:-1]]
+    sums = np.add.reduceat(subword_vectors, word_offsets[:-1])
+    return sums / np.diff(word_offsets).astype(np.float32)[:, None]

@@ -4,19 +4,44 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 from sklearn.utils import Tags
 
 from skseq._calls import atomic
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._typing import (
+    ClassWeightLike,
+    ConstraintsLike,
+    LabelsLike,
+    RandomStateLike,
+    SequencesLike,
+)
 from skseq._validation import check_number, check_option, check_seed
 from skseq.corpus import Corpus, Observations
-from skseq.learn import EarlyStopping, Workers, progress_bar, warn_unconverged
-from skseq.neural._devices import check_device, plain_torch
-from skseq.neural._inputs import Encoded, Features, Words, only, read_tokens
-from skseq.neural._model import Model, Scorer
-from skseq.neural._network import CELLS, Design
-from skseq.neural._training import Lessons, Settings, Trainer
+from skseq.learn import (
+    ConvergenceMixin,
+    EarlyStopping,
+    Workers,
+    hold_out,
+    progress_bar,
+    warn_unconverged,
+)
+from skseq.neural._chunks import TrainingChunks
+from skseq.neural._devices import check_device, default_torch_modes
+from skseq.neural._inputs import (
+    FeatureIndexer,
+    Indexer,
+    NetworkInput,
+    WordIndexer,
+    WordVectorsLike,
+    keep_sequences,
+    read_tokens,
+)
+from skseq.neural._model import NeuralModel, NeuralScorer
+from skseq.neural._network import CELLS, ENCODERS, OUTPUTS, SIZE_LIMITS, Architecture
+from skseq.neural._training import NetworkTrainer, StepOptions
 from skseq.tagging import (
     DECODERS,
     BaseTagger,
@@ -27,12 +52,12 @@ from skseq.tagging import (
     stream_classes,
 )
 
-# early_stopping="auto" holds a share out if there are so many sequences, and if that share has so
-# many tokens outside the commonest class.
-_ENOUGH, _ENOUGH_UNCOMMON = 500, 100
+# early_stopping="auto" holds data out only if there are this many sequences, and if the held-out
+# ones have this many tokens outside the commonest class.
+_AUTO_MIN_SEQUENCES, _AUTO_MIN_MINORITY_LABELS = 500, 100
 
 
-class NeuralTagger(BaseTagger):
+class NeuralTagger(ConvergenceMixin, BaseTagger):
     """A neural network that scores labels. By default it is a BiLSTM-CRF (Ma and Hovy 2016).
 
     Tokens may be words, which get embeddings of themselves and of their characters. They may also
@@ -58,20 +83,20 @@ class NeuralTagger(BaseTagger):
         Where words' embeddings start, as in `WordVectors`. Their width replaces `embedding_size`,
         and their words are known even if training never shows them.
     dropout : float, default=0.3
-        Rare words and features are also hidden at times, so that unknown ones are trained for.
+        Rare words and features are also dropped at times, so that unknown ones are trained for.
     learning_rate : float, default=0.003
     max_norm : float, default=1.0
-        The gradient of a batch's loss for each token is cut to this length.
+        The gradient of a batch's loss per token is clipped to this norm.
     batch_tokens : int, default=512
-        About so many tokens make a batch, from sequences of like length.
+        About this many tokens make a batch, from sequences of similar length.
     constraints, class_weight, decoder
         As in `CRF`.
     max_iter : int, default=200
         The most epochs.
     tol : float, default=1e-3
     n_iter_no_change : int, default=3
-        Stop when so many epochs have not lowered the loss by `tol` of the labels' entropy. Without
-        early stopping that is the training loss, and twice as many epochs count.
+        Stop when this many epochs have not lowered the loss by `tol` of the labels' entropy.
+        Without early stopping that is the training loss, and twice as many epochs count.
     early_stopping : bool or "auto", default="auto"
         Whether that loss is on held-out sequences, in which case the best epoch's weights are kept.
         ``"auto"`` holds some out if there are 500, with enough tokens of the rarer labels.
@@ -91,9 +116,9 @@ class NeuralTagger(BaseTagger):
     classes_, scheme_, n_iter_, converged_
         As in `CRF`.
     loss_curve_ : ndarray of shape (n_iter_,)
-        Each epoch's loss for each token.
+        Each epoch's loss per token.
     validation_scores_ : ndarray of shape (n_iter_,), or None
-        The held-out log-likelihood for each token.
+        The held-out log-likelihood per token.
 
     Examples
     --------
@@ -101,6 +126,10 @@ class NeuralTagger(BaseTagger):
     >>> NeuralTagger(random_state=0).fit(X, y).predict([["red", "ox"]]).tolist()
     [['ADJ', 'NOUN']]
     """
+
+    _model: NeuralModel | None = None
+    _constraints: Constraints
+    validation_scores_: Array | None
 
     def __init__(
         self,
@@ -113,13 +142,13 @@ class NeuralTagger(BaseTagger):
         hidden_size: int = 128,
         n_layers: int = 1,
         window: int = 2,
-        vectors: Any = None,
+        vectors: WordVectorsLike | None = None,
         dropout: float = 0.3,
         learning_rate: float = 0.003,
         max_norm: float = 1.0,
         batch_tokens: int = 512,
-        constraints: Any = "auto",
-        class_weight: Any = None,
+        constraints: ConstraintsLike = "auto",
+        class_weight: ClassWeightLike = None,
         decoder: str = "viterbi",
         max_iter: int = 200,
         tol: float = 1e-3,
@@ -129,7 +158,7 @@ class NeuralTagger(BaseTagger):
         warm_start: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: RandomStateLike = None,
         verbose: bool = False,
     ) -> None:
         self.encoder = encoder
@@ -164,9 +193,9 @@ class NeuralTagger(BaseTagger):
         tags.input_tags.string = True
         return tags
 
-    @plain_torch()
+    @default_torch_modes()
     @atomic
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the weights. If this fails, the model stays as it was.
 
         Parameters
@@ -182,33 +211,46 @@ class NeuralTagger(BaseTagger):
         self
         """
         check_option("warm_start", self.warm_start, (True, False))
-        earlier = getattr(self, "_model", None) if self.warm_start else None
-        trainer, lessons, random, labels = self._prepare(X, y, sample_weight, earlier, None)
-        pieces, held = self._hold_out(lessons, random)
-        trainer.notice(pieces)
-        patience = self.n_iter_no_change * (1 if len(held) else 2)
+        options = self._check_parameters()
+        earlier = self._model if self.warm_start else None
+        random = self._make_random(earlier)
+        model, chunks, constraints = self._prepare(X, y, sample_weight, earlier, random)
+        trainer = NetworkTrainer(model, chunks, options, random)
+        training, held_out = self._split(chunks, random)
+        trainer.set_training_chunks(training)
+
         losses: list[float] = []
-        stopper: EarlyStopping[Model] = EarlyStopping(
-            lambda _: trainer.held_out(held) if len(held) else -losses[-1],
-            patience,
-            self.tol * lessons.entropy(),
-        )
+
+        def score(_: NeuralModel) -> float:
+            return -losses[-1] if held_out is None else trainer.log_likelihood(held_out)
+
+        patience = 2 * self.n_iter_no_change if held_out is None else self.n_iter_no_change
+        stopping = EarlyStopping(score, patience, self.tol * chunks.label_entropy())
+        converged = False
         with progress_bar("NeuralTagger", self.verbose) as show:
-            converged = False
             while not converged and len(losses) < self.max_iter:
-                losses.append(trainer.epoch(pieces))
+                losses.append(trainer.run_epoch())
                 show(losses[-1])
-                converged = stopper.should_stop(model := trainer.model())
+                model = trainer.snapshot()
+                converged = stopping.should_stop(model)
         if not converged:
             warn_unconverged(self, len(losses), self.max_iter)
-        self._keep(stopper.best if len(held) and stopper.best else model, labels, losses)
-        self.validation_scores_ = np.array(stopper.scores) if len(held) else None
-        self.converged_ = converged
+        if held_out is not None and stopping.best:
+            model = stopping.best
+        self._set_model(model, constraints)
+        self._set_convergence(losses, converged)
+        self.validation_scores_ = None if held_out is None else np.array(stopping.scores)
         return self
 
-    @plain_torch()
+    @default_torch_modes()
     @atomic
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: SequencesLike,
+        y: LabelsLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Learn from more sequences in one pass. They may bring new words, features and labels.
 
         Parameters
@@ -222,112 +264,173 @@ class NeuralTagger(BaseTagger):
         -------
         self
         """
-        earlier = getattr(self, "_model", None)
-        past = stream_classes(classes, self.classes_ if earlier else None)
-        trainer, lessons, _, labels = self._prepare(X, y, sample_weight, earlier, past)
-        trainer.notice(pieces := lessons.labelled())
-        losses = [*(self.loss_curve_ if earlier else ()), trainer.epoch(pieces)]
-        self._keep(trainer.model(), labels, losses)
-        self.validation_scores_, self.converged_ = None, False
+        options, earlier = self._check_parameters(), self._model
+        random = self._make_random(earlier)
+        known_classes = stream_classes(classes, earlier.classes if earlier else None)
+        model, chunks, constraints = self._prepare(
+            X, y, sample_weight, earlier, random, known_classes
+        )
+        trainer = NetworkTrainer(model, chunks, options, random)
+        trainer.set_training_chunks(chunks.labelled())
+        losses = [*getattr(self, "loss_curve_", ()), trainer.run_epoch()]
+        self._set_model(trainer.snapshot(), constraints)
+        self._set_convergence(losses, converged=False)
+        self.validation_scores_ = None
         return self
 
     def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, earlier: Model | None, past: Array | None
-    ) -> tuple[Trainer, Lessons, RandomState, Constraints]:
-        """Check everything, and give a trainer and its lessons."""
-        settings, random = self._check_parameters(), check_seed(self.random_state)
-        if earlier:  # or every call would draw the same numbers
-            random = RandomState([random.randint(2**31), earlier.n_steps % 2**31])
+        self,
+        X: SequencesLike,
+        y: LabelsLike,
+        sample_weight: ArrayLike | None,
+        earlier: NeuralModel | None,
+        random: RandomState,
+        known_classes: Array | None = None,
+    ) -> tuple[NeuralModel, TrainingChunks, Constraints]:
+        """Read the data, and give the model to train. Only a stream has `known_classes`."""
+        is_stream = known_classes is not None
         tokens = read_tokens(X)
         labels, weights = read_weighted_labels(y, tokens.offsets, sample_weight)
-        so_far = self._constraints if earlier and past is not None else None
-        labels, constraints = constrain_labels(labels, self.constraints, past, so_far)
-        tokens = tokens if weights.all() else only(tokens, weights > 0)
-        reader, vectors = (earlier.reader, None) if earlier else self._new_reader(tokens)
-        design = Design(*(np.array(getattr(self, name)).item() for name in Design._fields))
-        if self.vectors is not None:
-            rows = earlier.embeddings if earlier else np.asarray(vectors)
-            design = design._replace(embedding_size=rows.shape[1])
-        if earlier and design != earlier.design:
-            name = next(k for k, v in design._asdict().items() if v != getattr(earlier.design, k))
-            raise ValueError(
-                f"{name} has changed, so training cannot go on from the current weights"
-            )
-        reader = _matching(reader, tokens).extended(tokens)
-        model = Model.start(design, reader, (labels.classes, constraints.allowed), random, earlier)
-        if vectors is not None:
-            model.take_vectors(vectors)
-        costs = class_costs(self.class_weight, labels, weights, past is not None)
-        costs = np.zeros(len(labels.classes)) if costs is None else costs
-        lessons = Lessons.of(reader.encode(tokens), labels, costs, weights)
-        trainer = Trainer(model, lessons, settings, random)
-        return trainer, lessons, random, constraints
+        earlier_constraints = self._constraints if earlier and is_stream else None
+        labels, constraints = constrain_labels(
+            labels, self.constraints, known_classes, earlier_constraints
+        )
+        if not weights.all():
+            tokens = keep_sequences(tokens, weights > 0)
 
-    def _new_reader(self, tokens: Corpus | Observations) -> tuple[Words | Features, Array | None]:
+        indexer, pretrained = (earlier.indexer, None) if earlier else self._new_indexer(tokens)
+        architecture = self._choose_architecture(earlier, pretrained)
+        indexer = _check_token_kind(indexer, tokens).extended(tokens)
+        model = NeuralModel.initialise(
+            architecture, indexer, labels.classes, constraints.allowed, random
+        )
+        if earlier:
+            model = model.resume_from(earlier)
+        elif pretrained is not None:
+            model.load_pretrained(pretrained)
+
+        costs = class_costs(self.class_weight, labels, weights, is_stream)
+        data = _check_token_kind(indexer, tokens).encode(tokens)
+        return model, TrainingChunks.from_sequences(data, labels, costs, weights), constraints
+
+    def _make_random(self, earlier: NeuralModel | None) -> RandomState:
+        random = check_seed(self.random_state)
+        if earlier:  # or every call would draw the same numbers
+            return RandomState([random.randint(2**31), earlier.n_steps % 2**31])
+        return random
+
+    def _new_indexer(self, tokens: Corpus | Observations) -> tuple[Indexer, Array | None]:
+        """Give an indexer for this kind of token, and any pretrained vectors of its words."""
         if isinstance(tokens, Observations):
-            return Words.starting(self.vectors)
+            return WordIndexer.from_vectors(self.vectors)
         if self.vectors is not None:
             raise ValueError("vectors is for words, but X has features. Add WordVectors to those")
-        return Features.starting(), None
+        return FeatureIndexer.empty(), None
 
-    def _hold_out(self, lessons: Lessons, random: RandomState) -> tuple[Array, Array]:
-        """Give the pieces of sequences to train on, and those to stop by."""
-        pieces = lessons.labelled()
-        if self.early_stopping and len(pieces) > 1:
-            rest, held = lessons.split(self.validation_fraction, random)
-            is_telling = len(pieces) >= _ENOUGH and lessons.n_uncommon(held) >= _ENOUGH_UNCOMMON
-            if is_telling or self.early_stopping != "auto":
-                return rest, held
-        elif self.early_stopping and self.early_stopping != "auto":
+    def _choose_architecture(
+        self, earlier: NeuralModel | None, pretrained: Array | None
+    ) -> Architecture:
+        """Give the architecture that the parameters ask for, which must be any earlier model's."""
+        sizes = {name: int(getattr(self, name)) for name in SIZE_LIMITS}
+        if pretrained is not None:
+            sizes["embedding_size"] = pretrained.shape[1]
+        elif earlier and self.vectors is not None:
+            sizes["embedding_size"] = earlier.architecture.embedding_size
+        architecture = Architecture(str(self.encoder), str(self.output), str(self.cell), **sizes)
+        if earlier:
+            for name, value in architecture._asdict().items():
+                if value != getattr(earlier.architecture, name):
+                    raise ValueError(
+                        f"{name} has changed, so training cannot go on from the current weights"
+                    )
+        return architecture
+
+    def _split(self, chunks: TrainingChunks, random: RandomState) -> tuple[Array, Array | None]:
+        """Give the chunks to train on, and any that are held out for early stopping."""
+        labelled, is_auto = chunks.labelled(), self.early_stopping == "auto"
+        if not self.early_stopping:
+            return labelled, None
+        if len(labelled) < 2:
+            if is_auto:
+                return labelled, None
             raise ValueError("early_stopping needs at least two labelled sequences")
-        return pieces, pieces[:0]
+        training, held_out = hold_out(
+            labelled, self.validation_fraction, random, strata=chunks.rarest_label_counts()
+        )
+        is_too_small = (
+            len(labelled) < _AUTO_MIN_SEQUENCES
+            or chunks.count_minority_labels(held_out) < _AUTO_MIN_MINORITY_LABELS
+        )
+        if is_auto and is_too_small:
+            return labelled, None
+        return training, held_out
 
-    def _keep(self, model: Model, labels: Constraints, losses: list[float]) -> None:
-        self._chain, self._model, self.classes_ = model.chain(), model, model.classes
-        self.scheme_ = labels.scheme
-        self._constraints: Constraints = labels
-        self.loss_curve_: Array = np.array(losses)
-        self.n_iter_ = len(losses)
+    def _set_model(self, model: NeuralModel, constraints: Constraints) -> None:
+        self._model, self._constraints = model, constraints
+        self._chain = model.chain()
+        self.classes_, self.scheme_ = model.classes, constraints.scheme
 
-    def _check_parameters(self) -> Settings:
-        check_option("encoder", self.encoder, ("birnn", "rnn", "window"))
-        check_option("output", self.output, ("crf", "memm", "softmax"))
+    def _check_parameters(self) -> StepOptions:
+        check_option("encoder", self.encoder, ENCODERS)
+        check_option("output", self.output, OUTPUTS)
         check_option("cell", self.cell, CELLS)
         check_option("decoder", self.decoder, DECODERS)
         check_option("early_stopping", self.early_stopping, ("auto", True, False))
-        for name in (
-            "embedding_size",
-            "hidden_size",
-            "batch_tokens",
-            "max_iter",
-            "n_iter_no_change",
-        ):
+        for name, (at_least, at_most) in SIZE_LIMITS.items():
+            check_number(name, getattr(self, name), at_least, integer=True, at_most=at_most)
+        for name in ("batch_tokens", "max_iter", "n_iter_no_change"):
             check_number(name, getattr(self, name), 1, integer=True, at_most=10**7)
-        check_number("spelling_size", self.spelling_size, 0, integer=True, at_most=10**7)
-        check_number("n_layers", self.n_layers, 1, integer=True, at_most=50)
-        check_number("window", self.window, 0, integer=True, at_most=50)
         check_number("dropout", self.dropout, 0, at_most=0.99)
         check_number("validation_fraction", self.validation_fraction, 1e-6, at_most=0.99)
         check_number("learning_rate", self.learning_rate, 1e-12, at_most=100)
         check_number("max_norm", self.max_norm, 1e-12)
         check_number("tol", self.tol, 0)
-        Workers(self.n_jobs)
-        rate, dropout, max_norm = map(float, (self.learning_rate, self.dropout, self.max_norm))
-        return Settings(int(self.batch_tokens), rate, dropout, max_norm, check_device(self.device))
+        Workers(self.n_jobs)  # which checks n_jobs now, rather than at prediction
+        return StepOptions(
+            batch_tokens=int(self.batch_tokens),
+            learning_rate=float(self.learning_rate),
+            dropout=float(self.dropout),
+            max_norm=float(self.max_norm),
+            device=check_device(self.device),
+        )
 
-    def _read(self, X: Any) -> Corpus | Observations:
+    def _read(self, X: SequencesLike) -> Corpus | Observations:
         return read_tokens(X)
 
-    def _scorer(self, tokens: Corpus | Observations) -> Scorer:
-        if not tokens.n_tokens:
-            return Scorer(self._model, Encoded(csr_array((0, 0)), 1.0), tokens.offsets)
-        data = _matching(self._model.reader, tokens).encode(tokens)
-        return Scorer(self._model, data, tokens.offsets)
+    def _scorer(self, tokens: Corpus | Observations) -> NeuralScorer:
+        assert self._model is not None
+        if tokens.n_tokens:
+            data = _check_token_kind(self._model.indexer, tokens).encode(tokens)
+        else:
+            data = NetworkInput(csr_array((0, 0)), share_known=1.0)
+        return NeuralScorer(self._model, data, tokens.offsets)
+
+    def __skseq_getstate__(self) -> State | None:
+        if self._model is None:
+            return None
+        return {
+            "classes": self.classes_,
+            "constraints": self._constraints.to_state(),
+            **self._model.to_state(),
+            "convergence": self._convergence_state(),
+            "validation_scores": self.validation_scores_,
+        }
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        classes = saved.labels()
+        constraints = Constraints.from_state(saved.section("constraints"), len(classes))
+        self._set_model(NeuralModel.from_state(saved, classes, constraints.allowed), constraints)
+        self._restore_convergence(saved)
+        self.validation_scores_ = None
+        if saved.has("validation_scores"):
+            self.validation_scores_ = saved.array("validation_scores", (None,), "f")
 
 
-def _matching(reader: Words | Features, tokens: Corpus | Observations) -> Any:
-    """Require tokens of the kind that a reader knows."""
-    if isinstance(reader, Words) != isinstance(tokens, Observations):
-        kinds = ("words", "features") if isinstance(reader, Words) else ("features", "words")
-        raise TypeError("the model was fitted on {}, but X holds {}".format(*kinds))
-    return reader
+def _check_token_kind(indexer: Indexer, tokens: Corpus | Observations) -> Any:
+    """Give the indexer back, if it is for this kind of token."""
+    fitted_on = "words" if isinstance(indexer, WordIndexer) else "features"
+    given = "words" if isinstance(tokens, Observations) else "features"
+    if fitted_on != given:
+        raise TypeError(f"the model was fitted on {fitted_on}, but X holds {given}")
+    return indexer

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from skseq import CRF, TokenFeatures, TokenUnion
 from skseq.datasets import load_sample
 from skseq.neural import EncoderFeatures
-from skseq.neural._pretrained import Encoder
+from skseq.neural._pretrained import PretrainedEncoder
 
 transformers = pytest.importorskip("transformers")
 
@@ -81,8 +81,10 @@ def test_a_long_sentence_is_read_in_overlapping_windows(folder):
 
 
 def test_a_search_encodes_each_sentence_once(folder, tmp_path, monkeypatch):
-    (X, y), seen, encode = load_sample(), [], Encoder.vectors
-    monkeypatch.setattr(Encoder, "vectors", lambda self, *a: seen.extend(a[0]) or encode(self, *a))
+    (X, y), seen, encode = load_sample(), [], PretrainedEncoder.vectors
+    monkeypatch.setattr(
+        PretrainedEncoder, "vectors", lambda self, *a: seen.extend(a[0]) or encode(self, *a)
+    )
     parts = [("words", TokenFeatures()), ("bert", EncoderFeatures(folder, cache=tmp_path / "new"))]
     model = make_pipeline(TokenUnion(parts), CRF())
     search = GridSearchCV(model, {"crf__c2": [0.1, 1]}, cv=2, error_score="raise").fit(

@@ -11,7 +11,8 @@ from skseq.datasets import load_sample
 from skseq.io import read_conllu
 from skseq.metrics import span_f1_score
 from skseq.neural import NeuralTagger, chain_loss
-from skseq.neural._network import Network
+from skseq.neural._network import TaggerNetwork
+from skseq.neural._training import NetworkTrainer
 from tests.naive import enumerate_chain, path_score, tagged
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -69,9 +70,11 @@ def test_training_measures_the_likelihood_that_prediction_gives(output):
     )
     tagger = small(output=output, max_iter=3).fit(X, SPANS[:40])
     for labels in (SPANS[:40], y):
-        trainer, lessons, *_ = tagger._prepare(X, labels, None, tagger._model, tagger.classes_)
+        random = np.random.RandomState(0)
+        model, chunks, _ = tagger._prepare(X, labels, None, tagger._model, random, tagger.classes_)
+        trainer = NetworkTrainer(model, chunks, tagger._check_parameters(), random)
         expected = tagger.log_likelihood(X, labels).sum() / sum(map(len, X))
-        assert trainer.held_out(lessons.labelled()) == pytest.approx(expected, rel=1e-4)
+        assert trainer.log_likelihood(chunks.labelled()) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(("encoder", "cell", "n_layers"), LAYERS)
@@ -97,18 +100,23 @@ def test_what_each_encoder_can_see(encoder, reached):
     assert np.flatnonzero(np.abs(first - second).max(axis=1) > 1e-12).tolist() == reached
 
 
-def test_the_bilstm_is_torchs_own():
+def test_the_saved_weights_are_those_of_torchs_bilstm():
     tagger = small(spelling_size=0, output="softmax", constraints=None, max_iter=1).fit(
         WORDS, SPANS
     )
-    model, lstm = tagger._model, torch.nn.LSTM(16, 16, bidirectional=True)
-    values = {name: torch.tensor(own[0]) for name, own in model.weights.items()}
-    ways = {"layers.0.": "", "layers.1.": "_reverse"}
-    lstm.load_state_dict({k[9:] + ways[k[:9]]: v for k, v in values.items() if k[:9] in ways})
-    states = lstm(
-        torch.tensor(model.reader.encode(tagger._read(WORDS[:1])).bags @ model.embeddings)
-    )[0]
-    scores = states @ values["labels.weight"].T + values["labels.bias"]
+    state, lstm = tagger.__skseq_getstate__(), torch.nn.LSTM(16, 16, bidirectional=True)
+    values = {name: torch.tensor(array) for name, array in state["weights"].items()}
+    lstm.load_state_dict(
+        {
+            f"{kind}_{source[0]}h_l0{suffix}": values[f"hidden0.{direction}.{source}_{kind}"]
+            for direction, suffix in (("forward", ""), ("backward", "_reverse"))
+            for source in ("input", "hidden")
+            for kind in ("weight", "bias")
+        }
+    )
+    bags = tagger._model.indexer.encode(tagger._read(WORDS[:1])).bags
+    states, _ = lstm(torch.tensor(bags @ state["embeddings"]))
+    scores = states @ values["output.weight"].T + values["output.bias"]
     assert_allclose(tagger.predict_proba(WORDS[:9])[0], scores.softmax(1).detach(), atol=1e-5)
 
 
@@ -164,10 +172,10 @@ def test_rare_labels_are_shared_out_or_else_nothing_is_held_out():
     X, y = [["the", "cat"]] * 599 + [["Paris", "is"]], [["O", "O"]] * 599 + [["X", "O"]]
     tagger = small().fit(X, y)
     assert (tagger.validation_scores_, tagger.predict(X[-1:])[0]) == (None, y[-1])
-    _, lessons, random, _ = tagger._prepare(
-        X[:80] + X[-1:] * 20, y[:80] + y[-1:] * 20, None, None, None
-    )
-    assert [lessons.n_uncommon(own) for own in lessons.split(0.1, random)] == [18, 2]
+    random = np.random.RandomState(0)
+    _, chunks, _ = tagger._prepare(X[:80] + X[-1:] * 20, y[:80] + y[-1:] * 20, None, None, random)
+    parts = small(early_stopping=True, validation_fraction=0.1)._split(chunks, random)
+    assert [chunks.count_minority_labels(part) for part in parts] == [18, 2]
 
 
 def test_the_chain_loss_in_half_precision():
@@ -268,7 +276,7 @@ def test_words_and_features_are_not_confused_and_divergence_is_reported(monkeypa
     tagger = small(max_iter=1).fit([["a"]], [["A"]])
     with pytest.raises(TypeError, match="fitted on words, but X holds features"):
         tagger.predict([[{"word": "a"}]])
-    monkeypatch.setattr(Network, "forward", lambda *_: torch.tensor([[np.nan]]))
+    monkeypatch.setattr(TaggerNetwork, "forward", lambda *_: torch.tensor([[np.nan]]))
     with pytest.raises(ValueError, match="lower learning_rate"):
         tagger.partial_fit([["a"]], [["A"]])
 

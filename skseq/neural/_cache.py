@@ -1,4 +1,4 @@
-"""Sentences' vectors on disk."""
+"""A cache of sentences' vectors on disk."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from skseq._files import FilePath
 from skseq._jit import Array
 
 
-class Store:
+class VectorCache:
     """The vectors that one encoder and its settings gave. Several processes may share the file."""
 
     def __init__(self, connection: sqlite3.Connection, salt: bytes) -> None:
@@ -23,10 +23,12 @@ class Store:
         """Give a sentence's vectors, if they are there."""
         query = "SELECT data FROM vectors WHERE key = ?"
         row = self._connection.execute(query, [self._key(words)]).fetchone()
-        return row and np.frombuffer(row[0], "<f4").reshape(len(words), -1)
+        if row is None:
+            return None
+        return np.frombuffer(row[0], "<f4").reshape(len(words), -1)
 
     def put(self, words: list[str], vectors: Array) -> None:
-        """Keep a sentence's vectors."""
+        """Store a sentence's vectors."""
         row = self._key(words), vectors.astype("<f4").tobytes()
         self._connection.execute("INSERT OR REPLACE INTO vectors VALUES (?, ?)", row)
 
@@ -35,16 +37,16 @@ class Store:
 
 
 @contextmanager
-def open_store(folder: FilePath, salt: bytes) -> Iterator[Store]:
-    """Open the store in a folder, making both if need be."""
+def open_cache(folder: FilePath, salt: bytes) -> Iterator[VectorCache]:
+    """Open the cache in a folder, making both if need be."""
     path = Path(folder, "vectors.sqlite").expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=600, isolation_level=None)) as connection:
-            connection.execute("PRAGMA synchronous = OFF")  # it can all be worked out again
+            connection.execute("PRAGMA synchronous = OFF")  # it can all be computed again
             connection.execute(
                 "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, data BLOB)"
             )
-            yield Store(connection, salt)
+            yield VectorCache(connection, salt)
     except sqlite3.Error as error:
         raise OSError(f"cannot use the cache {path}: {error}. It is safe to delete") from None
