@@ -320,7 +320,7 @@ def test_kmeans_is_scikit_learns_with_soft_assignments(form):
     equal = Gaussian(
         "spherical", means=theirs.cluster_centers_, covariances=[theirs.inertia_ / X.size] * 4
     )
-    equal.use_given(4)
+    equal.use_initial_values(4)
     odds = np.exp(equal.log_prob(X))
     assert_allclose(ours.predict_proba(form(X)), odds / odds.sum(axis=1, keepdims=True))
     assert_array_equal(ours.predict(form(X)), ours.labels_)
