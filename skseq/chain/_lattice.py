@@ -72,6 +72,7 @@ class Lattice:
 
     At token t, arc a scores ``constant[a] + scores[t, its label] + scores[t, extra[a]]``, without
     the last term where ``extra[a]`` is -1. An arc into the end state scores only its constant.
+    Of the other arcs, either all have an extra column or none has.
     `PathDistribution` describes the methods. All work in float64.
     """
 

@@ -1,13 +1,13 @@
 """The training data of an HMM, with or without labels."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from skseq._jit import Array
 from skseq._typing import ConstraintsLike
 from skseq.corpus import Corpus, Observations, PartialLabels, Symbols
-from skseq.emissions import Emission, row_blocks
+from skseq.emissions import Emission, Encoded, Statistics, row_blocks
 from skseq.hmm._parameters import SequenceBlock
 from skseq.hmm._transitions import TransitionModel
 from skseq.learn import add
@@ -37,7 +37,7 @@ class HMMData(NamedTuple):
     X: Observations
     weights: Array
     y: PartialLabels | None = None
-    encoded: Any = None
+    encoded: Encoded = None
 
     @property
     def offsets(self) -> Array:
@@ -99,7 +99,7 @@ class HMMData(NamedTuple):
         """Count the transitions between labels that are certain, in a bordered table."""
         return self._labels().certain().count_transitions(self.weights, order)
 
-    def emission_statistics(self, family: Emission) -> Any:
+    def emission_statistics(self, family: Emission) -> Statistics:
         """Sum the family's sufficient statistics over the tokens that have labels."""
         if self.X.n_tokens == 0:
             return None

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from skseq._jit import Array, offsets_of
 from skseq._typing import ConstraintsLike
 from skseq.corpus import Observations
-from skseq.emissions import Emission
+from skseq.emissions import Emission, Encoded, Statistics
 from skseq.hmm._data import HMMData, LabelCoverage
 from skseq.hmm._transitions import TransitionModel
 from skseq.learn import Shards
@@ -87,7 +87,7 @@ class DistributedHMMData:
         """Count the transitions between labels that are certain, in a bordered table."""
         return self._shards.total(HMMData.count_transitions, order)
 
-    def emission_statistics(self, family: Emission) -> Any:
+    def emission_statistics(self, family: Emission) -> Statistics:
         """Sum the family's sufficient statistics over the tokens that have labels."""
         return self._shards.total(HMMData.emission_statistics, family)
 
@@ -110,7 +110,7 @@ class _RemoteRows:
         self._data, self._family = data, family
         self.shape = (int(data.offsets[-1]),)
 
-    def __getitem__(self, rows: Array) -> Any:
+    def __getitem__(self, rows: Array) -> Encoded:
         distinct, positions = np.unique(rows, return_inverse=True)
         parts = self._data.gather_tokens(lambda part, tokens: part.X.take(tokens), distinct)
         return self._family.encode(Observations.join(parts))[positions]

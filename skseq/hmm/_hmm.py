@@ -383,7 +383,7 @@ class HMM(ConvergenceMixin, BaseHMM):
             free[-1] = False
         if "transitions" in fixed:
             free[:-1] = False
-        prior = TransitionPrior(self.transition_alpha, free)
+        prior = TransitionPrior(self.transition_alpha, free, min_probability=1e-300)
         transitions = _TRANSITION_CLASSES[self.emit_on](probabilities, topology.has_end, prior)
         return HMMParameters(
             transitions, family, is_hard=self.em == "hard", learns_emission="emission" not in fixed

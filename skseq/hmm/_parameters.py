@@ -1,13 +1,13 @@
 """An HMM's parameters, and the two steps of EM on them (Rabiner 1989)."""
 
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from skseq._jit import Array
 from skseq.chain import NoPathError, ScoredSequences
 from skseq.corpus import Labels, PartialLabels
-from skseq.emissions import Emission, one_hot
+from skseq.emissions import Emission, Encoded, Statistics, one_hot
 from skseq.hmm._transitions import TransitionModel
 from skseq.learn import add
 
@@ -34,10 +34,10 @@ class SequenceBlock(NamedTuple):
     first_sequence: int
     offsets: Array
     weights: Array
-    X: Any
+    X: Encoded
     y: PartialLabels | None
 
-    def tokens(self, low: int, high: int) -> Any:
+    def tokens(self, low: int, high: int) -> Encoded:
         """Give the encoded tokens ``low:high``."""
         first, last = int(self.offsets[0]), int(self.offsets[-1])
         if (low, high) == (first, last):  # slicing would copy a sparse matrix
@@ -49,7 +49,7 @@ class HMMStatistics(NamedTuple):
     """What the M-step needs: transition counts, and the emission family's sufficient statistics."""
 
     transition_counts: Array
-    emission: object
+    emission: Statistics
 
 
 class HMMParameters(Generic[Transitions]):

@@ -1,12 +1,12 @@
 """Where EM starts. Restarts differ in how long they expect a state to last."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
 from skseq._jit import Array
-from skseq.emissions import Emission, initialise_from_clusters, one_hot, sample_rows
+from skseq.emissions import Emission, Encoded, initialise_from_clusters, one_hot, sample_rows
 
 
 class StartStrategy(NamedTuple):
@@ -41,7 +41,7 @@ _N_WINDOWS = 40
 
 def initialise_emission(
     family: Emission,
-    X: Any,
+    X: Encoded,
     offsets: Array,
     n_components: int,
     strategy: StartStrategy,
@@ -61,7 +61,7 @@ def initialise_emission(
 
 
 def _initialise_from_windows(
-    family: Emission, X: Any, n_components: int, length: int, random: RandomState
+    family: Emission, X: Encoded, n_components: int, length: int, random: RandomState
 ) -> None:
     """Give each component a window of tokens that the components before it explain badly.
 

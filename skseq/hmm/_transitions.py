@@ -43,11 +43,14 @@ class TransitionPrior(NamedTuple):
         The transitions that may be counted.
     fallback : ndarray or None
         The probabilities for a row without counts. With None, such a row stays as it is.
+    min_probability : float
+        The log prior counts a smaller probability as this, so that underflow leaves it finite.
     """
 
     pseudo_counts: Array | float = 0.0
     free: Array | bool = True
     fallback: Array | None = None
+    min_probability: float = 0.0
 
 
 NO_PRIOR = TransitionPrior()
@@ -59,8 +62,9 @@ class TransitionModel(ABC):
     It gives inference a `chain`, whose labels are the *components* of the emission family. Those
     are usually the states. It takes back that chain's transition counts, and learns from them.
     A new kind of transitions writes the three abstract methods. If its parameters are not one
-    table, it also overrides `update` and `log_prior`. `HMM` asks for the further methods of
-    `FirstOrder`.
+    table, it also overrides `update` and `log_prior`; if its chain differs from one block of
+    sequences to the next, `apply`. That is enough for EM. To serve `HMM`, which also filters,
+    forecasts and samples, it extends `FirstOrder`.
 
     Attributes
     ----------
@@ -103,7 +107,7 @@ class TransitionModel(ABC):
         pseudo_counts = self._prior.pseudo_counts * self._prior.free
         return weighted_log_sum(
             np.broadcast_to(pseudo_counts, self.probabilities.shape),
-            np.maximum(self.probabilities, 1e-300),
+            np.maximum(self.probabilities, self._prior.min_probability),
         )
 
     def cut_blocks(self, offsets: Array) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from skseq._jit import Array
@@ -96,6 +97,7 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
             As in `predict`.
         n : int
             How many, up to 10,000. A sequence with fewer possible labellings gives them all.
+            Times the length of the longest sequence, it may be up to 100 million.
 
         Returns
         -------
@@ -104,6 +106,7 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
         """
         check_number("n", n, 1, integer=True, at_most=MAX_BEST)
         scored = self._conditioned(X, known)
+        check_result("n", n, np.diff(scored.offsets).max(initial=0))
 
         def of_sequence(
             chain: PathDistribution, scores: Array, low: int

@@ -177,6 +177,11 @@ def test_the_best_paths_of_numbers_with_one_missing():
     assert_allclose([p for _, p in best], np.sort(joint.ravel())[::-1] / joint.sum())
 
 
+def test_too_many_long_paths_are_refused():
+    with pytest.raises(ValueError, match=r"n .* 5,?000"):
+        HMM.from_tables(*H2).predict_nbest([[0, 1] * 10_000], 10_000)
+
+
 def test_a_known_state_must_exist():
     with pytest.raises(ValueError, match="known, sequence 0, token 1: a state is not"):
         HMM.from_tables(*H2).predict([[0, 1]], known=[[None, 2]])
