@@ -1,11 +1,15 @@
 """Cross-validation of taggers, where scikit-learn's own does not serve."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import check_cv, cross_validate
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator, check_cv, cross_validate
 
 from skseq._jit import Array
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import iter_sequences
 from skseq.corpus import Corpus, Labels
 
@@ -13,14 +17,14 @@ __all__ = ["cross_val_predict_proba"]
 
 
 def cross_val_predict_proba(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    cv: Any = None,
+    estimator: BaseEstimator,
+    X: SequencesLike,
+    y: LabelsLike,
+    cv: int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None = None,
     *,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     n_jobs: int | None = None,
-    params: dict[str, Any] | None = None,
+    params: dict[str, object] | None = None,
     return_classes: bool = False,
 ) -> Any:
     """Give each sequence's label probabilities from a model that was not trained on it.
@@ -47,31 +51,40 @@ def cross_val_predict_proba(
         An array of shape (n_tokens, n_classes) for each sequence. A label that a fold's model
         never saw has probability 0.
     classes : ndarray of shape (n_classes,)
-        The sorted labels of `y`, with any that mending a broken span adds; only if
+        The sorted labels of `y`, with any that repairing a malformed span adds; only if
         `return_classes`.
     """
-    X = X if isinstance(X, Corpus) else list(iter_sequences(X))
+    sequences = X if isinstance(X, Corpus) else list(iter_sequences(X))
     labels = Labels.encode(y)
     y = labels.to_lists()
-    splits = list(check_cv(cv).split(X, y, groups))
-    tests = [np.arange(len(X))[test] for _, test in splits]
-    if sorted(i for test in tests for i in test) != list(range(len(X))):
+    splits = list(check_cv(cv).split(sequences, y, groups))
+    test_sets = [np.arange(len(sequences))[test] for _, test in splits]
+    if sorted(i for test in test_sets for i in test) != list(range(len(sequences))):
         raise ValueError("cv must put each sequence in exactly one test set")
-    options = {"cv": splits, "n_jobs": n_jobs, "params": params, "error_score": "raise"}
-    models = cross_validate(estimator, X, y, scoring=_no_score, return_estimator=True, **options)
+    models = cross_validate(
+        estimator,
+        sequences,
+        y,
+        cv=splits,
+        scoring=_no_score,
+        n_jobs=n_jobs,
+        params=params,
+        return_estimator=True,
+        error_score="raise",
+    )["estimator"]
 
-    classes = np.unique(
-        np.concatenate([labels.classes, *(m.classes_ for m in models["estimator"])])
-    )
-    proba: Array = np.empty(len(X), dtype=object)
-    for model, test in zip(models["estimator"], tests, strict=True):
+    classes = np.unique(np.concatenate([labels.classes, *(model.classes_ for model in models)]))
+    proba: Array = np.empty(len(sequences), dtype=object)
+    for model, test in zip(models, test_sets, strict=True):
         columns = np.searchsorted(classes, model.classes_)
-        tables = model.predict_proba(X[test] if isinstance(X, Corpus) else [X[i] for i in test])
+        X_test = sequences[test] if isinstance(sequences, Corpus) else [sequences[i] for i in test]
+        tables = model.predict_proba(X_test)
         for i, table in zip(test, tables, strict=True):
             proba[i] = np.zeros((len(table), len(classes)))
             proba[i][:, columns] = table
     return (proba, classes) if return_classes else proba
 
 
-def _no_score(estimator: Any, X: Any, y: Any) -> float:
+def _no_score(estimator: object, X: object, y: object) -> float:
+    """Stand in for a scorer, since only the fitted models are wanted."""
     return 0.0

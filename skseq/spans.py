@@ -12,14 +12,14 @@ bioes    B-PER  E-PER  S-PER  O
 bilou    B-PER  L-PER  U-PER  O
 =======  =====  =====  =====  ===
 
-Labels are read as conlleval reads them, whatever the scheme: a span goes on while a ``B`` or
+Labels are read as conlleval reads them, whatever the scheme: a span continues while a ``B`` or
 ``I`` is followed by an ``I``, ``E`` or ``L`` of the same type. A span is *well formed* in a
 scheme if that scheme would write it with the same labels.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,8 @@ from skseq.corpus import Labels
 
 __all__ = ["SCHEMES", "Span", "convert", "detect_scheme", "labels_to_spans", "spans_to_labels"]
 
-# Each scheme's prefix for a span's inside, first, last and only token. The first to fit wins.
+# Each scheme's prefix for a span's inside, first, last and only token. Ties in detection go to the
+# first scheme here.
 _PREFIXES = {"bio": "IBIB", "iob1": "IIII", "bioes": "IBES", "bilou": "IBLU", "io": "IIII"}
 
 SCHEMES = tuple(_PREFIXES)
@@ -78,14 +79,21 @@ def labels_to_spans(
     """
     encoded = Labels.encode([labels], "labels")
     table = SpanTable(encoded, "labels", scheme)
-    if strict and scheme is None:  # one sequence is too little to tell IO or IOB1 from a slip
+    if strict and scheme is None:  # one sequence is too little to tell IO or IOB1 from a typo
         used = {label[0] for label in encoded.classes}
-        scheme = "bioes" if used & {"E", "S"} else "bilou" if used & {"L", "U"} else "bio"
+        if used & {"E", "S"}:
+            scheme = "bioes"
+        elif used & {"L", "U"}:
+            scheme = "bilou"
+        else:
+            scheme = "bio"
     starts, ends, types = table.select(scheme if strict else None)
     return list(map(Span, starts.tolist(), ends.tolist(), types.tolist()))
 
 
-def spans_to_labels(spans: Iterable[Any], n_tokens: int, scheme: str = "bio") -> list[str]:
+def spans_to_labels(
+    spans: Iterable[Sequence[object]], n_tokens: int, scheme: str = "bio"
+) -> list[str]:
     """Write spans as one sequence's labels.
 
     Parameters
@@ -108,24 +116,26 @@ def spans_to_labels(spans: Iterable[Any], n_tokens: int, scheme: str = "bio") ->
     check_number("n_tokens", n_tokens, 0, integer=True)
     labels = ["O"] * n_tokens
     for span in spans:
-        start, end, label = (*span, None, None, None)[:3]
+        start, end, label = (*span, None, None, None)[:3]  # a short span fails the check below
         if not (
             isinstance(start, Integral) and isinstance(end, Integral) and isinstance(label, str)
         ):
             raise TypeError(
                 f"a span is (start, end, label): two integers and a string, got {span!r}"
             )
-        first, last = int(start), int(end)
-        if not 0 <= first < last <= n_tokens:
+        first, stop = int(start), int(end)
+        if not 0 <= first < stop <= n_tokens:
             raise ValueError(f"span {span!r} is empty or lies outside the {n_tokens} tokens")
-        if set(labels[first:last]) != {"O"}:
+        if set(labels[first:stop]) != {"O"}:
             raise ValueError(f"span {span!r} overlaps another")
-        labels[first:last] = [_label("B", label)] + [_label("I", label)] * (last - first - 1)
+        labels[first:stop] = [_join_label("B", label)] + [_join_label("I", label)] * (
+            stop - first - 1
+        )
     return convert([labels], scheme)[0]
 
 
 def convert(y: Iterable[Iterable[str]], scheme: str) -> list[list[str]]:
-    """Rewrite label lists in a scheme. Spans that were broken come out well formed.
+    """Rewrite label lists in a scheme. Malformed spans come out well formed.
 
     Parameters
     ----------
@@ -147,7 +157,7 @@ def convert(y: Iterable[Iterable[str]], scheme: str) -> list[list[str]]:
 
 
 def detect_scheme(y: Iterable[Iterable[str]]) -> str:
-    """Name the scheme in which the fewest spans are broken.
+    """Name the scheme in which the fewest spans are malformed.
 
     Parameters
     ----------
@@ -161,7 +171,7 @@ def detect_scheme(y: Iterable[Iterable[str]]) -> str:
     return SpanTable(Labels.encode(y)).best_scheme()
 
 
-def parse_label(label: Any) -> tuple[str, str] | None:
+def parse_label(label: object) -> tuple[str, str] | None:
     """Split a label into prefix and type; None if it belongs to no scheme."""
     if isinstance(label, str):
         prefix, dash, kind = label.partition("-")
@@ -170,104 +180,150 @@ def parse_label(label: Any) -> tuple[str, str] | None:
     return None
 
 
-def _label(prefix: str, kind: str) -> str:
+def _join_label(prefix: str, kind: str) -> str:
     return f"{prefix}-{kind}" if kind else prefix
 
 
+class SpanArrays(NamedTuple):
+    """Spans over tokens that lie end to end: their starts, ends and types, each (n_spans,)."""
+
+    starts: Array
+    ends: Array
+    types: Array
+
+
+class _ParsedLabels:
+    """Each class's prefix and type, with a last entry "O" for the boundary of a sequence.
+
+    Attributes
+    ----------
+    type_names : list of str
+        Sorted.
+    prefixes : ndarray of shape (n_classes + 1,)
+        As character codes.
+    types : ndarray of shape (n_classes + 1,)
+        Indices into `type_names`, or -1 for "O".
+    """
+
+    def __init__(self, classes: Iterable[str]) -> None:
+        parts = [label.partition("-") for label in [*classes, "O"]]
+        self.type_names = sorted({name for prefix, _, name in parts if prefix != "O"})
+        index = {name: i for i, name in enumerate(self.type_names)}
+        self.prefixes = np.array([ord(prefix) for prefix, _, _ in parts], np.uint8)
+        self.types = np.array([-1 if prefix == "O" else index[name] for prefix, _, name in parts])
+        self.can_be_continued = np.array([prefix in "BI" for prefix, _, _ in parts])
+        self.can_continue = np.array([prefix in "IEL" for prefix, _, _ in parts])
+
+    def continues(self, previous: Array, current: Array) -> Array:
+        """Say whether each `current` class continues the span of its `previous` one."""
+        is_same_type = self.types[previous] == self.types[current]
+        return self.can_be_continued[previous] & self.can_continue[current] & is_same_type
+
+    def continuation_table(self) -> Array:
+        """Say at [i, j] whether class j continues the span of class i."""
+        codes = np.arange(len(self.types))
+        return self.continues(codes[:, None], codes)
+
+
 class SpanTable:
-    """All the spans in encoded labels, as arrays. Given a `scheme`, it refuses other prefixes."""
+    """All the spans in encoded labels, as arrays. Given a `scheme`, it refuses other prefixes.
+
+    An error calls the labels `name`, and ends with `advice`.
+    """
 
     def __init__(
         self, labels: Labels, name: str = "y", scheme: str | None = None, advice: str = ""
     ) -> None:
-        check_option("scheme", scheme, (None, *SCHEMES))
-        alphabet = "OBIESLU" if scheme is None else scheme_prefixes(scheme)
-        parts = []
-        for code, label in enumerate(labels.classes.tolist()):
-            part = parse_label(label)
-            if part is None or part[0] not in alphabet:
-                place = f"{name}, {locate(labels.offsets, int(np.argmax(labels.codes == code)))}"
-                kind = f"{scheme} label" if part else "span label such as 'B-PER' or 'O'"
-                raise ValueError(f"{place}: expected a {kind}, got {label!r}. {advice}".strip())
-            parts.append(part)
+        _check_span_labels(labels, name, scheme, advice)
+        classes = _ParsedLabels(labels.classes.tolist())
+        previous, _ = labels.neighbours()
+        continues = classes.continues(previous, labels.codes)
         self._offsets = labels.offsets
-        prefixes = np.array([ord(prefix) for prefix, _ in [*parts, ("O", "")]], np.uint8)
-        self._types = np.array(sorted({kind for _, kind in parts}), dtype=object)
-        index = {kind: i for i, kind in enumerate(self._types)}
-        kinds = np.array([-1 if prefix == "O" else index[kind] for prefix, kind in parts] + [-1])
-
-        before, _ = labels.neighbours()
-        self._prefixes, self._kinds = prefixes[labels.codes], kinds[labels.codes]
-        self._touches = (kinds[before] == self._kinds) & (self._kinds >= 0)
-        goes_on = np.isin(prefixes, list(b"BI"))[before] & np.isin(self._prefixes, list(b"IEL"))
-        goes_on &= self._touches
-        self._first = (self._kinds >= 0) & ~goes_on
-        self._last = (self._kinds >= 0) & ~np.roll(goes_on, -1)
+        self._type_names = np.array(classes.type_names, dtype=object)
+        # The rest has an entry for each token.
+        self._prefixes = classes.prefixes[labels.codes]
+        self._types = classes.types[labels.codes]
+        in_span = self._types >= 0
+        self._follows_same_type = in_span & (classes.types[previous] == self._types)
+        self._is_first = in_span & ~continues
+        self._is_last = in_span & ~np.roll(continues, -1)
 
     def __len__(self) -> int:
-        return int(self._first.sum())
+        return int(self._is_first.sum())
 
-    def select(self, scheme: str | None = None) -> tuple[Array, Array, Array]:
-        """Give starts, ends and types, of all spans or of those well formed in a scheme."""
-        starts, ends = np.flatnonzero(self._first), np.flatnonzero(self._last) + 1
+    def select(self, scheme: str | None = None) -> SpanArrays:
+        """Give all the spans, or those that are well formed in a scheme."""
+        starts = np.flatnonzero(self._is_first)
+        ends = np.flatnonzero(self._is_last) + 1
         if scheme is not None:
-            slips = np.append(0, np.cumsum(self._prefixes != self._prefixes_in(scheme)))
-            starts, ends = (bounds[slips[starts] == slips[ends]] for bounds in (starts, ends))
-        return starts, ends, self._types[self._kinds[starts]]
+            n_wrong_before = np.append(0, np.cumsum(self._prefixes != self._prefixes_in(scheme)))
+            is_well_formed = n_wrong_before[starts] == n_wrong_before[ends]
+            starts, ends = starts[is_well_formed], ends[is_well_formed]
+        return SpanArrays(starts, ends, self._type_names[self._types[starts]])
 
     def count_malformed(self, scheme: str) -> int:
         """Count the spans that are not well formed in a scheme."""
-        return len(self) - len(self.select(scheme)[0])
+        return len(self) - len(self.select(scheme).starts)
 
     def best_scheme(self) -> str:
-        """Name the scheme with the fewest broken spans."""
-        return (
-            "io"
-            if len(self) and not self.count_malformed("io")
-            else min(SCHEMES, key=self.count_malformed)
-        )
+        """Name the scheme with the fewest malformed spans."""
+        if len(self) and not self.count_malformed("io"):
+            return "io"
+        return min(SCHEMES, key=self.count_malformed)
 
     def to_labels(self, scheme: str) -> Labels:
         """Give the same spans as labels of a scheme."""
-        keys = (self._kinds + 1) * 256 + self._prefixes_in(scheme)
-        distinct, codes = np.unique(keys, return_inverse=True)
-        types = ["", *self._types]
-        written = Labels.encode([[_label(chr(key % 256), types[key // 256]) for key in distinct]])
-        return Labels(written.classes, written.codes[codes], self._offsets)
+        # One integer for each pair of type and prefix, so that only distinct labels are formatted.
+        keys = (self._types + 1) * 256 + self._prefixes_in(scheme)
+        distinct_keys, codes = np.unique(keys, return_inverse=True)
+        type_names = ["", *self._type_names]
+        names = [_join_label(chr(key % 256), type_names[key // 256]) for key in distinct_keys]
+        distinct = Labels.encode([names])
+        return Labels(distinct.classes, distinct.codes[codes], self._offsets)
 
     def _prefixes_in(self, scheme: str) -> Array:
-        prefixes = np.frombuffer(_PREFIXES[scheme].encode(), np.uint8)[self._first + 2 * self._last]
+        """Give the prefix that a scheme would write at each token."""
+        by_role = np.frombuffer(_PREFIXES[scheme].encode(), np.uint8)
+        prefixes = by_role[self._is_first + 2 * self._is_last]
         if scheme == "iob1":
-            prefixes[self._first & self._touches] = ord("B")
-        prefixes[self._kinds < 0] = ord("O")
+            prefixes[self._is_first & self._follows_same_type] = ord("B")
+        prefixes[self._types < 0] = ord("O")
         return prefixes
 
 
+def _check_span_labels(labels: Labels, name: str, scheme: str | None, advice: str) -> None:
+    check_option("scheme", scheme, (None, *SCHEMES))
+    for code, label in enumerate(labels.classes.tolist()):
+        parts = parse_label(label)
+        if parts is None:
+            expected = "span label such as 'B-PER' or 'O'"
+        elif scheme is not None and parts[0] not in scheme_prefixes(scheme):
+            expected = f"{scheme} label"
+        else:
+            continue
+        place = f"{name}, {locate(labels.offsets, int(np.argmax(labels.codes == code)))}"
+        raise ValueError(f"{place}: expected a {expected}, got {label!r}. {advice}".strip())
+
+
 def span_rules(classes: Iterable[str]) -> tuple[list[str], Array, Array]:
-    """Give the span types, each label's index into them or -1, and whether label j goes on from i.
+    """Give the span types, each label's index into them or -1, and whether label j continues i.
 
     One more label, which is outside every span, stands for the boundary.
     """
-    prefixes, kinds = np.array([parse_label(label) for label in [*classes, "O"]], dtype=object).T
-    names = sorted(set(kinds[prefixes != "O"]))
-    types = np.array(
-        [-1 if p == "O" else names.index(k) for p, k in zip(prefixes, kinds, strict=True)]
-    )
-    is_open, is_later = np.isin(prefixes, list("BI")), np.isin(prefixes, list("IEL"))
-    return names, types, is_open[:, None] & is_later & (types[:, None] == types)
+    labels = _ParsedLabels(classes)
+    return labels.type_names, labels.types, labels.continuation_table()
 
 
 def scheme_prefixes(scheme: str) -> str:
     """Give the prefixes that a scheme uses."""
-    return "O" + _PREFIXES[scheme] + "B" * (scheme == "iob1")
+    return "OIB" if scheme == "iob1" else "O" + _PREFIXES[scheme]
 
 
 def scheme_transitions(classes: Iterable[str], scheme: str) -> Array:
-    """Say which label may follow which. One more row and column stand for the boundary."""
-    classes = list(classes)
-    _, types, goes_on = span_rules(classes)
-    prefixes = np.array([label[0] for label in [*classes, "O"]])
+    """Say at [i, j] whether label j may follow i. One more row and column are for the boundary."""
+    labels = _ParsedLabels(classes)
     if scheme in ("bio", "iob1"):  # one prefix needs a token of its type before it
-        return (types[:, None] == types) | (prefixes != ("I" if scheme == "bio" else "B"))
-    is_open, is_later = np.isin(prefixes, list("BI")), np.isin(prefixes, list("IEL"))
-    return goes_on | (~is_open[:, None] & ~is_later)
+        dependent_prefix = ord("I" if scheme == "bio" else "B")
+        return (labels.types[:, None] == labels.types) | (labels.prefixes != dependent_prefix)
+    between_spans = ~labels.can_be_continued[:, None] & ~labels.can_continue
+    return labels.continuation_table() | between_spans

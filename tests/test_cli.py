@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -109,6 +110,37 @@ def test_a_mistake_gives_one_line(run, command, message):
     error = run(command, status=1)
     assert message in error
     assert error.count("\n") == 1
+
+
+@pytest.mark.parametrize("command", ["tag", "eval"])
+def test_a_fault_in_the_model_names_its_file(run, command):
+    skseq.save(skseq.CRF(), "unfitted")
+    skseq.save(skseq.CRF(), "noted", {"file form": ["conll", 2]})
+    skseq.save(skseq.MaxEnt(), "flat")
+    Path("short").write_bytes(Path("flat").read_bytes()[:-30])
+    faults = {
+        "unfitted": "holds a tagger that is not fitted",
+        "noted": "has a note 'file form'",
+        "flat": "holds a MaxEnt",
+        "short": "is cut short or damaged",
+    }
+    for path, fault in faults.items():
+        error = run(f"{command} {path} two", status=1)
+        assert error.startswith(f"skseq: {path} {fault}")
+        assert error.count("\n") == 1
+
+
+def test_a_fault_in_the_environment_does_not_blame_the_model(run):
+    run("train two -o healthy")
+    result = subprocess.run(
+        [sys.executable, "-m", "skseq", "eval", "healthy", "two"],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "Unset NUMBA_DISABLE_JIT" in result.stderr
+    assert "healthy" not in result.stderr
 
 
 def test_options_may_come_before_the_file_and_a_model_may_be_replaced(run):

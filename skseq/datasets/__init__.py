@@ -7,7 +7,8 @@ from skseq.spans import spans_to_labels
 
 __all__ = ["load_sample"]
 
-_PIECE = re.compile(r"\[([A-Z]+) ([^\]]+)\]|(\S+)")
+# A span such as "[PER Maria Okafor]", or a word outside any span.
+_SPAN_OR_WORD = re.compile(r"\[([A-Z]+) ([^\]]+)\]|(\S+)")
 
 
 def load_sample() -> tuple[list[list[str]], list[list[str]]]:
@@ -33,11 +34,11 @@ def load_sample() -> tuple[list[list[str]], list[list[str]]]:
     for line in (files("skseq.datasets") / "sample.txt").read_text("utf-8").splitlines():
         words: list[str] = []
         spans = []
-        for kind, name, word in _PIECE.findall(line):
+        for span_type, span_text, word in _SPAN_OR_WORD.findall(line):
             start = len(words)
-            words += (name or word).split()
-            if kind:
-                spans.append((start, len(words), kind))
+            words += (span_text or word).split()
+            if span_type:
+                spans.append((start, len(words), span_type))
         X.append(words)
         y.append(spans_to_labels(spans, len(words)))
     return X, y

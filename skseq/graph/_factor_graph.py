@@ -226,9 +226,8 @@ class FactorGraph:
     def listed(self, variables: Hashable | Iterable[Hashable]) -> tuple[Name, ...]:
         """Check one variable, or a collection of them, and give a tuple."""
         is_collection = isinstance(variables, Iterable) and not isinstance(variables, str)
-        if not is_collection or (isinstance(variables, Hashable) and variables in self.states):
-            variables = [variables]
-        names = check_distinct("the variables", variables)
+        is_one = not is_collection or (isinstance(variables, Hashable) and variables in self.states)
+        names = check_distinct("the variables", [variables] if is_one else variables)
         for variable in names:
             check_variable(self.states, variable)
         return names

@@ -217,8 +217,8 @@ class JunctionTree:
         incoming_offsets = offsets_of(np.bincount(receivers, minlength=n_cliques))
         clique_columns = [
             offsets_of(clique_sizes)[:-1],
-            clique_sizes,
-            self._link_sizes[-n_cliques:],
+            np.array(clique_sizes),
+            links[-n_cliques:, kernels.SIZE],
             incoming_offsets[:-1],
             incoming_offsets[1:],
         ]

@@ -3,130 +3,151 @@
 import itertools
 import math
 import re
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 
 from skseq._files import FilePath, write_lines
 from skseq._jit import Array
 from skseq.graph import BayesianNetwork
-from skseq.io._tables import MAX_VALUES, Tables
-from skseq.io._tokens import Tokens
+from skseq.io._network_builder import MAX_VALUES, NetworkBuilder
+from skseq.io._scanner import Scanner
 
-_PLAIN = r'[^\s{}()\[\];|,"]+'
-_WORDS = rf'"[^"]*"|[{{}}()\[\];|"]|{_PLAIN}'
-# Quotes and properties are matched only to be kept, since they may hold a URL.
-_KEPT = r'"[^"\n]*"|(?:^|(?<=[{;]))[ \t]*property\s(?:"[^"\n]*"|[^;"\n])*+'
-_COMMENTS = re.compile(rf"({_KEPT})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL | re.MULTILINE)
-
-# Rows of "default" could make a small file stand for any number of values.
-MAX_IMPLIED = 1 << 22
+_BARE_NAME = r'[^\s{}()\[\];|,"]+'
+_WORDS = rf'"[^"]*"|[{{}}()\[\];|"]|{_BARE_NAME}'
+# Quotes and properties may hold "//", as in a URL. They are matched first, and kept.
+_QUOTE_OR_PROPERTY = r'"[^"\n]*"|(?:^|(?<=[{;]))[ \t]*property\s(?:"[^"\n]*"|[^;"\n])*+'
+_COMMENTS = re.compile(
+    rf"({_QUOTE_OR_PROPERTY})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL | re.MULTILINE
+)
 
 
 def parse_bif(path: FilePath, text: str) -> BayesianNetwork:
-    """Read the text form."""
-    text = _COMMENTS.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
-    tokens = Tokens(path, enumerate(text.split("\n"), 1), _WORDS)
-    network = Tables(tokens)
-    while len(tokens):
-        keyword, line = tokens.take("a block").lower(), tokens.line
+    """Read a network from the text of a BIF file."""
+    text = _COMMENTS.sub(_blank_comment, text)
+    scanner = Scanner(path, enumerate(text.split("\n"), 1), _WORDS)
+    builder = NetworkBuilder(scanner)
+    while len(scanner):
+        keyword = scanner.take("a block").lower()
+        line = scanner.line
         if keyword == "network":
-            _names_until(tokens, "{")
-            _skip_properties(tokens)
-            tokens.require("}")
+            _read_names_until(scanner, "{")
+            _skip_properties(scanner)
+            scanner.expect("}")
         elif keyword == "variable":
-            network.declare(_name(tokens), _states(tokens), line)
+            builder.add_variable(_read_name(scanner), _read_states(scanner), line)
         elif keyword == "probability":
-            _read_table(tokens, network, line)
+            _read_table(scanner, builder, line)
         else:
-            raise tokens.error(
+            raise scanner.error(
                 f"expected 'network', 'variable' or 'probability', got {keyword[:40]!r}. The "
                 "formats that can be read are BIF, XMLBIF and UAI"
             )
-    return network.build(tokens.line)
+    return builder.build(scanner.line)
 
 
-def _name(tokens: Tokens) -> str:
-    if (word := tokens.take("a name")) in set('{}()[];|"'):
-        raise tokens.error(f"expected a name, got {word!r}")
+def _blank_comment(match: re.Match[str]) -> str:
+    """Replace a comment by its line breaks, so that the line numbers stay right."""
+    return match[1] or " " + "\n" * match[0].count("\n")
+
+
+def _read_name(scanner: Scanner) -> str:
+    word = scanner.take("a name")
+    if word in set('{}()[];|"'):
+        raise scanner.error(f"expected a name, got {word!r}")
     return word.strip('"')
 
 
-def _names_until(tokens: Tokens, end: str) -> list[str]:
+def _read_names_until(scanner: Scanner, end: str) -> list[str]:
     names = []
-    while tokens.peek() != end:
-        names.append(_name(tokens))
-    tokens.require(end)
+    while scanner.peek() != end:
+        names.append(_read_name(scanner))
+    scanner.expect(end)
     return names
 
 
-def _skip_properties(tokens: Tokens) -> None:
-    while tokens.peek().lower() == "property":
-        while tokens.take("';'") != ";":
+def _skip_properties(scanner: Scanner) -> None:
+    while scanner.peek().lower() == "property":
+        while scanner.take("';'") != ";":
             pass
 
 
-def _states(tokens: Tokens) -> list[str]:
-    tokens.require("{")
-    _skip_properties(tokens)
+def _read_states(scanner: Scanner) -> list[str]:
+    scanner.expect("{")
+    _skip_properties(scanner)
     for word in ("type", "discrete", "["):
-        tokens.require(word)
-    count = tokens.integer("the number of states", 1, MAX_VALUES)
-    for word in "]{":
-        tokens.require(word)
-    if len(states := _names_until(tokens, "}")) != count:
-        raise tokens.error(f"expected {count} states, got {len(states)}")
-    tokens.require(";")
-    _skip_properties(tokens)
-    tokens.require("}")
+        scanner.expect(word)
+    count = scanner.take_integer("the number of states", 1, MAX_VALUES)
+    for word in ("]", "{"):
+        scanner.expect(word)
+    states = _read_names_until(scanner, "}")
+    if len(states) != count:
+        raise scanner.error(f"expected {count} states, got {len(states)}")
+    scanner.expect(";")
+    _skip_properties(scanner)
+    scanner.expect("}")
     return states
 
 
-def _read_table(tokens: Tokens, network: Tables, line: int) -> None:
-    tokens.require("(")
-    child = _name(tokens)
-    if tokens.peek() == "|":
-        tokens.require("|")
-    parents = _names_until(tokens, ")")
-    *sizes, n_states = network.shape([*parents, child], line)
-    tokens.require("{")
-    numbers = [{state: k for k, state in enumerate(network.states[v])} for v in parents]
-    rows: dict[Any, Array] = {}
-    worst = (0.0, line)  # how far a row is from summing to 1, and its line
-    _skip_properties(tokens)
-    while tokens.peek() != "}":
-        key: Any = tokens.take("a row of the table").lower()
-        if key == "(":
-            given = _names_until(tokens, ")")
-            if len(given) != len(parents) or not all(map(dict.__contains__, numbers, given)):
-                raise tokens.error(f"expected a state of each of {parents}, got {given}")
-            key = tuple(map(dict.__getitem__, numbers, given))
-        elif key not in ("table", "default"):
-            raise tokens.error(f"expected '(', 'table' or 'default', got {key[:40]!r}")
-        if key in rows:
-            raise tokens.error(f"the table of {child!r} has this row twice")
-        rows[key] = tokens.numbers(n_states * (math.prod(sizes) if key == "table" else 1))
-        sums = rows[key].reshape(n_states, -1).sum(axis=0)
-        worst = max(worst, (float(np.abs(sums - 1).max()), tokens.line))
-        tokens.require(";")
-        _skip_properties(tokens)
-    tokens.require("}")
-    whole, default = rows.pop("table", None), rows.pop("default", None)
-    if whole is None and default is None and len(rows) < math.prod(sizes):
-        raise tokens.error(
-            f"the table of {child!r} has {len(rows)} of its {math.prod(sizes):,} rows", line
-        )
-    network.n_implied += (math.prod(sizes) - len(rows)) * n_states * (whole is None)
-    if network.n_implied > MAX_IMPLIED:
-        raise tokens.error(f"'default' stands for more than {MAX_IMPLIED:,} values", line)
-    values = np.zeros([*sizes, n_states])
-    if whole is not None:  # in which the child changes slowest
-        values[:] = np.moveaxis(whole.reshape(n_states, *sizes), 0, -1)
-    elif default is not None:
-        values[:] = default
-    for key, row in rows.items():
+def _read_table(scanner: Scanner, builder: NetworkBuilder, line: int) -> None:
+    """Read a probability block, which starts on this line."""
+    scanner.expect("(")
+    child = _read_name(scanner)
+    if scanner.peek() == "|":
+        scanner.expect("|")
+    parents = _read_names_until(scanner, ")")
+    *parent_sizes, n_states = builder.reserve_table([*parents, child], line)
+    n_rows = math.prod(parent_sizes)
+    indices = {v: {state: k for k, state in enumerate(builder.states[v])} for v in parents}
+
+    entries: dict[str | tuple[int, ...], Array] = {}
+    errors_and_lines = [(0.0, line)]  # how far each entry is from summing to 1
+    scanner.expect("{")
+    _skip_properties(scanner)
+    while scanner.peek() != "}":
+        key = _read_entry_key(scanner, parents, indices)
+        if key in entries:
+            raise scanner.error(f"the table of {child!r} has this row twice")
+        entries[key] = scanner.take_numbers(n_states * n_rows if key == "table" else n_states)
+        sums = entries[key].reshape(n_states, -1).sum(axis=0)
+        errors_and_lines.append((float(np.abs(sums - 1).max()), scanner.line))
+        scanner.expect(";")
+        _skip_properties(scanner)
+    scanner.expect("}")
+
+    whole_table = entries.pop("table", None)
+    default_row = entries.pop("default", None)
+    if whole_table is None and len(entries) < n_rows:
+        if default_row is None:
+            message = f"the table of {child!r} has {len(entries)} of its {n_rows:,} rows"
+            raise scanner.error(message, line)
+        builder.reserve_default_values((n_rows - len(entries)) * n_states, line)
+    values = np.zeros([*parent_sizes, n_states])
+    if whole_table is not None:  # in which the child changes slowest
+        values[:] = np.moveaxis(whole_table.reshape(n_states, *parent_sizes), 0, -1)
+    elif default_row is not None:
+        values[:] = default_row
+    for key, row in entries.items():
+        assert isinstance(key, tuple)
         values[key] = row
-    network.define([*parents, child], values, worst[1])
+    _, worst_line = max(errors_and_lines)
+    builder.add_table([*parents, child], values, worst_line)
+
+
+def _read_entry_key(
+    scanner: Scanner, parents: list[str], indices: dict[str, dict[str, int]]
+) -> str | tuple[int, ...]:
+    """Read how an entry starts: "table", "default", or the parents' states, given as indices."""
+    word = scanner.take("a row of the table").lower()
+    if word in ("table", "default"):
+        return word
+    if word != "(":
+        raise scanner.error(f"expected '(', 'table' or 'default', got {word[:40]!r}")
+    states = _read_names_until(scanner, ")")
+    key = tuple(indices[v].get(state, -1) for v, state in zip(parents, states, strict=False))
+    if len(states) != len(parents) or -1 in key:
+        raise scanner.error(f"expected a state of each of {parents}, got {states}")
+    return key
 
 
 def write_bif(path: FilePath, network: BayesianNetwork, encoding: str = "utf-8") -> None:
@@ -144,18 +165,18 @@ def write_bif(path: FilePath, network: BayesianNetwork, encoding: str = "utf-8")
     if not isinstance(network, BayesianNetwork):
         raise TypeError(f"BIF holds a BayesianNetwork, got {type(network).__name__}")
     names = dict(zip(network.variables_, _quoted(network.variables_), strict=True))
-    states = {variable: _quoted(own) for variable, own in network.states_.items()}
+    states = {variable: _quoted(labels) for variable, labels in network.states_.items()}
     lines = ["network unknown {", "}"]
-    for variable, own in states.items():
+    for variable, labels in states.items():
         lines += [
             f"variable {names[variable]} {{",
-            f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};",
+            f"  type discrete [ {len(labels)} ] {{ {', '.join(labels)} }};",
             "}",
         ]
     for variable, table in network.tables_.items():
         parents = table.variables[:-1]
-        bar = f" | {', '.join(names[v] for v in parents)}" if parents else ""
-        lines.append(f"probability ( {names[variable]}{bar} ) {{")
+        condition = f" | {', '.join(names[v] for v in parents)}" if parents else ""
+        lines.append(f"probability ( {names[variable]}{condition} ) {{")
         rows = table.values.reshape(-1, len(states[variable])).tolist()
         for given, row in zip(itertools.product(*(states[v] for v in parents)), rows, strict=True):
             start = f"({', '.join(given)})" if parents else "table"
@@ -164,11 +185,12 @@ def write_bif(path: FilePath, network: BayesianNetwork, encoding: str = "utf-8")
     write_lines(path, lines, encoding)
 
 
-def _quoted(names: Any) -> list[str]:
+def _quoted(names: Collection[object]) -> list[str]:
+    """Give names as BIF writes them, with quotes around those that need them."""
     texts = list(map(str, names))
     if len(set(texts)) < len(texts) or any(re.search('["\r\n\0]', text) for text in texts):
         raise ValueError(f"BIF names must differ as text, and hold no quote or line break: {names}")
     return [
-        text if re.fullmatch(_PLAIN, text) and not re.search(r"/[/*]", text) else f'"{text}"'
+        text if re.fullmatch(_BARE_NAME, text) and not re.search(r"/[/*]", text) else f'"{text}"'
         for text in texts
     ]

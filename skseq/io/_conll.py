@@ -9,9 +9,10 @@ from typing import Any
 
 from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
 from skseq._jit import offsets_of
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_same_lengths, describe, iter_sequences
 from skseq.corpus import Labels
-from skseq.io._collect import Collector
+from skseq.io._collector import SequenceCollector
 
 DOCSTART = "-DOCSTART-"
 
@@ -27,7 +28,7 @@ def read_conll(
     return_groups: bool = False,
     lazy: bool = False,
 ) -> tuple[Any, ...]:
-    """Read a file with a token a line, in columns parted by spaces or tabs.
+    """Read a file with a token a line, in columns separated by spaces or tabs.
 
     Blank lines end sequences, and ``-DOCSTART-`` lines start documents. There are no comments,
     since ``#`` is a word. Every row must have the same number of columns.
@@ -55,7 +56,7 @@ def read_conll(
     groups : ndarray of shape (n_sequences,)
         Documents numbered from 0; only if `return_groups`.
     """
-    names = None if columns is None else check_columns(columns)
+    names = None if columns is None else _check_columns(columns)
     if names is None and os.fspath(path).lower().removesuffix(".gz").endswith(".conllu"):
         raise ValueError(
             f"{path} is named as CoNLL-U, whose first column is no word; use read_conllu"
@@ -65,23 +66,28 @@ def read_conll(
     if return_groups:
         raise ValueError("lazy=True gives no groups")
     os.stat(path)  # so that a missing file says so now
+    X = _LazySequences(path, encoding, names, gives_labels=False)
+    y = _LazySequences(path, encoding, names, gives_labels=True)
     has_labels = names is None or "label" in names
-    return _Lazy(path, encoding, names, 0), _Lazy(path, encoding, names, 1) if has_labels else None
+    return X, y if has_labels else None
 
 
-class _Lazy:
-    """A file's sequences of tokens, or of labels."""
+class _LazySequences:
+    """A file's sequences of tokens, or of labels, which are read afresh for each iteration."""
 
     def __init__(
-        self, path: FilePath, encoding: str, names: list[str | None] | None, side: int
+        self, path: FilePath, encoding: str, names: list[str | None] | None, gives_labels: bool
     ) -> None:
-        self._path, self._encoding, self._names, self._side = path, encoding, names, side
+        self._path = path
+        self._encoding = encoding
+        self._names = names
+        self._gives_labels = gives_labels
 
-    def __iter__(self) -> Iterator[list[Any]]:
-        rows = _rows(read_lines(self._path, self._encoding), self._path, self._names)
+    def __iter__(self) -> Iterator[list[object]]:
+        rows = _parse_rows(read_lines(self._path, self._encoding), self._path, self._names)
         for is_token, run in groupby(rows, lambda row: isinstance(row, tuple)):
             if is_token:
-                yield [row[self._side] for row in run]
+                yield [label if self._gives_labels else token for token, label in run]
 
 
 def parse_conll(
@@ -90,23 +96,24 @@ def parse_conll(
     names: list[str | None] | None,
     return_groups: bool = False,
 ) -> tuple[Any, ...]:
-    """Do as `read_conll` for numbered lines."""
-    found = Collector()
-    for row in _rows(lines, path, names):
+    """Parse numbered lines of a column file, and give what `read_conll` gives."""
+    collector = SequenceCollector()
+    for row in _parse_rows(lines, path, names):
         if isinstance(row, tuple):
-            found.add(*row)
+            collector.add(*row)
         elif row == DOCSTART:
-            found.end_document()
+            collector.end_document()
         else:
-            found.end_sequence()
-    return found.result(names is None or "label" in names, return_groups)
+            collector.end_sequence()
+    return collector.result(names is None or "label" in names, return_groups)
 
 
-def _rows(
+def _parse_rows(
     lines: Iterable[tuple[int, str]], path: FilePath, names: list[str | None] | None
 ) -> Iterator[Any]:
     """Yield each line's token and label, or for a break None or `DOCSTART`."""
-    width, source = (len(names), "expected") if names else (0, "")
+    width = len(names) if names else 0  # 0 until the first row shows it
+    width_source = "expected"
     for number, line in lines:
         fields = FIELD.findall(line)
         if not fields or (len(fields) == 1 and fields[0].isspace() and width != 1):
@@ -116,18 +123,22 @@ def _rows(
             yield DOCSTART
             continue
         if not width:
-            width, source = len(fields), f"line {number} has"
+            width = len(fields)
+            width_source = f"line {number} has"
             if width == 1:
                 raise ValueError(
                     f"{path}, line {number}: expected a word and a label parted by spaces or tabs, "
                     f"got {describe(line)}. For words without labels, pass columns=['word']"
                 )
         if len(fields) != width:
-            hint = ". Spaces part columns, as tabs do" * ("\t" in line and len(fields) > width)
-            hint = ". If this is CoNLL-U, use read_conllu" if 10 in (width, len(fields)) else hint
+            hint = ""
+            if 10 in (width, len(fields)):
+                hint = ". If this is CoNLL-U, use read_conllu"
+            elif "\t" in line and len(fields) > width:
+                hint = ". Spaces part columns, as tabs do"
             raise ValueError(
                 f"{path}, line {number}: found {len(fields)} columns in {line[:80]!r}, "
-                f"but {source} {width}{hint}"
+                f"but {width_source} {width}{hint}"
             )
         if names is None:
             yield fields[0], fields[-1]
@@ -139,11 +150,11 @@ def _rows(
 
 def write_conll(
     path: FilePath,
-    X: Any,
-    y: Any = None,
+    X: SequencesLike,
+    y: LabelsLike | None = None,
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
-    groups: Any = None,
+    groups: Iterable[object] | None = None,
 ) -> None:
     """Write sequences as tab-separated columns that `read_conll` reads back.
 
@@ -179,24 +190,33 @@ def write_conll(
     if columns is None:
         names: list[Any] = list(dict.fromkeys(chain.from_iterable(tokens)))
         names.sort(key=lambda name: (name != "word", name == "label"))  # as read_conll expects
-    elif "label" not in (names := check_columns(columns)) and y is not None:
-        raise ValueError("columns must say where y goes, with 'label'")
+    else:
+        names = _check_columns(columns)
+        if y is not None and "label" not in names:
+            raise ValueError("columns must say where y goes, with 'label'")
     documents = [None] * len(sequences) if groups is None else list(groups)
     if len(documents) != len(sequences):
         raise ValueError(f"X has {len(sequences)} sequences but groups has {len(documents)}")
-    write_lines(path, _lines(sequences, names, documents, encoding), encoding)
+    write_lines(path, _format_lines(sequences, names, documents, encoding), encoding)
 
 
-def _lines(
-    sequences: list[list[dict[str, Any]]], names: list[Any], documents: list[Any], encoding: str
+def _format_lines(
+    sequences: list[list[dict[str, object]]],
+    names: Sequence[Any],
+    documents: Sequence[object],
+    encoding: str,
 ) -> Iterator[str]:
     for s, sequence in enumerate(sequences):
         if not sequence:
             raise ValueError(f"X, sequence {s}: a column file cannot hold an empty sequence")
-        if documents[s] != (documents[s - 1] if s else None):
-            yield from ("\t".join([DOCSTART] + ["O"] * (len(names) - 1)), "")
+        previous_document = documents[s - 1] if s else None
+        if documents[s] != previous_document:
+            yield "\t".join([DOCSTART] + ["O"] * (len(names) - 1))
+            yield ""
         for t, token in enumerate(sequence):
-            fields = ["_" if name is None else _field(token.get(name), encoding) for name in names]
+            fields = [
+                "_" if name is None else _format_field(token.get(name), encoding) for name in names
+            ]
             if None in fields or fields[0] == DOCSTART:
                 name = names[fields.index(None) if None in fields else 0]
                 raise ValueError(
@@ -204,13 +224,14 @@ def _lines(
                     f"{describe(token.get(name))}. A field is {encoding} text or a number, is not "
                     f"empty or {DOCSTART}, and has no space, tab or line break"
                 )
-            if len(line := "\t".join(filter(None, fields))) >= MAX_LINE:
+            line = "\t".join(filter(None, fields))
+            if len(line) >= MAX_LINE:
                 raise ValueError(f"sequence {s}, token {t}: longer than {MAX_LINE:,} characters")
             yield line
         yield ""
 
 
-def _field(value: Any, encoding: str) -> str | None:
+def _format_field(value: object, encoding: str) -> str | None:
     """Give the text for a value, or None if it would not be read back."""
     if not isinstance(value, str | Real):
         return None
@@ -219,8 +240,9 @@ def _field(value: Any, encoding: str) -> str | None:
     return text if encodable and _WRITABLE.fullmatch(text) else None
 
 
-def check_columns(columns: Any) -> list[str | None]:
-    names = [columns] if isinstance(columns, str) else list(columns)
+def _check_columns(columns: Iterable[str | None]) -> list[str | None]:
+    """Check the argument `columns`, and give it as a list."""
+    names: list[str | None] = [columns] if isinstance(columns, str) else list(columns)
     named = [name for name in names if name is not None]
     if (
         not all(isinstance(name, str) for name in named)

@@ -1,4 +1,4 @@
-"""Telling the formats of networks apart."""
+"""Reading a network from a file of any supported format."""
 
 import re
 
@@ -22,7 +22,7 @@ def read_network(path: FilePath, encoding: str = "utf-8") -> BayesianNetwork | M
     -------
     BayesianNetwork or MarkovNetwork
         In UAI files, variables and states are the integers from 0. Some of type ``BAYES`` have
-        their evidence worked in, which leaves variables with one state and tables that sum to less
+        evidence already applied, which leaves variables with one state and tables that sum to less
         than 1. Such a file gives a `MarkovNetwork`, with the same product of tables.
 
     Raises
@@ -33,4 +33,6 @@ def read_network(path: FilePath, encoding: str = "utf-8") -> BayesianNetwork | M
     text = "\n".join(line for _, line in read_lines(path, encoding))
     if re.match(r"\s*(BAYES|MARKOV)(?!\S)", text, re.IGNORECASE):
         return parse_uai(path, text)
-    return (parse_xmlbif if re.match(r"\s*<", text) else parse_bif)(path, text)
+    if re.match(r"\s*<", text):
+        return parse_xmlbif(path, text)
+    return parse_bif(path, text)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from skseq.io._conll import DOCSTART, FIELD, parse_conll
 from skseq.io._conllu import FIELDS, parse_conllu
 
+# Each line, with its number.
 Lines = list[tuple[int, str]]
 
 
@@ -17,7 +18,8 @@ def batches(lines: Iterable[tuple[int, str]], size: int, is_text: bool) -> Itera
         if len(batch) >= size and (is_text or not line.strip()):
             yield batch
             batch = []
-    yield from [batch] * bool(batch)
+    if batch:
+        yield batch
 
 
 def fields_of(line: str) -> list[str]:
@@ -26,7 +28,7 @@ def fields_of(line: str) -> list[str]:
     return [] if fields[:1] == [DOCSTART] else fields
 
 
-class FileForm(NamedTuple):
+class FileLayout(NamedTuple):
     """How a file holds its sentences: as "conll", "conllu" or "text".
 
     `columns` names all the columns of a CoNLL file, or those to read from CoNLL-U. `label` is the
@@ -34,13 +36,13 @@ class FileForm(NamedTuple):
     """
 
     kind: str
-    columns: list[Any]
+    columns: list[str | None]
     label: str
 
     @property
     def keys(self) -> list[str]:
         """The columns that tokens have."""
-        return [name for name in self.columns if name not in (None, "label")]
+        return [name for name in self.columns if name is not None and name != "label"]
 
     def read(self, lines: Lines, path: str) -> tuple[list[Any], Any, Any]:
         """Give the sentences, labels and documents. A token of one column is a string."""
@@ -50,31 +52,33 @@ class FileForm(NamedTuple):
             X, y, groups = parse_conllu(lines, path, self.keys, self.label, return_groups=True)
             return X, y, groups
         X, y, groups = parse_conll(lines, path, self.columns, return_groups=True)
-        return (
-            [[token["word"] for token in own] for own in X] if self.keys == ["word"] else X,
-            y,
-            groups,
-        )
+        if self.keys == ["word"]:
+            X = [[token["word"] for token in sentence] for sentence in X]
+        return X, y, groups
 
-    def labelled(self, lines: Lines, answers: Iterator[list[str]]) -> Iterator[str]:
-        """Yield the lines with each token's answer: a label, and perhaps its probability."""
+    def with_predictions(self, lines: Lines, predictions: Iterator[list[str]]) -> Iterator[str]:
+        """Yield the lines with each token's prediction: a label, and perhaps its probability."""
         for _, line in lines:
             if self.kind == "text":
-                yield from ("\t".join([word, *next(answers)]) for word in line.split())
-                yield from [""] * bool(line.strip())
+                yield from ("\t".join([word, *next(predictions)]) for word in line.split())
+                if line.strip():
+                    yield ""
             elif self.kind == "conllu":
-                yield self._conllu_line(line, answers)
+                yield self._conllu_line(line, predictions)
             elif fields_of(line):
-                yield ("\t" if "\t" in line else " ").join([line.rstrip(" \t"), *next(answers)])
+                separator = "\t" if "\t" in line else " "
+                yield separator.join([line.rstrip(" \t"), *next(predictions)])
             else:
                 yield line
 
-    def _conllu_line(self, line: str, answers: Iterator[list[str]]) -> str:
+    def _conllu_line(self, line: str, predictions: Iterator[list[str]]) -> str:
         fields = line.strip(" \t").split("\t")
         if not fields[0].strip(" ").isdigit():
             return line
-        fields[FIELDS.index(self.label)], *rest = next(answers)
-        if rest:
-            kept = (own for own in fields[-1].split("|") if own != "_" and own[:5] != "Prob=")
-            fields[-1] = "|".join([*kept, f"Prob={rest[0]}"])
+        label, *probability = next(predictions)
+        fields[FIELDS.index(self.label)] = label
+        if probability:  # it goes in the column MISC, in place of any earlier one
+            misc = fields[-1].split("|")
+            kept = [item for item in misc if item != "_" and not item.startswith("Prob=")]
+            fields[-1] = "|".join([*kept, f"Prob={probability[0]}"])
         return "\t".join(fields)

@@ -1,74 +1,88 @@
 """The Bayesian Interchange Format as XML."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.parsers import expat
 
 from skseq._files import FilePath
 from skseq.graph import BayesianNetwork
-from skseq.io._tables import Tables
-from skseq.io._tokens import Tokens
+from skseq.io._network_builder import NetworkBuilder
+from skseq.io._scanner import Scanner
 
 
 class _Element(NamedTuple):
     tag: str
     line: int
-    text: list[str]
+    text_parts: list[str]
     children: list["_Element"]
 
+    @property
+    def text(self) -> str:
+        return "".join(self.text_parts)
+
     def texts(self, tag: str) -> list[str]:
-        return ["".join(c.text).strip() for c in self.children if c.tag == tag]
+        """Give the text of each child with this tag."""
+        return [child.text.strip() for child in self.children if child.tag == tag]
 
 
 def parse_xmlbif(path: FilePath, text: str) -> BayesianNetwork:
-    """Read the XML form."""
-    tokens, elements = Tokens(path, []), _elements(path, text)
-    network = Tables(tokens)
+    """Read a network from the text of an XMLBIF file."""
+    elements = _parse_elements(path, text)
+    scanner = Scanner(path, [])  # only for its errors
+    builder = NetworkBuilder(scanner)
 
-    def only(element: _Element, tag: str) -> str:
-        if len(texts := element.texts(tag)) != 1:
-            raise tokens.error(f"a {element.tag} needs one {tag}", element.line)
-        return texts[0]
+    def only_child(element: _Element, tag: str) -> _Element:
+        children = [child for child in element.children if child.tag == tag]
+        if len(children) != 1:
+            raise scanner.error(f"a {element.tag} needs one {tag}", element.line)
+        return children[0]
 
-    for element in (e for e in elements if e.tag == "VARIABLE"):
-        network.declare(
-            only(element, "NAME"), element.texts("OUTCOME") + element.texts("VALUE"), element.line
-        )
-    for element in (e for e in elements if e.tag in ("DEFINITION", "PROBABILITY")):
-        variables = [*element.texts("GIVEN"), only(element, "FOR")]
-        shape, _ = network.shape(variables, element.line), only(element, "TABLE")
-        table = next(child for child in element.children if child.tag == "TABLE")
-        first = table.line
-        numbers = Tokens(path, enumerate("".join(table.text).split("\n"), first))
-        if len(numbers) != math.prod(shape):
-            raise tokens.error(
-                f"the table of {variables[-1]!r} needs {math.prod(shape):,} values, "
-                f"got {len(numbers)}",
-                first,
-            )
-        values = numbers.numbers(len(numbers)).reshape(shape)
-        network.define(variables, values, numbers.worst_line(values))
-    return network.build(text.count("\n") + 1)
+    for element in elements:
+        if element.tag == "VARIABLE":
+            name = only_child(element, "NAME").text.strip()
+            states = element.texts("OUTCOME") + element.texts("VALUE")
+            builder.add_variable(name, states, element.line)
+    for element in elements:
+        if element.tag in ("DEFINITION", "PROBABILITY"):
+            name = only_child(element, "FOR").text.strip()
+            variables = [*element.texts("GIVEN"), name]
+            shape = builder.reserve_table(variables, element.line)
+            table = only_child(element, "TABLE")
+            numbers = Scanner(path, enumerate(table.text.split("\n"), table.line))
+            n_values = math.prod(shape)
+            if len(numbers) != n_values:
+                message = f"the table of {name!r} needs {n_values:,} values, got {len(numbers)}"
+                raise scanner.error(message, table.line)
+            values = numbers.take_numbers(n_values).reshape(shape)
+            builder.add_table(variables, values, numbers.line_of_worst_row(values))
+    return builder.build(text.count("\n") + 1)
 
 
-def _elements(path: FilePath, text: str) -> list[_Element]:
+def _parse_elements(path: FilePath, text: str) -> list[_Element]:
     """List all elements. ElementTree would not say which line each is on."""
-    parser, elements, open_ones = expat.ParserCreate(), [], [_Element("", 1, [], [])]
+    parser = expat.ParserCreate()
+    elements = []
+    stack = [_Element("", 1, [], [])]
 
-    def start(tag: str, _: Any) -> None:
-        elements.append(element := _Element(tag.upper(), parser.CurrentLineNumber, [], []))
-        open_ones[-1].children.append(element)
-        open_ones.append(element)
+    def start_element(tag: str, attributes: object) -> None:
+        element = _Element(tag.upper(), parser.CurrentLineNumber, [], [])
+        elements.append(element)
+        stack[-1].children.append(element)
+        stack.append(element)
 
-    def refuse_entity(*_: Any) -> None:
+    def refuse_entity(*declaration: object) -> None:
         raise ValueError(f"{path}, line {parser.CurrentLineNumber}: entities are not read")
 
-    parser.StartElementHandler, parser.EntityDeclHandler = start, refuse_entity
-    parser.EndElementHandler = lambda _: open_ones.pop()
-    parser.CharacterDataHandler = lambda data: open_ones[-1].text.append(data)
-    n_blank = text[: len(text) - len(text.lstrip())].count("\n")  # none may precede a declaration
+    parser.StartElementHandler = start_element
+    parser.EndElementHandler = lambda _: stack.pop()
+    parser.CharacterDataHandler = lambda data: stack[-1].text_parts.append(data)
+    parser.EntityDeclHandler = refuse_entity
+
+    # No blank line may precede the XML declaration. Moving them after it keeps the line numbers.
+    stripped = text.lstrip()
+    n_blank = text.count("\n", 0, len(text) - len(stripped))
     try:
-        parser.Parse(text.lstrip().replace(">", ">" + "\n" * n_blank, 1), True)
+        parser.Parse(stripped.replace(">", ">" + "\n" * n_blank, 1), True)
     except expat.ExpatError as error:
         raise ValueError(f"{path}, line {error.lineno}: {expat.ErrorString(error.code)}") from None
     return elements

@@ -1,22 +1,24 @@
 """The checks that every metric starts with."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._jit import Array
+from skseq._typing import LabelsLike
 from skseq._validation import check_same_lengths, check_sample_weight
 from skseq.corpus import Labels
 
 
-def encode_pair(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Labels, Labels, Array]:
+def encode_pair(
+    y_true: LabelsLike, y_pred: LabelsLike, sample_weight: ArrayLike | None
+) -> tuple[Labels, Labels, Array]:
     """Give both sets of labels, checked to have one shape, and each token's weight."""
     true, predicted = Labels.encode(y_true, "y_true"), Labels.encode(y_pred, "y_pred")
     check_same_lengths(true.offsets, predicted.offsets, "y_true", "y_pred")
     return true, predicted, token_weights(true, sample_weight)
 
 
-def token_weights(true: Labels, sample_weight: Any) -> Array:
+def token_weights(true: Labels, sample_weight: ArrayLike | None) -> Array:
     """Give each token its sequence's weight."""
     lengths = np.diff(true.offsets)
     weights = np.repeat(check_sample_weight(sample_weight, len(lengths)), lengths)

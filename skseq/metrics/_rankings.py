@@ -1,16 +1,22 @@
 """Scores of ranked lists of documents."""
 
-from collections.abc import Callable, Mapping, Set
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Set
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._jit import Array
 from skseq._validation import LARGEST, check_number, check_sample_weight, describe, iter_sequences
 
+# For each query, the ids of some documents. In `y_true` they may be mapped to grades.
+QueriesLike: TypeAlias = Iterable[Iterable[Hashable]]
 
-def mean_average_precision(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """Give the mean over queries of the precision at each relevant document, on average.
+
+def mean_average_precision(
+    y_true: QueriesLike, y_pred: QueriesLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Give MAP: the mean over queries of the average precision at the relevant documents.
 
     Parameters
     ----------
@@ -31,15 +37,17 @@ def mean_average_precision(y_true: Any, y_pred: Any, *, sample_weight: Any = Non
     0.75
     """
 
-    def of_query(found: Array, grades: Array) -> float:
-        ranks = np.flatnonzero(found) + 1
-        return (np.arange(1, len(ranks) + 1) / ranks).sum() / len(grades)
+    def average_precision(ranked_grades: Array, relevant_grades: Array) -> float:
+        ranks = np.flatnonzero(ranked_grades) + 1
+        return (np.arange(1, len(ranks) + 1) / ranks).sum() / len(relevant_grades)
 
-    return _mean(of_query, y_true, y_pred, sample_weight)
+    return _mean_over_queries(average_precision, y_true, y_pred, sample_weight)
 
 
-def precision_at_k(y_true: Any, y_pred: Any, k: int = 10, *, sample_weight: Any = None) -> float:
-    """Give the mean share of the first `k` places that hold a relevant document.
+def precision_at_k(
+    y_true: QueriesLike, y_pred: QueriesLike, k: int = 10, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Give the mean fraction of the first `k` ranks that hold a relevant document.
 
     Parameters
     ----------
@@ -52,90 +60,110 @@ def precision_at_k(y_true: Any, y_pred: Any, k: int = 10, *, sample_weight: Any 
     float
     """
     check_number("k", k, 1, integer=True)
-    return _mean(lambda found, _: np.count_nonzero(found[:k]) / k, y_true, y_pred, sample_weight)
+
+    def precision(ranked_grades: Array, relevant_grades: Array) -> float:
+        return int(np.count_nonzero(ranked_grades[:k])) / k
+
+    return _mean_over_queries(precision, y_true, y_pred, sample_weight)
 
 
-def ndcg_at_k(y_true: Any, y_pred: Any, k: int | None = 10, *, sample_weight: Any = None) -> float:
-    """Give the mean of sum(grade / log2(rank + 1)), each over its value for the best ranking.
+def ndcg_at_k(
+    y_true: QueriesLike,
+    y_pred: QueriesLike,
+    k: int | None = 10,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Give the mean normalised discounted cumulative gain.
+
+    A ranking's DCG is ``sum(grade / log2(rank + 1))``, and is divided by the ideal ranking's.
 
     Parameters
     ----------
     y_true, y_pred, sample_weight
         As in `mean_average_precision`.
     k : int or None, default=10
-        How many places count; None is all.
+        How many ranks count; None is all.
 
     Returns
     -------
     float
     """
-    check_number("k", 1 if k is None else k, 1, integer=True)
+    if k is not None:
+        check_number("k", k, 1, integer=True)
 
-    def gain(grades: Array) -> float:
-        return (grades[:k] / np.log2(np.arange(len(grades[:k])) + 2)).sum()
+    def dcg(grades: Array) -> float:
+        top = grades[:k]
+        return (top / np.log2(np.arange(len(top)) + 2)).sum()
 
-    return _mean(
-        lambda found, own: gain(found) / gain(-np.sort(-own)), y_true, y_pred, sample_weight
-    )
+    def ndcg(ranked_grades: Array, relevant_grades: Array) -> float:
+        return dcg(ranked_grades) / dcg(-np.sort(-relevant_grades))
+
+    return _mean_over_queries(ndcg, y_true, y_pred, sample_weight)
 
 
-def read_judgements(y: Any, name: str) -> list[dict[Any, float]]:
-    """Give each query's relevant ids, with their grades."""
+def read_judgements(y: QueriesLike, name: str) -> list[dict[Any, float]]:
+    """Give each query's relevant ids, with their grades. An error calls the argument `name`."""
     queries = []
-    for q, own in enumerate(
-        iter_sequences(y, name, "ids", lambda v: isinstance(v, Set) or hasattr(v, "items"))
-    ):
+    for q, judgements in enumerate(iter_sequences(y, name, "ids", _is_set_or_mapping)):
         place = f"{name}, query {q}"
-        if hasattr(own, "items") and not isinstance(own, Mapping):
+        if isinstance(judgements, Mapping):
+            grades = judgements
+        elif hasattr(judgements, "items"):
             raise TypeError(
                 f"{place}: a Series may hold ids or grades; give its tolist() or to_dict()"
             )
-        grades = own if isinstance(own, Mapping) else dict.fromkeys(_ids(own, place), 1)
+        else:
+            _check_ids(judgements, place)
+            grades = dict.fromkeys(judgements, 1)
         for key, grade in grades.items():
-            grade = int(grade) if isinstance(grade, bool | np.bool_) else grade
-            check_number(f"{place}: the grade of {key!r}", grade, -LARGEST)
+            if not isinstance(grade, bool | np.bool_):
+                check_number(f"{place}: the grade of {key!r}", grade, -LARGEST)
         queries.append({key: float(grade) for key, grade in grades.items() if grade > 0})
     return queries
 
 
-def _ids(given: Any, place: str) -> Any:
-    """Refuse what looks like a row of scores or of marks, with a place for every document."""
+def _is_set_or_mapping(value: object) -> bool:
+    return isinstance(value, Set) or hasattr(value, "items")
+
+
+def _check_ids(ids: Collection[Hashable], place: str) -> None:
+    """Refuse what looks like a row of scores or indicators, with an entry for every document."""
     try:
-        is_distinct = len(set(given)) == len(given)
+        is_distinct = len(set(ids)) == len(ids)
     except TypeError:
         is_distinct = False
-    kinds = set(map(type, given))
-    if not is_distinct or any(
-        issubclass(kind, bool | np.bool_ | float | np.floating) for kind in kinds
-    ):
-        raise ValueError(f"{place}: expected documents' ids, each once, got {describe(given)}")
-    return given
+    score_types = (bool, np.bool_, float, np.floating)
+    if not is_distinct or any(issubclass(kind, score_types) for kind in set(map(type, ids))):
+        raise ValueError(f"{place}: expected documents' ids, each once, got {describe(ids)}")
 
 
-def _mean(
-    of_query: Callable[[Array, Array], float], y_true: Any, y_pred: Any, sample_weight: Any
+def _mean_over_queries(
+    metric: Callable[[Array, Array], float],
+    y_true: QueriesLike,
+    y_pred: QueriesLike,
+    sample_weight: ArrayLike | None,
 ) -> float:
-    """Average a function of the grades down a ranking, and of all the relevant grades."""
-    queries, rankings = (
-        read_judgements(y_true, "y_true"),
-        list(iter_sequences(y_pred, "y_pred", "ids", lambda own: isinstance(own, range))),
-    )
+    """Average ``metric(the grades down the ranking, the grades of all relevant documents)``."""
+    queries = read_judgements(y_true, "y_true")
+    rankings = list(iter_sequences(y_pred, "y_pred", "ids", lambda ids: isinstance(ids, range)))
     if len(queries) != len(rankings):
         raise ValueError(f"y_true has {len(queries)} queries but y_pred has {len(rankings)}")
-    weights = check_sample_weight(sample_weight, len(queries), "query") * list(map(bool, queries))
+    has_relevant = [len(grades) > 0 for grades in queries]
+    weights = np.where(has_relevant, check_sample_weight(sample_weight, len(queries), "query"), 0)
     if not weights.any():
         raise ValueError("y_true has no relevant document to score")
     values = np.zeros(len(queries))
     for q, (grades, ranking) in enumerate(zip(queries, rankings, strict=True)):
-        _ids(ranking, f"y_pred, query {q}")
-        if (
-            grades
-            and ranking
-            and {isinstance(key, str) for key in grades} == {not isinstance(ranking[0], str)}
-            and grades.keys().isdisjoint(ranking)
-        ):
-            raise TypeError(f"query {q}: one of y_true and y_pred has strings for ids, and one not")
-        if grades:
-            found = np.array([grades.get(key, 0.0) for key in ranking])
-            values[q] = of_query(found, np.array(list(grades.values())))
+        _check_ids(ranking, f"y_pred, query {q}")
+        if not grades:
+            continue
+        if ranking and grades.keys().isdisjoint(ranking):
+            ranks_strings = isinstance(ranking[0], str)
+            if all(isinstance(key, str) != ranks_strings for key in grades):
+                raise TypeError(
+                    f"query {q}: one of y_true and y_pred has strings for ids, and one not"
+                )
+        ranked_grades = np.array([grades.get(key, 0.0) for key in ranking])
+        values[q] = metric(ranked_grades, np.array(list(grades.values())))
     return float(np.average(values, weights=weights))

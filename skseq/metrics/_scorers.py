@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
 from sklearn import config_context
+from sklearn.base import BaseEstimator
 from sklearn.metrics import make_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from skseq._typing import LabelsLike, SequencesLike
 from skseq.metrics._rankings import mean_average_precision, ndcg_at_k, precision_at_k
 from skseq.metrics._spans import span_f1_score, span_precision_score, span_recall_score
 from skseq.metrics._tokens import (
@@ -18,7 +21,7 @@ from skseq.metrics._tokens import (
 from skseq.metrics._trees import las_score, uas_score
 
 
-def _scorer(metric: Callable[..., Any]) -> Any:
+def _scorer(metric: Callable[..., object]) -> Any:
     """Make a scorer that takes sample weights whether or not metadata routing is on."""
     with config_context(enable_metadata_routing=True):
         return make_scorer(metric).set_score_request(sample_weight=True)
@@ -34,7 +37,13 @@ class _LogLossScorer:
     def __repr__(self) -> str:
         return "neg_token_log_loss_scorer"
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(
+        self,
+        estimator: BaseEstimator,
+        X: SequencesLike,
+        y: LabelsLike,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
         proba = estimator.predict_proba(X)
         return -token_log_loss(y, proba, labels=estimator.classes_, sample_weight=sample_weight)
 

@@ -1,13 +1,15 @@
-"""Scores that count spans. A span is right if its start, end and type all are."""
+"""Scores that count spans. A span is correct if its start, end and type all are."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._jit import Array
+from skseq._typing import LabelsLike
 from skseq._validation import check_option
 from skseq.metrics._inputs import encode_pair
-from skseq.spans import SpanTable
+from skseq.spans import SpanArrays, SpanTable
 
 _AVERAGES = ("micro", "macro", "weighted")
 _COLUMNS = ("precision", "recall", "f1-score", "support")
@@ -17,16 +19,31 @@ _ADVICE = (
 )
 
 
+class _SpanCounts(NamedTuple):
+    """The weighted numbers of correct, predicted and true spans of each type."""
+
+    types: list[str]
+    correct: Array
+    predicted: Array
+    true: Array
+
+
+class _SpanScores(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
+
+
 def span_f1_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
     strict: bool = False,
     scheme: str | None = None,
     *,
     average: str = "micro",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Give the harmonic mean of span precision and recall; 0 if no span is right.
+    """Give the harmonic mean of span precision and recall; 0 if no span is correct.
 
     Parameters
     ----------
@@ -36,7 +53,7 @@ def span_f1_score(
         By default spans are read as conlleval reads them, so ``O I-X`` starts one. If True,
         only well-formed spans count.
     scheme : {"io", "iob1", "bio", "bioes", "bilou"}, optional
-        What is well formed; by default, the scheme that `y_true` breaks least.
+        What is well formed; by default, the scheme that `y_true` violates least.
     average : {"micro", "macro", "weighted"}, default="micro"
         Pool all spans, or average the types' scores, equally or by their true spans.
     sample_weight : array-like of shape (n_sequences,), optional
@@ -51,19 +68,20 @@ def span_f1_score(
     >>> span_f1_score(true, predicted), span_f1_score(true, predicted, strict=True)
     (1.0, 0.0)
     """
-    return _averaged(_count(y_true, y_pred, strict, scheme, sample_weight)[1], average)[2]
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    return _average_scores(counts, average).f1
 
 
 def span_precision_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
     strict: bool = False,
     scheme: str | None = None,
     *,
     average: str = "micro",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Give the share of predicted spans that are right; 0 if there are none.
+    """Give the fraction of predicted spans that are correct; 0 if there are none.
 
     Parameters
     ----------
@@ -74,19 +92,20 @@ def span_precision_score(
     -------
     float
     """
-    return _averaged(_count(y_true, y_pred, strict, scheme, sample_weight)[1], average)[0]
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    return _average_scores(counts, average).precision
 
 
 def span_recall_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
     strict: bool = False,
     scheme: str | None = None,
     *,
     average: str = "micro",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Give the share of true spans that are predicted; 0 if there are none.
+    """Give the fraction of true spans that are predicted; 0 if there are none.
 
     Parameters
     ----------
@@ -97,16 +116,17 @@ def span_recall_score(
     -------
     float
     """
-    return _averaged(_count(y_true, y_pred, strict, scheme, sample_weight)[1], average)[1]
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    return _average_scores(counts, average).recall
 
 
 def span_report(
-    y_true: Any,
-    y_pred: Any,
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
     strict: bool = False,
     scheme: str | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     digits: int = 4,
     output_dict: bool = False,
 ) -> str | dict[str, dict[str, float]]:
@@ -126,56 +146,73 @@ def span_report(
     str or dict
         Laid out like `sklearn.metrics.classification_report`.
     """
-    types, counts = _count(y_true, y_pred, strict, scheme, sample_weight)
-    by_type = zip(types, np.vstack([_ratios(counts), counts[2]]).T.tolist(), strict=True)
-    averages = [(f"{a} avg", [*_averaged(counts, a), float(counts[2].sum())]) for a in _AVERAGES]
-    rows = [*by_type, *averages]
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    scores = _precision_recall_f1(counts.correct, counts.predicted, counts.true)
+    rows = list(zip(counts.types, np.vstack([scores, counts.true]).T.tolist(), strict=True))
+    for average in _AVERAGES:
+        row = [*_average_scores(counts, average), float(counts.true.sum())]
+        rows.append((f"{average} avg", row))
     if output_dict:
         return {name: dict(zip(_COLUMNS, row, strict=True)) for name, row in rows}
-    margin, width = max(len(name) for name, _ in rows), max(11, digits + 4)
-    lines = [" " * margin + "".join(f"{column:>{width}}" for column in _COLUMNS)]
+
+    name_width = max(len(name) for name, _ in rows)
+    width = max(11, digits + 4)
+    lines = [" " * name_width + "".join(f"{column:>{width}}" for column in _COLUMNS)]
     for name, (*ratios, support) in rows:
         cells = "".join(f"{ratio:{width}.{digits}f}" for ratio in ratios)
-        lines.append(f"{name:>{margin}}{cells}{support:{width}.9g}")
-    lines.insert(-len(averages), "")
+        lines.append(f"{name:>{name_width}}{cells}{support:{width}.9g}")
+    lines.insert(-len(_AVERAGES), "")
     return "\n".join(lines)
 
 
-def _count(
-    y_true: Any, y_pred: Any, strict: bool, scheme: str | None, sample_weight: Any
-) -> tuple[list[str], Array]:
-    """Give the types, and their right, predicted and true spans, of shape (3, n_types)."""
+def _count_spans(
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
+    strict: bool,
+    scheme: str | None,
+    sample_weight: ArrayLike | None,
+) -> _SpanCounts:
+    """Count the spans of each type that has any weight."""
     check_option("strict", strict, (True, False))
-    true, predicted, weights = encode_pair(y_true, y_pred, sample_weight)
-    true_table = SpanTable(true, "y_true", scheme, _ADVICE)
-    if strict and scheme is None and true_table:
+    true_labels, predicted_labels, weights = encode_pair(y_true, y_pred, sample_weight)
+    true_table = SpanTable(true_labels, "y_true", scheme, _ADVICE)
+    if strict and scheme is None and len(true_table):
         scheme = true_table.best_scheme()
-        scheme = "iob1" if scheme == "io" else scheme  # which is the same, but knows B
-    tables = true_table, SpanTable(predicted, "y_pred", scheme, _ADVICE)
-    gold, found = (table.select(scheme if strict else None) for table in tables)
-    _, i, j = np.intersect1d(gold[0], found[0], assume_unique=True, return_indices=True)
-    same = i[(gold[1][i] == found[1][j]) & (gold[2][i] == found[2][j])]
-    right = [column[same] for column in gold]
+        if scheme == "io":  # IOB1 reads those labels alike, and lets the predictions use B
+            scheme = "iob1"
+    predicted_table = SpanTable(predicted_labels, "y_pred", scheme, _ADVICE)
+    true = true_table.select(scheme if strict else None)
+    predicted = predicted_table.select(scheme if strict else None)
 
-    types = sorted({*gold[2], *found[2]})
-    index = {kind: k for k, kind in enumerate(types)}
+    types = sorted({*true.types, *predicted.types})
+    index = {name: k for k, name in enumerate(types)}
     counts = np.zeros((3, len(types)))
-    for row, (starts, _, kinds) in zip(counts, (right, found, gold), strict=True):
-        np.add.at(row, np.array([index[kind] for kind in kinds], np.intp), weights[starts])
+    for row, spans in zip(counts, (_common_spans(true, predicted), predicted, true), strict=True):
+        codes = np.array([index[name] for name in spans.types], np.intp)
+        np.add.at(row, codes, weights[spans.starts])
     present = np.flatnonzero(counts.any(axis=0))
-    return [types[k] for k in present], counts[:, present]
+    return _SpanCounts([types[k] for k in present], *counts[:, present])
 
 
-def _ratios(counts: Array) -> Array:
-    """Turn rows of right, predicted and true spans into precision, recall and F1."""
-    right, found, gold = counts
-    wholes = np.array([found, gold, (found + gold) / 2])
-    return right / np.where(wholes > 0, wholes, 1)
+def _common_spans(first: SpanArrays, second: SpanArrays) -> SpanArrays:
+    _, i, j = np.intersect1d(first.starts, second.starts, assume_unique=True, return_indices=True)
+    common = i[(first.ends[i] == second.ends[j]) & (first.types[i] == second.types[j])]
+    return SpanArrays(first.starts[common], first.ends[common], first.types[common])
 
 
-def _averaged(counts: Array, average: str) -> list[float]:
+def _precision_recall_f1(correct: Array, predicted: Array, true: Array) -> Array:
+    """Stack the three scores along a new first axis. Each is 0 where it would divide by 0."""
+    denominators = np.array([predicted, true, (predicted + true) / 2])
+    return correct / np.where(denominators > 0, denominators, 1)
+
+
+def _average_scores(counts: _SpanCounts, average: str) -> _SpanScores:
     check_option("average", average, _AVERAGES)
-    if average == "micro" or not counts[2].any():
-        return _ratios(counts.sum(axis=1)).tolist()
-    weights = counts[2] if average == "weighted" else None
-    return np.average(_ratios(counts), axis=1, weights=weights).tolist()
+    if average == "micro" or not counts.true.any():
+        scores = _precision_recall_f1(
+            counts.correct.sum(), counts.predicted.sum(), counts.true.sum()
+        )
+    else:
+        by_type = _precision_recall_f1(counts.correct, counts.predicted, counts.true)
+        scores = np.average(by_type, axis=1, weights=counts.true if average == "weighted" else None)
+    return _SpanScores(*scores.tolist())

@@ -1,11 +1,13 @@
 """Scores that count tokens or whole sequences."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import f1_score
 
 from skseq._jit import Array, offsets_of
+from skseq._typing import Label, LabelsLike
 from skseq._validation import (
     check_option,
     check_same_lengths,
@@ -17,8 +19,10 @@ from skseq.corpus import Labels
 from skseq.metrics._inputs import encode_pair, token_weights
 
 
-def token_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """Give the share of tokens with the right label.
+def token_accuracy_score(
+    y_true: LabelsLike, y_pred: LabelsLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Give the fraction of tokens with the correct label.
 
     Parameters
     ----------
@@ -33,8 +37,10 @@ def token_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None)
     return float(np.average(predicted.codes_in(true.classes) == true.codes, weights=weights))
 
 
-def sequence_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """Give the share of sequences without a wrong label.
+def sequence_accuracy_score(
+    y_true: LabelsLike, y_pred: LabelsLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Give the fraction of sequences without a wrong label.
 
     Parameters
     ----------
@@ -46,19 +52,20 @@ def sequence_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = No
     float
     """
     true, predicted, _ = encode_pair(y_true, y_pred, sample_weight)
-    errors = np.diff(offsets_of(predicted.codes_in(true.classes) != true.codes)[true.offsets])
+    is_wrong = predicted.codes_in(true.classes) != true.codes
+    errors = np.diff(offsets_of(is_wrong)[true.offsets])  # the wrong tokens in each sequence
     return float(np.average(errors == 0, weights=check_sample_weight(sample_weight, len(errors))))
 
 
 def token_f1_score(
-    y_true: Any,
-    y_pred: Any,
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
     *,
-    labels: Any = None,
+    labels: Iterable[Label] | None = None,
     average: str | None = "macro",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float | Array:
-    """Give the F1 score of single tokens' labels. A label that is never right scores 0.
+    """Give the F1 score of single tokens' labels. A label that is never correct scores 0.
 
     Parameters
     ----------
@@ -74,14 +81,24 @@ def token_f1_score(
     float, or ndarray of shape (n_labels,) if `average` is None
     """
     check_option("average", average, ("macro", "micro", "weighted", None))
-    true, predicted, weights, n = _flatten(y_true, y_pred, labels, sample_weight)
-    options = {"average": average, "sample_weight": weights, "zero_division": 0.0}
-    score = f1_score(true, predicted, labels=np.arange(n), **options)
+    true, predicted, weights, n_labels = _flatten(y_true, y_pred, labels, sample_weight)
+    score = f1_score(
+        true,
+        predicted,
+        labels=np.arange(n_labels),
+        average=average,
+        sample_weight=weights,
+        zero_division=0.0,
+    )
     return score if average is None else float(score)
 
 
 def token_confusion_matrix(
-    y_true: Any, y_pred: Any, *, labels: Any = None, sample_weight: Any = None
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
+    *,
+    labels: Iterable[Label] | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Array:
     """Count tokens by true label (row) and predicted label (column).
 
@@ -97,16 +114,19 @@ def token_confusion_matrix(
     ndarray of shape (n_labels, n_labels)
         Integers, or floats if there are weights.
     """
-    true, predicted, weights, n = _flatten(y_true, y_pred, labels, sample_weight)
-    listed = (true >= 0) & (predicted >= 0)
-    cells = (true.astype(np.int64) * n + predicted)[listed]
-    return np.bincount(cells, None if sample_weight is None else weights[listed], n * n).reshape(
-        n, n
-    )
+    true, predicted, weights, n_labels = _flatten(y_true, y_pred, labels, sample_weight)
+    is_listed = (true >= 0) & (predicted >= 0)
+    cells = (true.astype(np.int64) * n_labels + predicted)[is_listed]
+    cell_weights = None if sample_weight is None else weights[is_listed]
+    return np.bincount(cells, cell_weights, n_labels * n_labels).reshape(n_labels, n_labels)
 
 
 def token_log_loss(
-    y_true: Any, y_proba: Any, *, labels: Any = None, sample_weight: Any = None
+    y_true: LabelsLike,
+    y_proba: Iterable[ArrayLike],
+    *,
+    labels: Iterable[Label] | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """Give the mean over tokens of -log P(true label).
 
@@ -129,20 +149,22 @@ def token_log_loss(
     true = Labels.encode(y_true, "y_true")
     classes = true.classes if labels is None else _check_labels(labels)
     tables = [
-        _check_table(table, s, len(classes))
+        _check_probabilities(table, s, len(classes))
         for s, table in enumerate(iter_sequences(y_proba, "y_proba", "rows"))
     ]
     check_same_lengths(true.offsets, offsets_of([len(t) for t in tables]), "y_true", "y_proba")
     weights = token_weights(true, sample_weight)
-    rows, codes = np.concatenate(tables), true.codes_in(classes)
-    if not (valid := (rows >= 0).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) < 1e-3)).all():
-        place = locate(true.offsets, int(valid.argmin()))
+    rows = np.concatenate(tables)
+    codes = true.codes_in(classes)
+    is_valid = (rows >= 0).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) < 1e-3)
+    if not is_valid.all():
+        place = locate(true.offsets, int(is_valid.argmin()))
         raise ValueError(f"y_proba, {place}: expected probabilities that sum to 1")
-    chosen = np.where(codes >= 0, rows[np.arange(len(rows)), codes], 0)
-    return float(np.average(-np.log(np.clip(chosen, np.finfo(float).eps, 1)), weights=weights))
+    true_proba = np.where(codes >= 0, rows[np.arange(len(rows)), codes], 0)
+    return float(np.average(-np.log(np.clip(true_proba, np.finfo(float).eps, 1)), weights=weights))
 
 
-def _check_table(table: Any, s: int, n_labels: int) -> Array:
+def _check_probabilities(table: ArrayLike, s: int, n_labels: int) -> Array:
     expected = f"y_proba, sequence {s}: expected probabilities of shape (n_tokens, {n_labels})"
     try:
         table = np.asarray(table, dtype=np.float64)
@@ -153,7 +175,8 @@ def _check_table(table: Any, s: int, n_labels: int) -> Array:
     return table.reshape(len(table), n_labels)
 
 
-def _check_labels(labels: Any) -> Array:
+def _check_labels(labels: Iterable[Label]) -> Array:
+    """Check the argument `labels`, and give it as an array in the same order."""
     classes, codes, _ = Labels.encode([labels], "labels")
     if not 0 < len(classes) == len(codes):
         raise ValueError("labels must hold at least one label, and none twice")
@@ -161,7 +184,10 @@ def _check_labels(labels: Any) -> Array:
 
 
 def _flatten(
-    y_true: Any, y_pred: Any, labels: Any, sample_weight: Any
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
+    labels: Iterable[Label] | None,
+    sample_weight: ArrayLike | None,
 ) -> tuple[Array, Array, Array, int]:
     """Give true and predicted indices into `labels` or -1, weights, and the number of labels."""
     true, predicted, weights = encode_pair(y_true, y_pred, sample_weight)

@@ -1,17 +1,19 @@
 """Attachment scores of dependency trees."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._jit import Array
+from skseq._typing import LabelsLike
 from skseq._validation import check_same_lengths
 from skseq.corpus import Trees
 from skseq.metrics._inputs import token_weights
 
 
-def uas_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
-    """Give the unlabelled attachment score: the share of words with the right head.
+def uas_score(
+    y_true: LabelsLike, y_pred: LabelsLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Give the unlabelled attachment score: the fraction of words with the correct head.
 
     Parameters
     ----------
@@ -28,9 +30,13 @@ def uas_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
 
 
 def las_score(
-    y_true: Any, y_pred: Any, *, subtypes: bool = True, sample_weight: Any = None
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
+    *,
+    subtypes: bool = True,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
-    """Give the labelled attachment score: the share of words with the right head and relation.
+    """Give the labelled attachment score: the fraction of words with the correct head and relation.
 
     Parameters
     ----------
@@ -45,24 +51,27 @@ def las_score(
 
     Examples
     --------
-    >>> true, found = [[(2, "nsubj:pass"), (0, "root")]], [[(2, "nsubj"), (0, "root")]]
-    >>> las_score(true, found), las_score(true, found, subtypes=False)
+    >>> true, predicted = [[(2, "nsubj:pass"), (0, "root")]], [[(2, "nsubj"), (0, "root")]]
+    >>> las_score(true, predicted), las_score(true, predicted, subtypes=False)
     (0.5, 1.0)
     """
     true, predicted, weights = _encode(y_true, y_pred, sample_weight)
     if subtypes:
-        is_named = predicted.relations.codes_in(true.relations.classes) == true.relations.codes
+        has_relation = predicted.relations.codes_in(true.relations.classes) == true.relations.codes
     else:
-        is_named = _main_types(true) == _main_types(predicted)
-    return float(np.average((true.heads == predicted.heads) & is_named, weights=weights))
+        has_relation = _main_types(true) == _main_types(predicted)
+    return float(np.average((true.heads == predicted.heads) & has_relation, weights=weights))
 
 
 def _main_types(trees: Trees) -> Array:
-    classes, codes, _ = trees.relations
-    return np.array([str(name).partition(":")[0] for name in classes], object)[codes]
+    """Give each word's relation without its subtype."""
+    main_types = [str(name).partition(":")[0] for name in trees.relations.classes]
+    return np.array(main_types, object)[trees.relations.codes]
 
 
-def _encode(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Trees, Trees, Array]:
+def _encode(
+    y_true: LabelsLike, y_pred: LabelsLike, sample_weight: ArrayLike | None
+) -> tuple[Trees, Trees, Array]:
     true, predicted = Trees.encode(y_true, "y_true"), Trees.encode(y_pred, "y_pred")
     check_same_lengths(true.offsets, predicted.offsets, "y_true", "y_pred")
     return true, predicted, token_weights(true.relations, sample_weight)

@@ -1,15 +1,19 @@
 """What the displays share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # For users' text, which matplotlib would otherwise read as TeX between dollar signs.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+LITERAL_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 # Colours that stay apart under colour blindness (Okabe and Ito).
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#999999")
@@ -27,7 +31,7 @@ class Display(ABC):
     figure_ : matplotlib Figure
     """
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: "Axes | None" = None) -> Self:
         """Draw the picture.
 
         Parameters
@@ -46,62 +50,69 @@ class Display(ABC):
                 'pictures need the extra "plot", or run: pip install matplotlib', name="matplotlib"
             ) from error
         if ax is None:
-            size = [min(max(own, 2.0), 40.0) for own in self._size()]
-            ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+            width, height = np.clip(self._figure_size(), 2.0, 40.0)
+            _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
         self._draw(ax)
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
-    def _size(self) -> tuple[float, float]:
+    def _figure_size(self) -> tuple[float, float]:
+        """Give the width and height of a new figure, in inches."""
         return 6.0, 3.2
 
     @abstractmethod
-    def _draw(self, ax: Any) -> None: ...
+    def _draw(self, ax: "Axes") -> None: ...
 
 
-def last_step(estimator: Any, *needs: str) -> Any:
-    """Give the model inside a search or a Pipeline, which must be fitted and have an attribute."""
-    return through(estimator, None, *needs)[0]
+def final_step(estimator: BaseEstimator, *attributes: str) -> BaseEstimator:
+    """Give the model inside a search or a Pipeline. It must be fitted, with these attributes."""
+    model, _ = final_step_and_input(estimator, None, *attributes)
+    return model
 
 
-def through(estimator: Any, X: Any, *needs: str) -> tuple[Any, Any]:
-    """Give that model, and `X` as it would see it."""
-    while isinstance(estimator := _unwrapped(estimator), Pipeline):
-        X = estimator[:-1].transform(X) if X is not None and len(estimator) > 1 else X
-        estimator = estimator[-1]
-    estimator = getattr(estimator, "model_", None) or estimator
-    for name in needs:
-        if getattr(estimator, name, None) is None:
+def final_step_and_input(
+    estimator: BaseEstimator, X: object, *attributes: str
+) -> tuple[BaseEstimator, object]:
+    """Give the model inside a search or a Pipeline, and `X` as the earlier steps transform it."""
+    model = _unwrap(estimator)
+    while isinstance(model, Pipeline):
+        if X is not None and len(model) > 1:
+            X = model[:-1].transform(X)
+        model = _unwrap(model[-1])
+    model = getattr(model, "model_", None) or model  # the tagger inside a crfsuite.CRF
+    for name in attributes:
+        if getattr(model, name, None) is None:
             raise ValueError(
-                f"this picture needs a fitted model with {name}, "
-                f"which {type(estimator).__name__} lacks"
+                f"this picture needs a fitted model with {name}, which {type(model).__name__} lacks"
             )
-    return estimator, X
+    return model, X
 
 
-def _unwrapped(estimator: Any) -> Any:
-    estimator = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+def _unwrap(estimator: BaseEstimator) -> BaseEstimator:
+    if isinstance(estimator, FrozenEstimator):
+        estimator = estimator.estimator
     return getattr(estimator, "best_estimator_", estimator)
 
 
-def shortened(names: list[str], most: int) -> list[str]:
+def truncate(names: list[str], max_length: int) -> list[str]:
     """Cut long texts, which would squeeze the picture."""
-    return [own if len(own) <= most else f"{own[: most - 1]}…" for own in names]
+    return [name if len(name) <= max_length else f"{name[: max_length - 1]}…" for name in names]
 
 
-def names_of(items: Any) -> list[str]:
-    """Give the text for some labels or tokens. A dict shows its word, or else its position."""
+def display_names(items: Iterable[object]) -> list[str]:
+    """Give the text for some labels or tokens."""
     if isinstance(items, str):
         raise TypeError("expected a list of tokens, got one string; split it first")
-    shown = (
-        own.get("word", t) if isinstance(own, Mapping) else t if _is_features(own) else own
-        for t, own in enumerate(items)
-    )
-    names = [f"{own:.4g}" if isinstance(own, float | np.floating) else str(own) for own in shown]
+    names = [_display_name(item, position) for position, item in enumerate(items)]
     if not 0 < len(names) <= MAX_SHOWN:
         raise ValueError(f"a picture takes from 1 to {MAX_SHOWN:,} items, got {len(names):,}")
     return names
 
 
-def _is_features(token: Any) -> bool:
-    return isinstance(token, list) or bool(getattr(token, "ndim", 0))
+def _display_name(item: object, position: int) -> str:
+    """Show a dict by its word, and any other token of features by its position."""
+    if isinstance(item, Mapping):
+        item = item.get("word", position)
+    elif isinstance(item, list) or getattr(item, "ndim", 0) > 0:
+        item = position
+    return f"{item:.4g}" if isinstance(item, float | np.floating) else str(item)

@@ -1,10 +1,17 @@
 """Pictures along iterations or time."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from skseq.plot._base import COLOURS, PLAIN, Display, last_step, through
+from skseq._jit import Array
+from skseq.plot._base import COLOURS, LITERAL_TEXT, Display, final_step, final_step_and_input
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class LossCurveDisplay(Display):
@@ -16,27 +23,31 @@ class LossCurveDisplay(Display):
     validation_scores : array-like of shape (n_iter,), optional
     """
 
-    def __init__(self, losses: Any, validation_scores: Any = None) -> None:
-        self.losses, self.validation_scores = np.asarray(losses), validation_scores
+    def __init__(
+        self, losses: ArrayLike, validation_scores: Sequence[float] | Array | None = None
+    ) -> None:
+        self.losses = np.asarray(losses)
+        self.validation_scores = validation_scores
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, *, ax: "Axes | None" = None) -> Self:
         """Draw a model's `loss_curve_`."""
-        model = last_step(estimator, "loss_curve_")
+        model = final_step(estimator, "loss_curve_")
         if not len(model.loss_curve_):
             raise ValueError(f"{type(model).__name__} was fitted without iterations")
         return cls(model.loss_curve_, getattr(model, "validation_scores_", None)).plot(ax)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         ax.plot(np.arange(len(self.losses)) + 1, self.losses, ".-", color=COLOURS[0])
         ax.set(xlabel="iteration", ylabel="loss")
-        ax.xaxis.get_major_locator().set_params(integer=True)
+        ax.locator_params(axis="x", integer=True)
         if 0 < 30 * self.losses.min() < self.losses.max():
             ax.set_yscale("log")
         if self.validation_scores is not None:
-            other, scores = ax.twinx(), self.validation_scores
-            other.plot(np.arange(len(scores)) + 1, scores, ".--", color=COLOURS[5])
-            other.set_ylabel("held-out score", color=COLOURS[5])
+            scores = self.validation_scores
+            score_ax = ax.twinx()
+            score_ax.plot(np.arange(len(scores)) + 1, scores, ".--", color=COLOURS[5])
+            score_ax.set_ylabel("held-out score", color=COLOURS[5])
             ax.yaxis.label.set_color(COLOURS[0])
 
 
@@ -52,10 +63,13 @@ class StatesDisplay(Display):
         Rising numbers or dates for the horizontal axis.
     """
 
-    def __init__(self, series: Any, states: Any, times: Any = None) -> None:
-        self.series, self.states = np.asarray(series), np.asarray(states)
+    def __init__(
+        self, series: ArrayLike, states: ArrayLike, times: ArrayLike | None = None
+    ) -> None:
+        self.series = np.asarray(series)
+        self.states = np.asarray(states)
         self.times = np.arange(len(self.states)) if times is None else np.asarray(times)
-        if any(isinstance(own, str) for own in self.times.tolist()):
+        if any(isinstance(time, str) for time in self.times.tolist()):
             try:
                 self.times = self.times.astype(str).astype("datetime64")
             except ValueError as error:
@@ -65,41 +79,56 @@ class StatesDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, series: Any, times: Any = None, *, ax: Any = None
+        cls,
+        estimator: BaseEstimator,
+        series: ArrayLike,
+        times: ArrayLike | None = None,
+        *,
+        ax: "Axes | None" = None,
     ) -> Self:
         """Draw the best path of an HMM or a tagger through one series."""
-        model, X = through(estimator, [series], "predict")
+        model, X = final_step_and_input(estimator, [series], "predict")
         return cls(series, model.predict(X)[0], times).plot(ax)
 
-    def _size(self) -> tuple[float, float]:
+    def _figure_size(self) -> tuple[float, float]:
         return 8.0, 2.8
 
-    def _draw(self, ax: Any) -> None:
-        times, (names, codes) = self.times, np.unique(self.states, return_inverse=True)
-        symbols = sorted({own for own in self.series.ravel().tolist() if isinstance(own, str)})
-        if symbols:
-            rows = {symbol: k for k, symbol in enumerate(symbols)}
-            ax.plot(times, [rows.get(own, np.nan) for own in self.series.tolist()], "k.")
-            ax.set_yticks(range(len(symbols)), symbols, **PLAIN)
-        else:
-            ax.plot(times, self.series.astype(np.float64), color="0.15", linewidth=1)
-        places = np.asarray(ax.convert_xunits(times), np.float64)
-        edges = np.r_[places[0], (places[1:] + places[:-1]) / 2, places[-1]]
-        starts, handles = np.flatnonzero(np.diff(codes, prepend=-1)), []
-        runs = np.column_stack([edges[starts], np.diff(edges[np.append(starts, -1)])])
-        for k in range(len(names)):
-            style = {
-                "facecolor": COLOURS[k % len(COLOURS)],
-                "alpha": 0.3,
-                "hatch": "/" * (k // len(COLOURS)),
-            }
-            band = ax.broken_barh(
-                runs[codes[starts] == k], (0, 1), transform=ax.get_xaxis_transform(), **style
-            )
-            handles.append(band)
+    def _draw(self, ax: "Axes") -> None:
+        self._draw_series(ax)
+        self._draw_states(ax)
         ax.margins(x=0)
+
+    def _draw_series(self, ax: "Axes") -> None:
+        symbols = sorted({item for item in self.series.ravel().tolist() if isinstance(item, str)})
+        if symbols:
+            heights = {symbol: k for k, symbol in enumerate(symbols)}
+            ax.plot(self.times, [heights.get(item, np.nan) for item in self.series.tolist()], "k.")
+            ax.set_yticks(range(len(symbols)), symbols, **LITERAL_TEXT)
+        else:
+            ax.plot(self.times, self.series.astype(np.float64), color="0.15", linewidth=1)
+
+    def _draw_states(self, ax: "Axes") -> None:
+        """Shade each run of one state, with its boundaries midway between the times."""
+        names, codes = np.unique(self.states, return_inverse=True)
+        x = np.asarray(ax.convert_xunits(self.times), np.float64)
+        boundaries = np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]]
+        run_starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        run_widths = np.diff(boundaries[np.append(run_starts, -1)])
+        runs = np.column_stack([boundaries[run_starts], run_widths])
+        bands = [
+            ax.broken_barh(
+                runs[codes[run_starts] == k].tolist(),
+                (0, 1),
+                transform=ax.get_xaxis_transform(),
+                facecolor=COLOURS[k % len(COLOURS)],
+                alpha=0.3,
+                hatch="/" * (k // len(COLOURS)),  # denser each time the colours repeat
+            )
+            for k in range(len(names))
+        ]
+        # The names are set afterwards, so that matplotlib takes them literally.
         legend = ax.legend(
-            handles, [" "] * len(names), title="state", loc="upper left", bbox_to_anchor=(1, 1)
+            bands, [" "] * len(names), title="state", loc="upper left", bbox_to_anchor=(1, 1)
         )
         for text, name in zip(legend.get_texts(), names, strict=True):
-            text.set(text=str(name), **PLAIN)
+            text.set(text=str(name), **LITERAL_TEXT)

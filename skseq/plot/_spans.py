@@ -1,11 +1,13 @@
 """Tagged spans as HTML."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from html import escape
 from typing import Any, Self
 
-from skseq.plot._base import COLOURS, through
+from sklearn.base import BaseEstimator
+
+from skseq.plot._base import COLOURS, final_step_and_input
 from skseq.spans import Span, labels_to_spans, spans_to_labels
 
 
@@ -24,23 +26,25 @@ class SpanDisplay:
     [Nora Quist]PER sings
     """
 
-    def __init__(self, tokens: Any, spans: Any) -> None:
+    def __init__(self, tokens: Iterable[object], spans: Iterable[Any]) -> None:
         if isinstance(tokens, str):
             raise TypeError("expected a list of tokens, got one string; split it first")
         self.tokens = [
-            str(own.get("word", own) if isinstance(own, Mapping) else own) for own in tokens
+            str(token.get("word", token) if isinstance(token, Mapping) else token)
+            for token in tokens
         ]
-        if (spans := list(spans)) and isinstance(spans[0], str):
+        spans = list(spans)
+        if spans and isinstance(spans[0], str):
             if len(spans) != len(self.tokens):
                 raise ValueError(f"there are {len(self.tokens)} tokens, but {len(spans)} labels")
             spans = labels_to_spans(spans)
         spans_to_labels(spans, len(self.tokens))  # which refuses overlaps
-        self.spans = sorted(Span(*own) for own in spans)
+        self.spans = sorted(Span(*span) for span in spans)
 
     @classmethod
-    def from_estimator(cls, estimator: Any, sentence: Any) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, sentence: Iterable[object]) -> Self:
         """Show the spans that a tagger or a Pipeline finds, each with its probability."""
-        model, X = through(estimator, [sentence], "predict_spans")
+        model, X = final_step_and_input(estimator, [sentence], "predict_spans")
         return cls(sentence, model.predict_spans(X)[0])
 
     def __repr__(self) -> str:
@@ -51,23 +55,24 @@ class SpanDisplay:
 
     def to_html(self) -> str:
         """Give one element, in which all of the text is escaped."""
-        parts = (_marked(text, span) if span else escape(text) for text, span in self._runs())
+        parts = (_highlight(text, span) if span else escape(text) for text, span in self._runs())
         # The classes keep a notebook from reading dollar signs as TeX.
         attributes = 'class="tex2jax_ignore mathjax_ignore" style="line-height:2.2"'
         return f"<div {attributes}>{' '.join(parts)}</div>"
 
     def _runs(self) -> list[tuple[str, Span | None]]:
+        """Cut the sentence into spans and the text between them, which has None for its span."""
         runs: list[tuple[list[str], Span | None]] = []
-        for span, at in zip(self.spans, [0, *(own.end for own in self.spans)], strict=False):
-            runs += [
-                (self.tokens[at : span.start], None),
-                (self.tokens[span.start : span.end], span),
-            ]
-        runs.append((self.tokens[self.spans[-1].end if self.spans else 0 :], None))
+        position = 0
+        for span in self.spans:
+            runs.append((self.tokens[position : span.start], None))
+            runs.append((self.tokens[span.start : span.end], span))
+            position = span.end
+        runs.append((self.tokens[position:], None))
         return [(" ".join(words), span) for words, span in runs if words]
 
 
-def _marked(text: str, span: Span) -> str:
+def _highlight(text: str, span: Span) -> str:
     colour = COLOURS[zlib.crc32(ascii(span.label).encode()) % len(COLOURS)]
     note = span.label if span.probability is None else f"{span.label} {span.probability:.2f}"
     style = f"background:{colour}55;color:inherit;padding:.2em .4em;border-radius:.3em"

@@ -1,44 +1,69 @@
 """Pictures of a model's tables and weights."""
 
-from typing import Any, Self
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
+from skseq._jit import Array
 from skseq._validation import check_number
-from skseq.plot._base import COLOURS, PLAIN, Display, last_step, names_of, shortened, through
+from skseq.plot._base import (
+    COLOURS,
+    LITERAL_TEXT,
+    Display,
+    display_names,
+    final_step,
+    final_step_and_input,
+    truncate,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # A table with more rows or columns shows only colours.
-_MOST_NUMBERED = 14
+_MAX_ANNOTATED = 14
+
+_MAX_TICK_LENGTH = 18
 
 
 def _heat_map(
-    ax: Any, values: Any, rows: list[str], columns: list[str], title: str, **style: Any
+    ax: "Axes", values: Array, rows: list[str], columns: list[str], is_probability: bool
 ) -> None:
-    if np.shape(values) != (len(rows), len(columns)):
-        raise ValueError(
-            f"expected a table of shape {len(rows), len(columns)}, got {np.shape(values)}"
-        )
-    image = ax.imshow(np.ma.masked_invalid(values), aspect="auto", **style)
+    """Draw probabilities, or else scores around 0. Cells that are not finite are grey."""
+    if values.shape != (len(rows), len(columns)):
+        raise ValueError(f"expected a table of shape {len(rows), len(columns)}, got {values.shape}")
+    masked = np.ma.masked_invalid(values)
+    if is_probability:
+        image = ax.imshow(masked, aspect="auto", cmap="Blues", vmin=0, vmax=1)
+    else:
+        limit = np.abs(values[np.isfinite(values)]).max(initial=1e-9)
+        image = ax.imshow(masked, aspect="auto", cmap="RdBu", vmin=-limit, vmax=limit)
     ax.set_facecolor("0.75")
     ax.set_xticks(
         range(len(columns)),
-        shortened(columns, 18),
+        truncate(columns, _MAX_TICK_LENGTH),
         rotation=45,
         ha="right",
         rotation_mode="anchor",
-        **PLAIN,
+        **LITERAL_TEXT,
     )
-    ax.set_yticks(range(len(rows)), shortened(rows, 18), **PLAIN)
-    ax.figure.colorbar(image, ax=ax, label=title)
-    for i, j in np.argwhere(np.isfinite(values)) if max(np.shape(values)) <= _MOST_NUMBERED else ():
-        if abs(values[i, j]) >= 0.005:
-            is_dark = np.dot(image.to_rgba(values[i, j])[:3], [0.3, 0.59, 0.11]) < 0.5
-            text = f"{values[i, j]:.2f}" if abs(values[i, j]) < 10 else f"{values[i, j]:.3g}"
-            ax.text(j, i, text, ha="center", va="center", size=8, color="w" if is_dark else "k")
+    ax.set_yticks(range(len(rows)), truncate(rows, _MAX_TICK_LENGTH), **LITERAL_TEXT)
+    ax.figure.colorbar(image, ax=ax, label="probability" if is_probability else "score")
+    if max(values.shape) > _MAX_ANNOTATED:
+        return
+    for i, j in np.argwhere(np.isfinite(values)):
+        value = values[i, j]
+        if abs(value) >= 0.005:
+            luminance = np.dot(image.to_rgba(value)[:3], [0.3, 0.59, 0.11])
+            colour = "w" if luminance < 0.5 else "k"
+            text = f"{value:.2f}" if abs(value) < 10 else f"{value:.3g}"
+            ax.text(j, i, text, ha="center", va="center", size=8, color=colour)
 
 
 class TransitionDisplay(Display):
-    """Steps from one label or state to the next. Forbidden ones are grey.
+    """Transitions from one label or state to the next. Forbidden ones are grey.
 
     Parameters
     ----------
@@ -47,33 +72,27 @@ class TransitionDisplay(Display):
     labels : list, optional
     """
 
-    def __init__(self, transitions: Any, labels: Any = None) -> None:
+    def __init__(self, transitions: ArrayLike, labels: Iterable[object] | None = None) -> None:
         self.transitions = np.asarray(transitions, np.float64)
-        self.labels = names_of(range(len(self.transitions)) if labels is None else labels)
+        self.labels = display_names(range(len(self.transitions)) if labels is None else labels)
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, *, ax: "Axes | None" = None) -> Self:
         """Draw the `transitions_` of a linear tagger or of a first-order HMM."""
-        model = last_step(estimator, "transitions_")
+        model = final_step(estimator, "transitions_")
         if np.ndim(model.transitions_) != 2:
             raise ValueError("this picture needs a first-order model")
         return cls(model.transitions_, getattr(model, "classes_", None)).plot(ax)
 
-    def _size(self) -> tuple[float, float]:
+    def _figure_size(self) -> tuple[float, float]:
         return 2.4 + 0.45 * len(self.labels), 1.3 + 0.4 * len(self.labels)
 
-    def _draw(self, ax: Any) -> None:
+    def _draw(self, ax: "Axes") -> None:
         values = self.transitions
-        if values.min() >= 0 and 0.5 < values.sum(axis=1).max() <= 1 + 1e-9:
+        is_probability = values.min() >= 0 and 0.5 < values.sum(axis=1).max() <= 1 + 1e-9
+        if is_probability:
             values = np.where(values > 0, values, np.nan)
-            _heat_map(
-                ax, values, self.labels, self.labels, "probability", cmap="Blues", vmin=0, vmax=1
-            )
-        else:
-            peak = np.abs(values[np.isfinite(values)]).max(initial=1e-9)
-            _heat_map(
-                ax, values, self.labels, self.labels, "score", cmap="RdBu", vmin=-peak, vmax=peak
-            )
+        _heat_map(ax, values, self.labels, self.labels, is_probability)
         ax.set(xlabel="to", ylabel="from")
 
 
@@ -86,28 +105,32 @@ class MarginalsDisplay(Display):
     tokens, labels : list
     """
 
-    def __init__(self, probabilities: Any, tokens: Any, labels: Any) -> None:
+    def __init__(
+        self, probabilities: ArrayLike, tokens: Iterable[object], labels: Iterable[object]
+    ) -> None:
         self.probabilities = np.asarray(probabilities, np.float64)
-        self.tokens, self.labels = names_of(tokens), names_of(labels)
+        self.tokens = display_names(tokens)
+        self.labels = display_names(labels)
 
     @classmethod
-    def from_estimator(cls, estimator: Any, sequence: Any, *, ax: Any = None) -> Self:
-        """Draw what a tagger, an HMM or a Pipeline makes of one sequence."""
-        model, X = through(estimator, [sequence], "predict_proba")
+    def from_estimator(
+        cls, estimator: BaseEstimator, sequence: Iterable[object], *, ax: "Axes | None" = None
+    ) -> Self:
+        """Draw the marginals of a tagger, an HMM or a Pipeline for one sequence."""
+        model, X = final_step_and_input(estimator, [sequence], "predict_proba")
         table = model.predict_proba(X)[0]
         return cls(table, sequence, getattr(model, "classes_", range(table.shape[1]))).plot(ax)
 
-    def _size(self) -> tuple[float, float]:
-        longest = max(map(len, shortened(self.tokens, 18)))
+    def _figure_size(self) -> tuple[float, float]:
+        longest = max(map(len, truncate(self.tokens, _MAX_TICK_LENGTH)))
         return 2.2 + 0.48 * len(self.tokens), 1.0 + longest / 20 + 0.3 * len(self.labels)
 
-    def _draw(self, ax: Any) -> None:
-        names = self.labels, self.tokens
-        _heat_map(ax, self.probabilities.T, *names, "probability", cmap="Blues", vmin=0, vmax=1)
+    def _draw(self, ax: "Axes") -> None:
+        _heat_map(ax, self.probabilities.T, self.labels, self.tokens, is_probability=True)
 
 
 class TopWeightsDisplay(Display):
-    """The features that speak most for a label, and most against it.
+    """The features with the highest weights for a label, and those with the lowest.
 
     Parameters
     ----------
@@ -116,35 +139,49 @@ class TopWeightsDisplay(Display):
     label : str or int, optional
     """
 
-    def __init__(self, names: Any, weights: Any, label: Any = None) -> None:
-        self.names, self.weights, self.label = names_of(names), np.asarray(weights), label
+    def __init__(self, names: Iterable[object], weights: ArrayLike, label: Hashable = None) -> None:
+        self.names = display_names(names)
+        self.weights = np.asarray(weights)
+        self.label = label
 
     @classmethod
-    def from_estimator(cls, estimator: Any, label: Any, n: int = 10, *, ax: Any = None) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, label: Hashable, n: int = 10, *, ax: "Axes | None" = None
+    ) -> Self:
         """Draw up to `n` of the highest weights of a linear model, and `n` of the lowest."""
         check_number("n", n, 1, integer=True)
-        model = last_step(estimator, "coef_", "feature_names_", "classes_")
-        if label not in (classes := model.classes_.tolist()):
-            raise ValueError(f"{label!r} is not in classes_, {classes}")
-        coef, k = model.coef_, classes.index(label)
-        if coef.shape[0] != len(classes) != 2 or (
-            hasattr(model, "dual_coef_") and len(classes) > 2
-        ):
-            raise ValueError("this model's weights are for pairs of classes")
-        row = coef[[k]] if coef.shape[0] == len(classes) else coef * (2 * k - 1)
-        row = np.ravel(row.toarray() if hasattr(row, "toarray") else row)
+        model = final_step(estimator, "coef_", "feature_names_", "classes_")
+        row = _weights_for(model, label)
         order = np.argsort(-row, kind="stable")
         shown = np.append(order[row[order] > 0][:n], order[row[order] < 0][-n:])
         return cls(model.feature_names_[shown], row[shown], label).plot(ax)
 
-    def _size(self) -> tuple[float, float]:
+    def _figure_size(self) -> tuple[float, float]:
         return 6.0, 0.9 + 0.22 * len(self.names)
 
-    def _draw(self, ax: Any) -> None:
-        places = range(len(self.names))
-        ax.barh(places, self.weights, color=np.where(self.weights > 0, COLOURS[0], COLOURS[5]))
-        ax.set_yticks(places, shortened(self.names, 50), **PLAIN)
-        ax.set_ylim(len(places) - 0.4, -0.6)
+    def _draw(self, ax: "Axes") -> None:
+        positions = range(len(self.names))
+        ax.barh(positions, self.weights, color=np.where(self.weights > 0, COLOURS[0], COLOURS[5]))
+        ax.set_yticks(positions, truncate(self.names, 50), **LITERAL_TEXT)
+        ax.set_ylim(len(positions) - 0.4, -0.6)
         ax.axvline(0, color="k", linewidth=0.8)
-        ax.set_xlabel("weight" if self.label is None else f"weight for {self.label}", **PLAIN)
+        ax.set_xlabel(
+            "weight" if self.label is None else f"weight for {self.label}", **LITERAL_TEXT
+        )
         ax.spines[["top", "right"]].set_visible(False)
+
+
+def _weights_for(model: BaseEstimator, label: Hashable) -> Array:
+    """Give one class's weights, of shape (n_features,)."""
+    classes, coef = model.classes_.tolist(), model.coef_
+    if label not in classes:
+        raise ValueError(f"{label!r} is not in classes_, {classes}")
+    has_row_per_class = coef.shape[0] == len(classes)
+    is_one_vs_one = hasattr(model, "dual_coef_") and len(classes) > 2
+    if is_one_vs_one or not (has_row_per_class or len(classes) == 2):
+        raise ValueError("this model's weights are for pairs of classes")
+    k = classes.index(label)
+    row = coef[[k]] if has_row_per_class else coef
+    if k == 0 and not has_row_per_class:  # a binary model's one row is for its second class
+        row = -row
+    return np.ravel(row.toarray() if hasattr(row, "toarray") else row)

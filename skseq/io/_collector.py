@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 
-class Collector:
-    """Builds ``X, y, groups`` from tokens and breaks. Breaks with nothing between them are one."""
+class SequenceCollector:
+    """Builds ``X, y, groups`` from tokens and breaks. Consecutive breaks count as one."""
 
     def __init__(self) -> None:
-        self._X: list[list[Any]] = []
-        self._y: list[list[Any]] = []
+        self._X: list[list[object]] = []
+        self._y: list[list[object]] = []
         self._documents: list[int] = []
         self._document = 0
         self.position = 0  # tokens so far in the open sequence
 
-    def add(self, token: Any, label: Any) -> None:
+    def add(self, token: object, label: object) -> None:
         """Add a token to the open sequence."""
         if self.position == 0:
             self._X.append([])
@@ -36,5 +36,7 @@ class Collector:
 
     def result(self, labelled: bool, return_groups: bool) -> tuple[Any, ...]:
         """Give ``X, y``, and the groups on request."""
-        data = self._X, self._y if labelled else None
-        return (*data, np.array(self._documents, dtype=np.int64)) if return_groups else data
+        y = self._y if labelled else None
+        if return_groups:
+            return self._X, y, np.array(self._documents, dtype=np.int64)
+        return self._X, y
