@@ -7,7 +7,13 @@ import numpy as np
 from skseq._jit import Array
 from skseq._typing import TableLike
 from skseq.corpus import Symbols
-from skseq.graph._factor import States, check_states, check_variable, mapping_of, state_index
+from skseq.graph._factor import (
+    States,
+    check_state_mapping,
+    check_states,
+    check_variable,
+    state_index,
+)
 from skseq.tables import Table, TableColumn
 
 # The code of a value that is none of its variable's states. A missing value has the code -1.
@@ -34,7 +40,10 @@ class Cells:
 
     def states(self, declared: States | None) -> dict[Hashable, tuple[Hashable, ...]]:
         """Give each column's states: those declared, its categories, or else its sorted values."""
-        given = {name: check_states(name, states) for name, states in mapping_of(declared).items()}
+        given = {
+            name: check_states(name, states)
+            for name, states in check_state_mapping(declared).items()
+        }
         states = {
             name: given.get(name) or _infer_states(column) for name, column in self.columns.items()
         }

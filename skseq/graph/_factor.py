@@ -71,7 +71,7 @@ class Factor:
         if not 0 <= table.min() <= table.max() < np.inf:
             raise ValueError(f"{place} must hold finite numbers from 0 up")
         self.states: dict[Name, tuple[Name, ...]] = {}
-        states = mapping_of(states)
+        states = check_state_mapping(states)
         for variable, size in zip(self.variables, table.shape, strict=True):
             names = check_states(variable, states.get(variable, range(size)))
             if len(names) != size:
@@ -199,7 +199,7 @@ def check_distinct(description: str, items: object) -> tuple[Name, ...]:
     return names
 
 
-def mapping_of(states: object) -> States:
+def check_state_mapping(states: object) -> States:
     """Check that the argument `states` is a mapping, where None is an empty one."""
     if not isinstance(states, Mapping | None):
         raise TypeError(f"states must map variables to lists of states, got {describe(states)}")

@@ -21,10 +21,10 @@ from skseq.graph._factor import (
     Name,
     States,
     check_distinct,
+    check_state_mapping,
     check_states,
     check_table_size,
     check_variable,
-    mapping_of,
     read_states,
     state_index,
 )
@@ -101,7 +101,9 @@ class FactorGraph:
         states: States | None = None,
         max_memory: float = MAX_MEMORY,
     ) -> None:
-        self.states = {v: check_states(v, names) for v, names in mapping_of(states).items()}
+        self.states = {
+            v: check_states(v, names) for v, names in check_state_mapping(states).items()
+        }
         self.factors: tuple[Any, ...] = tuple(map(self._align_states, factors))
         self.max_memory = max_memory
         if not all(self.states.values()) or not self.states:

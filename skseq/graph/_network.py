@@ -27,7 +27,14 @@ from skseq._validation import (
 from skseq.emissions import log
 from skseq.graph._cells import UNKNOWN, Cells
 from skseq.graph._counts import DiscreteData
-from skseq.graph._factor import Factor, Name, States, check_variable, mapping_of, read_states
+from skseq.graph._factor import (
+    Factor,
+    Name,
+    States,
+    check_state_mapping,
+    check_variable,
+    read_states,
+)
 from skseq.graph._factor_graph import Beliefs, Evidence, FactorGraph, Marginals
 from skseq.learn import ConvergenceMixin
 
@@ -291,7 +298,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
         """Give each variable's states, and the rows that have a positive weight."""
         check_number("max_memory", self.max_memory, 0)
         cells = Cells(X)
-        declared = mapping_of(self.states)
+        declared = check_state_mapping(self.states)
         states = cells.states(declared)
         if not cells.columns:
             raise ValueError("X has no columns")
