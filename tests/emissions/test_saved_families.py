@@ -195,3 +195,27 @@ def test_a_symbol_of_a_dict_must_be_text_with_one_mark(name):
     state["symbols"]["names"] = names
     with pytest.raises(ValueError, match=r"one mark each|utf-8"):
         restored(family, state)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e100])
+@pytest.mark.parametrize(
+    ("emission", "X"),
+    [
+        ("auto", [{}, {}, {}]),
+        ("auto", [{"v": np.ones(2)}, {"n": np.nan, "tags": ["é", "\ud800"]}, {"n": 1e100}]),
+        ("auto", np.full((3, 2), np.nan)),
+        ("bernoulli", [[1, np.nan], [1, 0], [1, np.nan]]),
+        ("categorical", [[np.nan], [np.nan], [np.nan]]),
+        ("categorical", [[1, 2], [1, np.nan], [3, 2]]),
+        ("multinomial", [{}, {}, {}]),
+        ("multinomial", [[1e50, 0], [0, 0], [1e50, 0]]),
+        ("poisson", [[0, np.nan], [0, np.nan], [1e100, np.nan]]),
+        (Gaussian("tied"), [[1, np.nan], [1, 2], [1, np.nan]]),
+    ],
+)
+def test_naive_bayes_of_extreme_data_loads_and_goes_on(emission, X, alpha):
+    y, weights = [0, 1, 0], [1e100, 1, 1e10]
+    model = NaiveBayes(emission, alpha).partial_fit(X, y, [0, 1, 2], weights)
+    loaded = reloaded(model).partial_fit(X, y)
+    expected = model.partial_fit(X, y).predict_joint_log_proba(X)
+    assert_array_equal(loaded.predict_joint_log_proba(X), expected)
