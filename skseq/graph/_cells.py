@@ -6,7 +6,6 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq._typing import TableLike
-from skseq.corpus import Symbols
 from skseq.graph._factor import (
     States,
     check_state_mapping,
@@ -62,10 +61,6 @@ class Cells:
     def replace(self, name: Hashable, values: Array) -> None:
         """Give a column other values."""
         self.columns[name] = TableColumn(name, values)
-
-    def symbols(self, name: Hashable) -> Symbols:
-        """Give a column's distinct values, and each cell's index into those."""
-        return self.columns[name].symbols
 
     def encode(self, states: States, allow_unknown: bool = False) -> Array:
         """Give state indices in shape (n_rows, n_variables), with -1 where a cell is missing.

@@ -230,7 +230,7 @@ def _read_cells(X: TableLike) -> Cells:
 
 def _as_floats(cells: Cells, name: Hashable) -> Array | None:
     """Give a column as floats, with NaN where missing; None if it holds no numbers."""
-    symbols, codes = cells.symbols(name)
+    symbols, codes = cells.columns[name].symbols
     is_number = np.array([isinstance(x, Real | Decimal) for x in symbols], bool)
     if is_number.any() and not is_number.all():
         minority = is_number.argmin() if is_number.mean() >= 0.5 else is_number.argmax()

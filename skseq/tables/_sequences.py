@@ -34,9 +34,9 @@ class SequenceFormat(NamedTuple):
     def infer(cls, table: Table, sequence: Hashable) -> "SequenceFormat":
         """Find the sequence column by its name or position, and the columns of categories."""
         table.check_is_2d()
-        table.check_header()
         position = _find_column(table, sequence)
         categories = {} if table.is_sparse else table.find_categories(skip=position)
+        table.check_header()
         return cls(position, table.is_sparse, categories)
 
     def read(self, table: Table) -> tuple[Corpus, Array]:
