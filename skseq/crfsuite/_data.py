@@ -1,4 +1,4 @@
-"""CRFsuite's text format: a token a line, as its label and its features, parted by tabs."""
+"""CRFsuite's text format: a token a line, as its label and its features, separated by tabs."""
 
 import math
 import re
@@ -7,14 +7,17 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
 from skseq._jit import Array
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_same_lengths, check_sample_weight, locate
 from skseq.corpus import Corpus, Labels, Vectoriser
 
 _FIELD = re.compile(r"((?:\\[:\\]|[^:])*+)(?::(.*))?", re.DOTALL)
-_ESCAPE, _SPECIAL = re.compile(r"\\([:\\])"), re.compile(r"[:\\]")
+_ESCAPE = re.compile(r"\\([:\\])")
+_SPECIAL = re.compile(r"[:\\]")
 _UNWRITABLE = re.compile(r"[\t\n\r\0]|^\ufeff")
 
 
@@ -42,38 +45,50 @@ def read_data(
     sample_weight : ndarray of shape (n_sequences,)
         Only if `return_weights`.
     """
-    X: list[list[dict[str, float]]] = [[]]
-    y, weights = [list[str]()], [1.0]
+    X: list[list[dict[str, float]]] = []
+    y: list[list[str]] = []
+    weights: list[float] = []
+    weight, is_in_sequence = 1.0, False
     for number, line in read_lines(path, encoding):
-        place, (first, *fields) = f"{path}, line {number}", line.split("\t")
+        place = f"{path}, line {number}"
+        first, *fields = line.split("\t")
         if not line.strip():
-            if X[-1]:
-                X.append([])
-                y.append([])
-                weights.append(1.0)
+            if is_in_sequence:
+                weight, is_in_sequence = 1.0, False
         elif first.startswith("@"):
-            name, weights[-1] = _feature(first, place)
-            if name != "@weight" or weights[-1] < 0 or "".join(fields).strip():
+            name, weight = _parse_feature(first, place)
+            if name != "@weight" or weight < 0 or "".join(fields).strip():
                 raise ValueError(
                     f"{place}: a line with @ must be like @weight:2.5, got {line[:80]!r}"
                 )
-            if weights[-1] != 1 and not return_weights:
+            if weight != 1 and not return_weights:
                 raise ValueError(f"{place}: the file has weights, so pass return_weights=True")
+            if is_in_sequence:
+                weights[-1] = weight
         elif not fields and re.search("[ ,;]", first.strip()) and len(first.strip()) > 1:
             raise ValueError(f"{place}: the label and the features must be parted by tabs")
         elif not first or first != first.strip(" "):
             raise ValueError(f"{place}: the label {first[:80]!r} is empty or padded with spaces")
         else:
-            token: dict[str, float] = {}
-            X[-1].append(token)
+            if not is_in_sequence:
+                X.append([])
+                y.append([])
+                weights.append(weight)
+                is_in_sequence = True
+            X[-1].append(_parse_token(fields, place))
             y[-1].append(_ESCAPE.sub(r"\1", first))
-            for name, value in (_feature(field, place) for field in fields if field):
-                token[name] = token.get(name, 0.0) + value
-    n = len(X) - (not X[-1])
-    return (X[:n], y[:n], np.array(weights[:n]))[: 2 + return_weights]
+    return (X, y, np.array(weights)) if return_weights else (X, y)
 
 
-def _feature(field: str, place: str) -> tuple[str, float]:
+def _parse_token(fields: list[str], place: str) -> dict[str, float]:
+    token: dict[str, float] = {}
+    for field in filter(None, fields):
+        name, value = _parse_feature(field, place)
+        token[name] = token.get(name, 0.0) + value
+    return token
+
+
+def _parse_feature(field: str, place: str) -> tuple[str, float]:
     if ":" not in field and "\\" not in field:
         return field, 1.0
     name, text = _FIELD.findall(field)[0]
@@ -90,7 +105,11 @@ def _feature(field: str, place: str) -> tuple[str, float]:
 
 
 def write_data(
-    path: FilePath, X: Any, y: Any, sample_weight: Any = None, encoding: str = "utf-8"
+    path: FilePath,
+    X: SequencesLike,
+    y: LabelsLike,
+    sample_weight: ArrayLike | None = None,
+    encoding: str = "utf-8",
 ) -> None:
     """Write a data file for CRFsuite. A failure leaves what was there.
 
@@ -107,37 +126,42 @@ def write_data(
     corpus, labels = Corpus.from_dicts(X), Labels.encode(y)
     corpus.refuse_nan()
     check_same_lengths(corpus.offsets, labels.offsets, "X", "y")
-    if not (lengths := np.diff(corpus.offsets)).all():
+    lengths = np.diff(corpus.offsets)
+    if not lengths.all():
         raise ValueError(
             f"X, sequence {lengths.argmin()}: the format cannot hold an empty sequence"
         )
-    write_lines(
-        path, _lines(corpus, labels, check_sample_weight(sample_weight, len(corpus))), encoding
-    )
+    weights = check_sample_weight(sample_weight, len(corpus))
+    write_lines(path, _lines(corpus, labels, weights), encoding)
 
 
 def _lines(corpus: Corpus, labels: Labels, weights: Array) -> Iterator[str]:
     vectoriser = Vectoriser.from_corpus(corpus)
-    names, matrix = list(map(_escaped, vectoriser.feature_names())), vectoriser.matrix(corpus)
-    classes = [_escaped(str(label)) for label in labels.classes]
+    names = list(map(_escape, vectoriser.feature_names()))
+    matrix = vectoriser.matrix(corpus)
+    classes = [_escape(str(label)) for label in labels.classes]
     for label in classes:
         if not label.strip() or label != label.strip(" ") or label.startswith("@"):
             raise ValueError(f"the format cannot hold the label {label!r}")
-    for weight, (low, high) in zip(
-        weights.tolist(), pairwise(corpus.offsets.tolist()), strict=True
-    ):
-        yield from [f"@weight:{weight!r}"] * (weight != 1)
+    sequences = pairwise(corpus.offsets.tolist())
+    for weight, (low, high) in zip(weights.tolist(), sequences, strict=True):
+        if weight != 1:
+            yield f"@weight:{weight!r}"
         for t in range(low, high):
-            own = slice(*matrix.indptr[t : t + 2])
-            pairs = zip(matrix.indices[own].tolist(), matrix.data[own].tolist(), strict=True)
-            fields = (names[k] if v == 1 and names[k] else f"{names[k]}:{v!r}" for k, v in pairs)
-            if len(line := classes[labels.codes[t]] + "\t" + "\t".join(fields)) >= MAX_LINE:
+            row = slice(matrix.indptr[t], matrix.indptr[t + 1])
+            pairs = zip(matrix.indices[row].tolist(), matrix.data[row].tolist(), strict=True)
+            fields = (
+                names[k] if value == 1 and names[k] else f"{names[k]}:{value!r}"
+                for k, value in pairs
+            )
+            line = classes[labels.codes[t]] + "\t" + "\t".join(fields)
+            if len(line) >= MAX_LINE:
                 raise ValueError(f"X, {locate(corpus.offsets, t)}: over {MAX_LINE:,} characters")
             yield line
         yield ""
 
 
-def _escaped(name: str) -> str:
+def _escape(name: str) -> str:
     if _UNWRITABLE.search(name):
         raise ValueError(f"the format cannot hold {name!r}, which has a tab, a line break or a NUL")
     return _SPECIAL.sub(r"\\\g<0>", name)

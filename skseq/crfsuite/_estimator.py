@@ -3,19 +3,21 @@
 import os
 import tempfile
 import weakref
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
 
 from skseq import tagging
 from skseq._calls import atomic
-from skseq._files import replacing
+from skseq._files import FilePath, replacing
 from skseq._jit import Array
+from skseq._state import State, StateReader
+from skseq._tags import SequenceInputMixin
+from skseq._typing import Label, LabelsLike, SequencesLike
 from skseq.corpus import Labels
 from skseq.crfsuite._log import Recorder, TrainingLog
 from skseq.crfsuite._model_file import model_bytes, parse_model
@@ -27,11 +29,11 @@ from skseq.learn import is_verbose
 class ModelFile:
     """The `name` of a file that holds a model in CRFsuite's format, or None."""
 
-    def __init__(self, name: Any) -> None:
+    def __init__(self, name: FilePath | None) -> None:
         self.name = name
 
 
-class CRF(BaseEstimator):
+class CRF(SequenceInputMixin, BaseEstimator):
     """A CRF with the parameters, methods and attributes of ``sklearn_crfsuite.CRF``.
 
     None always means CRFsuite's default. A parameter that the algorithm lacks is an error.
@@ -62,10 +64,11 @@ class CRF(BaseEstimator):
     c : float, default=1.0
         No slack, or a linear or a squared cost of `c` on it.
     error_sensitive : bool, default=True
-        Whether ``"pa"`` wants a margin of the root of the number of wrong tokens, rather than 1.
+        Whether ``"pa"`` wants a margin of the square root of the number of wrong tokens,
+        rather than 1.
     averaging : bool, default=True
     variance, gamma : float, default=1.0
-        For ``"arow"``, the weights' first variance, and how slowly it falls.
+        For ``"arow"``, the weights' initial variance, and how slowly it falls.
     num_memories, linesearch, max_linesearch, trainer_cls
         Accepted, and without effect. So are the five that begin with ``calibration_``.
     verbose : bool, default=False
@@ -88,6 +91,17 @@ class CRF(BaseEstimator):
     >>> round(CRF().fit(X, y).predict_marginals_single(X[0])[0]["J"], 4)
     0.5967
     """
+
+    _requires_y = True
+
+    # Set by `fit`, or on first use from `model_filename`.
+    _model: tagging.CRF | None = None
+    _labels: Sequence[Label] = ()
+    _training_log: TrainingLog | None = None
+
+    # Made on first use.
+    _tagger: Tagger | None = None
+    _temporary_file: ModelFile | None = None
 
     def __init__(
         self,
@@ -116,9 +130,9 @@ class CRF(BaseEstimator):
         variance: float | None = None,
         gamma: float | None = None,
         verbose: bool = False,
-        model_filename: Any = None,
+        model_filename: FilePath | None = None,
         keep_tempfiles: bool = False,
-        trainer_cls: Any = None,
+        trainer_cls: type | None = None,
     ) -> None:
         self.algorithm = algorithm
         self.min_freq = min_freq
@@ -149,21 +163,21 @@ class CRF(BaseEstimator):
         self.keep_tempfiles = keep_tempfiles
         self.trainer_cls = trainer_cls
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.dict = tags.target_tags.required = True
-        return tags
-
     def __sklearn_is_fitted__(self) -> bool:
-        return self._state() is not None
+        return self.model_ is not None
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {key: own for key, own in state.items() if key not in ("_tagger", "_temporary")}
+        # A copy must not share the temporary file, which goes when this object does.
+        return super().__getstate__() | {"_tagger": None, "_temporary_file": None}
 
     @atomic
-    def fit(self, X: Any, y: Any, X_dev: Any = None, y_dev: Any = None) -> Self:
+    def fit(
+        self,
+        X: SequencesLike,
+        y: LabelsLike,
+        X_dev: SequencesLike | None = None,
+        y_dev: LabelsLike | None = None,
+    ) -> Self:
         """Learn the weights. If this fails, the model and its file stay as they were.
 
         Parameters
@@ -182,52 +196,61 @@ class CRF(BaseEstimator):
         if (X_dev is None) != (y_dev is None):
             raise ValueError("give both X_dev and y_dev, or neither")
         corpus, labels = encode(X), Labels.encode(y)
-        dev = None if X_dev is None else (encode(X_dev), Labels.encode(y_dev, "y_dev"))
-        recorder = Recorder(dev, is_verbose(self.verbose))
+        recorder = Recorder(
+            None if X_dev is None else encode(X_dev),
+            None if y_dev is None else Labels.encode(y_dev, "y_dev"),
+            is_verbose(self.verbose),
+        )
         model = train(corpus, labels, algorithm, settings, recorder)
-        names = labels.classes[labels.codes[np.sort(np.unique(labels.codes, return_index=True)[1])]]
+        _, first_tokens = np.unique(labels.codes, return_index=True)
+        ordered_labels = labels.classes[labels.codes[np.sort(first_tokens)]].tolist()
         if self.model_filename is not None:
             with replacing(self.model_filename) as file:
-                file.write(model_bytes(model, names.tolist()))
-        self._fitted, self._log = (model, names.tolist()), (recorder.records, recorder.n_weights)
-        for name in ("_tagger", "_temporary"):
-            self.__dict__.pop(name, None)
+                file.write(model_bytes(model, ordered_labels))
+        self._set_model(model, ordered_labels, recorder.training_log())
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: SequencesLike) -> Array:
         """Give an object array with a list of labels for each sequence."""
-        return self._model().predict(encode(X))
+        return self._require_model().predict(encode(X))
 
-    def predict_single(self, xseq: Any) -> list[Any]:
+    def predict_single(self, xseq: Iterable[object]) -> list[Label]:
         """Give one sequence's labels."""
         return self.predict([xseq])[0]
 
-    def predict_marginals(self, X: Any) -> Array:
+    def predict_marginals(self, X: SequencesLike) -> Array:
         """Give an object array with a list of ``{label: probability}`` for each sequence."""
-        model, labels = self._model(), self.classes_ or []
-        order = np.searchsorted(model.classes_, np.array(labels, model.classes_.dtype))
-        tables = (table[:, order].tolist() for table in model.predict_proba(encode(X)))
-        return np.fromiter(
-            ([dict(zip(labels, row, strict=True)) for row in own] for own in tables), object
+        model = self._require_model()
+        columns = np.searchsorted(model.classes_, np.array(self._labels, model.classes_.dtype))
+        marginals = (
+            [dict(zip(self._labels, row, strict=True)) for row in table[:, columns].tolist()]
+            for table in model.predict_proba(encode(X))
         )
+        return np.fromiter(marginals, object)
 
-    def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
+    def predict_marginals_single(self, xseq: Iterable[object]) -> list[dict[Label, float]]:
         """Give ``{label: probability}`` for each token of one sequence."""
         return self.predict_marginals([xseq])[0]
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: SequencesLike, y: LabelsLike) -> float:
         """Give the share of tokens that are labelled correctly."""
-        return self._model().score(encode(X), y)
+        return self._require_model().score(encode(X), y)
 
     @property
     def model_(self) -> tagging.CRF | None:
         """The model itself. Like the other attributes, it is None before `fit`."""
-        return state[0] if (state := self._state()) else None
+        path = self.model_filename
+        if self._model is None and isinstance(path, str | os.PathLike) and Path(path).is_file():
+            data = Path(path).read_bytes()
+            if data:
+                model, labels = parse_model(data, str(path))
+                self._set_model(model, labels, training_log=None)
+        return self._model
 
     @property
-    def classes_(self) -> list[Any] | None:
+    def classes_(self) -> list[Label] | None:
         """The labels, in the order in which training first showed them."""
-        return list(state[1]) if (state := self._state()) else None
+        return list(self._labels) if self.model_ else None
 
     @property
     def state_features_(self) -> dict[tuple[Any, ...], float] | None:
@@ -246,58 +269,81 @@ class CRF(BaseEstimator):
 
     @property
     def num_attributes_(self) -> int | None:
-        """Their number."""
+        """The number of features that have a weight."""
         return len(self.model_.feature_names_) if self.model_ else None
 
     @property
     def size_(self) -> int | None:
         """The bytes that the model takes in CRFsuite's format."""
-        return len(model_bytes(*state)) if (state := self._state()) else None
+        return len(model_bytes(self.model_, self._labels)) if self.model_ else None
 
     @property
     def tagger_(self) -> Tagger | None:
         """An object with the methods of ``pycrfsuite.Tagger``."""
-        return self._tagger if self._state() else None
+        if self._tagger is None and self.model_:
+            self._tagger = Tagger(self.model_, self._labels)
+        return self._tagger
 
     @property
     def training_log_(self) -> TrainingLog | None:
         """The record of `fit`."""
-        return TrainingLog(*self._log) if "_log" in vars(self) else None
+        return self._training_log
 
     @property
     def modelfile(self) -> ModelFile:
         """The model's file. Without `model_filename`, a temporary one is written on first use."""
-        is_temporary = self.model_filename is None and self._state()
-        return self._temporary if is_temporary else ModelFile(self.model_filename)
+        if self.model_filename is not None or self._model is None:
+            return ModelFile(self.model_filename)
+        if self._temporary_file is None:
+            data = model_bytes(self._model, self._labels)
+            self._temporary_file = _write_temporary(data, keep=self.keep_tempfiles)
+        return self._temporary_file
 
-    @cached_property
-    def _tagger(self) -> Tagger:
-        return Tagger(*self._fitted)
+    def _require_model(self) -> tagging.CRF:
+        if self.model_ is not None:
+            return self.model_
+        if self.model_filename:
+            raise NotFittedError(
+                f"this CRF is not fitted, and there is no model in {self.model_filename}"
+            )
+        raise NotFittedError("this CRF is not fitted")
 
-    @cached_property
-    def _temporary(self) -> ModelFile:
-        data = model_bytes(*self._fitted)
-        with tempfile.NamedTemporaryFile(prefix="model", suffix=".crfsuite", delete=False) as file:
-            file.write(data)
-        owner = ModelFile(file.name)
-        if not self.keep_tempfiles:
-            weakref.finalize(owner, Path(file.name).unlink, missing_ok=True)
-        return owner
+    def _set_model(
+        self, model: tagging.CRF, labels: Sequence[Label], training_log: TrainingLog | None
+    ) -> None:
+        self._labels = labels
+        self._training_log = training_log
+        self._tagger = self._temporary_file = None
+        self._model = model  # last, since another thread may take it to mean that all is set
 
-    def _state(self) -> tuple[tagging.CRF, list[Any]] | None:
-        """Give the model and its labels, reading `model_filename` if there was no fit."""
-        path = self.model_filename
-        if (
-            "_fitted" not in vars(self)
-            and isinstance(path, str | os.PathLike)
-            and Path(path).is_file()
-            and (data := Path(path).read_bytes())
-        ):
-            self._fitted = parse_model(data, str(path))
-        return vars(self).get("_fitted")
+    def __skseq_getstate__(self) -> State | None:
+        if self._model is None:
+            return None
+        return {
+            "model": self._model,
+            "labels": list(self._labels),
+            "training_log": self._training_log.to_state() if self._training_log else None,
+        }
 
-    def _model(self) -> tagging.CRF:
-        if (model := self.model_) is None:
-            hint = f", and there is no model in {self.model_filename}" * bool(self.model_filename)
-            raise NotFittedError(f"this CRF is not fitted{hint}")
-        return model
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        model = saved.instance("model", tagging.CRF)
+        saved.require("model", hasattr(model, "classes_"), "fitted")
+        labels, classes = saved.instance("labels", list), model.classes_.tolist()
+        has_label_types = all(type(label) is type(classes[0]) for label in labels)
+        is_permutation = has_label_types and sorted(labels) == classes
+        saved.require("labels", is_permutation, "the model's classes in some order")
+        training_log = None
+        if saved.has("training_log"):
+            training_log = TrainingLog.from_state(saved.section("training_log"))
+        self._set_model(model, labels, training_log)
+
+
+def _write_temporary(data: bytes, keep: bool) -> ModelFile:
+    """Write a temporary file, which unless it is kept lasts as long as the result."""
+    with tempfile.NamedTemporaryFile(prefix="model", suffix=".crfsuite", delete=False) as file:
+        file.write(data)
+    model_file = ModelFile(file.name)
+    if not keep:
+        weakref.finalize(model_file, Path(file.name).unlink, missing_ok=True)
+    return model_file

@@ -1,21 +1,29 @@
 """CRFsuite's binary models."""
 
 import struct
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._files import FilePath, replacing
 from skseq._jit import Array, offsets_of
-from skseq.crfsuite._strings import read_strings, strings_table, words
+from skseq._typing import Label
+from skseq.crfsuite._cqdb import pack_strings, pack_uint32, read_strings
 from skseq.tagging import CRF, MAX_LABELS
 
-_HEADER, _CHUNK = struct.Struct("<4sI4s9I"), struct.Struct("<4sII")
-_FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("weight", "<f8")])
+# Magic, size, model type, version, an unused count, the numbers of labels and of feature names,
+# and the offsets of five chunks.
+_HEADER = struct.Struct("<4sI4s9I")
+_CHUNK = struct.Struct("<4sII")  # tag, size, number of entries
+
+# A state weight's source is a feature, and a transition's is the label before.
+_WEIGHT = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("value", "<f8")])
 _STATE, _TRANSITION = range(2)
+_INDEX_TAGS = {_STATE: b"AFRF", _TRANSITION: b"LFRF"}
 
 
 def read_model(path: FilePath, encoding: str = "utf-8") -> CRF:
@@ -38,7 +46,8 @@ def read_model(path: FilePath, encoding: str = "utf-8") -> CRF:
     ValueError
         If the file is of another kind, cut short or damaged.
     """
-    return parse_model(Path(path).read_bytes(), str(path), encoding)[0]
+    model, _ = parse_model(Path(path).read_bytes(), str(path), encoding)
+    return model
 
 
 def parse_model(data: bytes, name: str, encoding: str = "utf-8") -> tuple[CRF, list[str]]:
@@ -46,72 +55,78 @@ def parse_model(data: bytes, name: str, encoding: str = "utf-8") -> tuple[CRF, l
     if data[:4] != b"lCRF":
         raise ValueError(f"{name} is not a CRFsuite model")
     try:
-        features, *tables = _parts(memoryview(data))
-        labels, names = ([text.decode(encoding) for text in table] for table in tables)
+        weights, encoded_labels, encoded_names = _read_chunks(memoryview(data))
+        labels = [label.decode(encoding) for label in encoded_labels]
+        names = [feature.decode(encoding) for feature in encoded_names]
     except UnicodeError:
         raise ValueError(
             f"{name} is not {encoding} text; pass its encoding, such as 'latin-1'"
         ) from None
     except (ValueError, struct.error) as error:
         raise ValueError(f"{name} is cut short or damaged: {error}") from None
-    states, steps = (
-        coo_array((own["weight"], (own["source"], own["label"])), (n_sources, len(labels)))
-        for kind, n_sources in ((_STATE, len(names)), (_TRANSITION, len(labels)))
-        for own in [features[features["kind"] == kind]]
-    )
-    return CRF.from_weights(labels, names, states.T, steps.toarray(), c2=1.0), labels
+    states = _to_matrix(weights, _STATE, (len(names), len(labels)))
+    transitions = _to_matrix(weights, _TRANSITION, (len(labels), len(labels)))
+    return CRF.from_weights(labels, names, states.T, transitions.toarray(), c2=1.0), labels
 
 
-def _parts(data: memoryview) -> tuple[Array, list[bytes], list[bytes]]:
-    _, size, kind, version, _, n_labels, n_names, *offsets = _HEADER.unpack_from(data)
-    if (kind, version) != (b"FOMC", 100):
+def _to_matrix(weights: Array, kind: int, shape: tuple[int, int]) -> coo_array:
+    """Give the weights of one kind, of shape (n_sources, n_labels)."""
+    records = weights[weights["kind"] == kind]
+    return coo_array((records["value"], (records["source"], records["label"])), shape)
+
+
+def _read_chunks(data: memoryview) -> tuple[Array, list[bytes], list[bytes]]:
+    """Check a file, and give its weights, labels and feature names."""
+    _, size, model_type, version, _, n_labels, n_names, *offsets = _HEADER.unpack_from(data)
+    weights_at, labels_at, names_at, label_index_at, name_index_at = offsets
+    if (model_type, version) != (b"FOMC", 100):
         raise ValueError("it is no first-order model of version 100")
     if size != len(data) or max(offsets) >= size:
         raise ValueError(f"it has {len(data):,} bytes, which does not fit its header")
     if not 0 < n_labels <= MAX_LABELS:
         raise ValueError(f"it has {n_labels:,} labels, and must have from 1 to {MAX_LABELS:,}")
-    tag, n_bytes, count = _CHUNK.unpack_from(data, offsets[0])
-    if tag != b"FEAT" or n_bytes != _CHUNK.size + count * _FEATURE.itemsize:
+
+    tag, n_bytes, count = _CHUNK.unpack_from(data, weights_at)
+    if tag != b"FEAT" or n_bytes != _CHUNK.size + count * _WEIGHT.itemsize:
         raise ValueError("its table of weights has a wrong header")
-    features = np.frombuffer(data, _FEATURE, count, offsets[0] + _CHUNK.size)
-    n_sources = np.select(
-        [features["kind"] == own for own in (_STATE, _TRANSITION)], [n_names, n_labels]
-    )
-    is_sound = (features["source"] < n_sources) & (features["label"] < n_labels)
-    if not (is_sound := is_sound & np.isfinite(features["weight"])).all():
-        raise ValueError(f"weight {is_sound.argmin()} is out of range")
-    for at, tag, own in ((offsets[3], b"LFRF", _TRANSITION), (offsets[4], b"AFRF", _STATE)):
-        _check_references(data, at, tag, features, own, n_labels if own else n_names)
-    return (
-        features,
-        read_strings(data[offsets[1] :], n_labels),
-        read_strings(data[offsets[2] :], n_names),
-    )
+    weights = np.frombuffer(data, _WEIGHT, count, weights_at + _CHUNK.size)
+    kinds = weights["kind"]
+    n_sources = np.select([kinds == _STATE, kinds == _TRANSITION], [n_names, n_labels])
+    is_valid = (weights["source"] < n_sources) & (weights["label"] < n_labels)
+    is_valid &= np.isfinite(weights["value"])
+    if not is_valid.all():
+        raise ValueError(f"weight {is_valid.argmin()} is out of range")
+    _check_index(data, label_index_at, weights, _TRANSITION, n_labels)
+    _check_index(data, name_index_at, weights, _STATE, n_names)
+    return weights, read_strings(data[labels_at:], n_labels), read_strings(data[names_at:], n_names)
 
 
-def _check_references(
-    data: memoryview, at: int, tag: bytes, features: Array, kind: int, n: int
-) -> None:
-    """Require the lists by which CRFsuite finds each source's weights to agree with the weights."""
-    found, n_bytes, count = _CHUNK.unpack_from(data, at)
-    if found != tag or count < n or 4 * count > n_bytes or at + n_bytes > len(data):
+def _check_index(data: memoryview, at: int, weights: Array, kind: int, n_sources: int) -> None:
+    """Require the index of one kind of weights to agree with the weights."""
+    tag, n_bytes, n_entries = _CHUNK.unpack_from(data, at)
+    fits = n_sources <= n_entries and 4 * n_entries <= n_bytes and at + n_bytes <= len(data)
+    if tag != _INDEX_TAGS[kind] or not fits:
         raise ValueError("an index of its weights has a wrong header")
-    expected = _references(tag, features, kind, n, count, at)
-    if data[at : at + n_bytes] != expected:
+    if data[at : at + n_bytes] != _pack_index(weights, kind, n_sources, n_entries, at):
         raise ValueError("its weights do not match their index")
 
 
-def _references(tag: bytes, features: Array, kind: int, n: int, n_entries: int, at: int) -> bytes:
-    own = np.flatnonzero(features["kind"] == kind)
-    sources = features["source"][own]
-    firsts = offsets_of(counts := np.bincount(sources, minlength=n))
-    lists = np.insert(own[np.argsort(sources, kind="stable")], firsts[:-1], counts)
-    places = at + _CHUNK.size + 4 * (n_entries + firsts[:-1] + np.arange(n))
-    body = words(np.pad(places, (0, n_entries - n))) + words(lists)
-    return _CHUNK.pack(tag, _CHUNK.size + len(body), n_entries) + body
+def _pack_index(weights: Array, kind: int, n_sources: int, n_entries: int, at: int) -> bytes:
+    """Write the chunk, to go at offset `at`, by which CRFsuite finds each source's weights.
+
+    It has `n_entries` offsets, and then for each source the number of its weights and their ids.
+    """
+    ids = np.flatnonzero(weights["kind"] == kind)
+    sources = weights["source"][ids]
+    counts = np.bincount(sources, minlength=n_sources)
+    starts = offsets_of(counts)[:-1]
+    lists = np.insert(ids[np.argsort(sources, kind="stable")], starts, counts)
+    lists_at = at + _CHUNK.size + 4 * (n_entries + starts + np.arange(n_sources))
+    body = pack_uint32(np.pad(lists_at, (0, n_entries - n_sources))) + pack_uint32(lists)
+    return _CHUNK.pack(_INDEX_TAGS[kind], _CHUNK.size + len(body), n_entries) + body
 
 
-def write_model(path: FilePath, model: Any) -> None:
+def write_model(path: FilePath, model: BaseEstimator) -> None:
     """Write a model that CRFsuite can open. A failure leaves what was there.
 
     Parameters
@@ -122,44 +137,47 @@ def write_model(path: FilePath, model: Any) -> None:
         vectors. The format holds no more.
     """
     check_is_fitted(model)
-    if not isinstance(model := getattr(model, "model_", model), CRF):
-        raise TypeError(f"CRFsuite's format holds one CRF, got a {type(model).__name__}")
-    data = model_bytes(model, model.classes_.tolist())
+    crf = getattr(model, "model_", model)
+    if not isinstance(crf, CRF):
+        raise TypeError(f"CRFsuite's format holds one CRF, got a {type(crf).__name__}")
+    data = model_bytes(crf, crf.classes_.tolist())
     with replacing(path) as file:
         file.write(data)
 
 
-def model_bytes(model: CRF, labels: list[str]) -> bytes:
-    """Lay a model out, with its labels in this order."""
+def model_bytes(model: CRF, labels: Sequence[Label]) -> bytes:
+    """Write a model in CRFsuite's format, with its labels in this order."""
     names = [name.encode() for name in model.feature_names_]
-    texts = [str(label).encode() for label in labels]
-    if not model.is_plain or b"\0" in b"".join(names + texts):
+    label_names = [str(label).encode() for label in labels]
+    if not model.is_plain or b"\0" in b"".join(names + label_names):
         raise ValueError(
             "CRFsuite's format needs a CRF of order 1 with fit_boundaries=False and "
             "constraints=None, and holds no edge features, vectors or NUL characters"
         )
     order = [model.classes_.tolist().index(label) for label in labels]
-    tables = (
-        coo_array(model.coef_[order].T.tocsr()),
-        coo_array(model.transitions_[np.ix_(order, order)]),
-    )
-    features = np.concatenate(
-        [
-            np.rec.fromarrays([np.full(own.nnz, kind), own.row, own.col, own.data], _FEATURE)
-            for kind, own in enumerate(tables)
-        ]
-    )
-    body = _CHUNK.pack(b"FEAT", _CHUNK.size + features.nbytes, len(features)) + features.tobytes()
-    offsets = [_HEADER.size]
-    for strings in (texts, names):
-        offsets.append(_HEADER.size + len(body))
-        body += strings_table(strings)
-    body += bytes(-len(body) % 4)
-    for tag, kind, n, n_spare in (
-        (b"LFRF", _TRANSITION, len(texts), 2),
-        (b"AFRF", _STATE, len(names), 0),
-    ):
-        offsets.append(_HEADER.size + len(body))
-        body += _references(tag, features, kind, n, n + n_spare, offsets[-1])
-    size = _HEADER.size + len(body)
-    return _HEADER.pack(b"lCRF", size, b"FOMC", 100, 0, len(texts), len(names), *offsets) + body
+    states = _from_matrix(_STATE, coo_array(model.coef_[order].T.tocsr()))
+    transitions = _from_matrix(_TRANSITION, coo_array(model.transitions_[np.ix_(order, order)]))
+    weights = np.concatenate([states, transitions])
+    n_labels, n_names = len(labels), len(names)
+
+    data = bytearray(_HEADER.size)  # the header is filled in last
+    weights_at = len(data)
+    data += _CHUNK.pack(b"FEAT", _CHUNK.size + weights.nbytes, len(weights)) + weights.tobytes()
+    labels_at = len(data)
+    data += pack_strings(label_names)
+    names_at = len(data)
+    data += pack_strings(names)
+    data += bytes(-len(data) % 4)
+    label_index_at = len(data)
+    data += _pack_index(weights, _TRANSITION, n_labels, n_labels + 2, label_index_at)
+    name_index_at = len(data)
+    data += _pack_index(weights, _STATE, n_names, n_names, name_index_at)
+    offsets = (weights_at, labels_at, names_at, label_index_at, name_index_at)
+    _HEADER.pack_into(data, 0, b"lCRF", len(data), b"FOMC", 100, 0, n_labels, n_names, *offsets)
+    return bytes(data)
+
+
+def _from_matrix(kind: int, matrix: coo_array) -> Array:
+    """Give the records of the weights in a matrix of shape (n_sources, n_labels)."""
+    kinds = np.full(matrix.nnz, kind)
+    return np.rec.fromarrays([kinds, matrix.row, matrix.col, matrix.data], _WEIGHT)

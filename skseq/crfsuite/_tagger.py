@@ -1,6 +1,7 @@
 """A model that answers about one sequence at a time, and the input that python-crfsuite takes."""
 
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -8,44 +9,48 @@ from typing import Any
 import numpy as np
 
 from skseq._files import FilePath, write_lines
+from skseq._typing import Label, SequencesLike
 from skseq._validation import iter_sequences
 from skseq.corpus import Corpus
 from skseq.crfsuite._model_file import parse_model
 from skseq.tagging import CRF
 
 
-def encode(X: Any) -> Corpus:
+def encode(X: SequencesLike) -> Corpus:
     """Encode sequences, which may also be python-crfsuite's `ItemSequence` or hold bytes."""
     if isinstance(X, Corpus):
         return X
+
+    def needs_no_copy(sequence: object) -> bool:
+        return _is_item_sequence(sequence) or isinstance(sequence, np.ndarray)
+
     sequences = [
-        own.items() if _is_foreign(own) else own
-        for own in iter_sequences(
-            X, keep=lambda own: _is_foreign(own) or isinstance(own, np.ndarray)
-        )
+        sequence.items() if _is_item_sequence(sequence) else sequence
+        for sequence in iter_sequences(X, keep=needs_no_copy)
     ]
     try:
         return Corpus.from_dicts(sequences)
     except TypeError:
-        return Corpus.from_dicts(_decoded(sequences))
+        return Corpus.from_dicts(_decode_bytes(sequences))
 
 
-def _is_foreign(sequence: Any) -> bool:
+def _is_item_sequence(sequence: object) -> bool:
     return type(sequence).__name__ == "ItemSequence"
 
 
-def _decoded(value: Any) -> Any:
+def _decode_bytes(value: Any) -> Any:
+    """Copy nested containers, with text in place of bytes."""
     if isinstance(value, dict):
-        return {_decoded(key): _decoded(own) for key, own in value.items()}
+        return {_decode_bytes(key): _decode_bytes(item) for key, item in value.items()}
     if type(value) in (list, tuple, set):
-        return type(value)(map(_decoded, value))
+        return type(value)(map(_decode_bytes, value))
     return value.decode() if isinstance(value, bytes) else value
 
 
 class Tagger:
-    """The calls of ``pycrfsuite.Tagger``, which ``tagger_`` answers."""
+    """The interface of ``pycrfsuite.Tagger``, which ``tagger_`` gives."""
 
-    def __init__(self, model: CRF, labels: list[Any]) -> None:
+    def __init__(self, model: CRF, labels: Sequence[Label]) -> None:
         self.model, self._labels = model, labels
         self.set([])
 
@@ -61,26 +66,26 @@ class Tagger:
     def close(self) -> None:
         """Do nothing, since no file stays open."""
 
-    def labels(self) -> list[Any]:
+    def labels(self) -> list[Label]:
         """List the labels."""
         return list(self._labels)
 
-    def set(self, xseq: Any) -> None:
+    def set(self, xseq: Iterable[object]) -> None:
         """Choose the sequence that later calls are about."""
         self._corpus = encode([xseq])
         self._marginals = None
 
-    def tag(self, xseq: Any = None) -> list[Any]:
+    def tag(self, xseq: Iterable[object] | None = None) -> list[Label]:
         """Give the best labels of this sequence, or of the last one."""
         if xseq is not None:
             self.set(xseq)
         return self.model.predict(self._corpus)[0]
 
-    def probability(self, yseq: Any) -> float:
+    def probability(self, yseq: Iterable[Label]) -> float:
         """Give the probability of some labels."""
         return float(np.exp(self.model.log_likelihood(self._corpus, [yseq])[0]))
 
-    def marginal(self, y: Any, pos: int) -> float:
+    def marginal(self, y: Label, pos: int) -> float:
         """Give the probability of a label at a position."""
         table = self._marginals
         if table is None:
@@ -91,10 +96,8 @@ class Tagger:
 
     def info(self) -> SimpleNamespace:
         """Give the `labels`, `attributes`, `transitions` and `state_features`."""
-        labels, names = (
-            {name: str(k) for k, name in enumerate(own)}
-            for own in (self._labels, self.model.feature_names_)
-        )
+        labels = {label: str(k) for k, label in enumerate(self._labels)}
+        names = {name: str(k) for k, name in enumerate(self.model.feature_names_)}
         return SimpleNamespace(
             header={"num_labels": str(len(labels)), "num_attrs": str(len(names))},
             labels=labels,
@@ -105,11 +108,12 @@ class Tagger:
 
     def dump(self, filename: FilePath | None = None) -> None:
         """Write the weights as text, to a file or to standard output."""
-        info, lines = self.info(), list[str]()
-        for name, weights in (
-            ("TRANSITIONS", info.transitions),
-            ("STATE_FEATURES", info.state_features),
-        ):
+        sections = {
+            "TRANSITIONS": self.model.transition_features_,
+            "STATE_FEATURES": self.model.state_features_,
+        }
+        lines = []
+        for name, weights in sections.items():
             rows = (f"  {source} --> {label}: {w:f}" for (source, label), w in weights.items())
             lines += [f"{name} = {{", *rows, "}"]
         if filename is None:

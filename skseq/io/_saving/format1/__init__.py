@@ -8,11 +8,22 @@ converter of its own, which starts from format 2.
 Nothing is checked here. The classes check the converted state, as they do any other.
 """
 
-from skseq.io._saving.format1 import emissions, features, hmm, linear, networks, neural, nlp, rows
+from skseq.io._saving.format1 import (
+    crfsuite,
+    emissions,
+    features,
+    hmm,
+    linear,
+    networks,
+    neural,
+    nlp,
+    rows,
+)
 from skseq.io._saving.values import StoredObject
 
 # Each takes an old object, and gives its new state, or None if it was not fitted.
 _CONVERTERS = {
+    **crfsuite.CONVERTERS,
     **emissions.CONVERTERS,
     **features.CONVERTERS,
     **hmm.CONVERTERS,
