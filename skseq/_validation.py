@@ -200,9 +200,9 @@ def check_number(
         raise ValueError(f"{name} is {describe(number)}; the limit is {limit}")
 
 
-def check_result(name: str, value: object, n_each: int) -> None:
+def check_result(name: str, value: object, n_each: int, max_values: int = MAX_RESULT) -> None:
     """Require a requested number of results, each of `n_each` values, to fit in memory."""
-    check_number(name, value, 1, integer=True, at_most=max(MAX_RESULT // max(int(n_each), 1), 1))
+    check_number(name, value, 1, integer=True, at_most=max(max_values // max(int(n_each), 1), 1))
 
 
 def check_key(name: str, value: object) -> None:

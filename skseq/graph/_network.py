@@ -158,7 +158,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
             Each maps every variable to a state.
         """
         graph = self.to_factor_graph()
-        check_result("n_samples", n_samples, len(graph.sizes))
+        check_result("n_samples", n_samples, len(graph.sizes), max_values=200_000_000)
         random = check_seed(self.random_state if random_state is None else random_state)
         return graph.decode(self._sample_rows(graph.encode(evidence), n_samples, random))
 

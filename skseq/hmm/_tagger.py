@@ -28,7 +28,8 @@ from skseq.hmm._transitions import (
     read_table,
 )
 from skseq.learn import ConvergenceMixin, EMRun, Workers, progress_bar, shards_of, warn_unconverged
-from skseq.tagging import SCHEMES, BaseTagger, read_weighted_labels
+from skseq.linear import read_weighted_labels
+from skseq.tagging import SCHEMES, BaseTagger
 
 # On text, unlabelled sequences together weigh at most this share of the labelled ones.
 UNLABELLED_SHARE = 0.2

@@ -4,7 +4,13 @@
 such as `fit_lbfgs` takes those two and gives a vector of weights, which becomes a `LinearModel`.
 """
 
-from skseq.linear._data import TrainingData
+from skseq.linear._data import (
+    MIN_CLASS_WEIGHT,
+    TrainingData,
+    class_costs,
+    class_counts,
+    read_weighted_labels,
+)
 from skseq.linear._distributed import DistributedData, distributed_index
 from skseq.linear._index import WeightIndex, select_features, under_keys
 from skseq.linear._local import Intercepts, LocalTransitions
@@ -27,6 +33,7 @@ from skseq.linear._weights import LinearScorer, SparsityPattern, Weights, share_
 
 __all__ = [
     "MAX_COLUMNS",
+    "MIN_CLASS_WEIGHT",
     "DistributedData",
     "FitCallback",
     "Intercepts",
@@ -41,6 +48,8 @@ __all__ = [
     "WarmStartState",
     "WeightIndex",
     "Weights",
+    "class_costs",
+    "class_counts",
     "decode_labels",
     "distributed_index",
     "fit_cg",
@@ -51,6 +60,7 @@ __all__ = [
     "log_likelihood_function",
     "partial_fit_perceptron",
     "partial_fit_sgd",
+    "read_weighted_labels",
     "select_features",
     "share_known",
     "under_keys",

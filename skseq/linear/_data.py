@@ -4,10 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
+from numpy.typing import ArrayLike
 
 from skseq._jit import Array
+from skseq._typing import ClassWeightLike, LabelsLike, SequencesLike
+from skseq._validation import check_class_weight, check_same_lengths, check_sample_weight
 from skseq.corpus import Corpus, PartialLabels, keep_runs, take_runs
 from skseq.learn import hold_out
+
+# A class's cost is the logarithm of its weight, so the weight cannot be zero.
+MIN_CLASS_WEIGHT = 1e-6
 
 
 class TrainingData(NamedTuple):
@@ -28,6 +34,18 @@ class TrainingData(NamedTuple):
     y: PartialLabels
     sample_weight: Array
     class_costs: Array | None = None
+
+    @classmethod
+    def encode(
+        cls, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None, is_part: bool = False
+    ) -> "TrainingData":
+        """Encode and check the arguments of `fit`. `is_part` is as in `read_weighted_labels`."""
+        corpus = Corpus.from_dicts(X)
+        corpus.refuse_nan()
+        labels, weights = read_weighted_labels(y, corpus.offsets, sample_weight, is_part)
+        if not weights.all():
+            corpus = corpus.take_tokens(*keep_runs(corpus.offsets, weights > 0))
+        return cls(corpus, labels, weights)
 
     def mean_weight(self) -> float:
         """Average the sample weights that are not zero."""
@@ -66,3 +84,35 @@ class TrainingData(NamedTuple):
     def _select(self, tokens: Array, offsets: Array, sample_weight: Array) -> "TrainingData":
         corpus, y = self.corpus.take_tokens(tokens, offsets), self.y.take(tokens, offsets)
         return TrainingData(corpus, y, sample_weight, self.class_costs)
+
+
+def read_weighted_labels(
+    y: LabelsLike, offsets: Array, sample_weight: ArrayLike | None, is_part: bool = False
+) -> tuple[PartialLabels, Array]:
+    """Give the labels and the weights of sequences with these offsets.
+
+    Sequences of weight zero become empty. In one part of the data, such as a Dask partition, that
+    may be all of them.
+    """
+    labels = PartialLabels.encode(y)
+    check_same_lengths(offsets, labels.offsets, "X", "y")
+    weights = check_sample_weight(sample_weight, len(offsets) - 1, is_part=is_part)
+    if not weights.all():
+        labels = labels.only(weights > 0).without_unused_classes()
+    return labels, weights
+
+
+def class_counts(y: PartialLabels, sample_weight: Array) -> Array:
+    """Count each class's tokens, by their sequences' weights."""
+    codes, weights = y.certain().codes, np.repeat(sample_weight, np.diff(y.offsets))
+    return np.bincount(codes[codes >= 0], weights[codes >= 0], len(y.classes))
+
+
+def class_costs(
+    class_weight: ClassWeightLike, y: PartialLabels, sample_weight: Array, is_stream: bool = False
+) -> Array | None:
+    """Give the cost of missing a token of each class, the log of its weight; None for no costs."""
+    if class_weight is None:
+        return None
+    counts = None if is_stream else class_counts(y, sample_weight)
+    return np.log(check_class_weight(class_weight, y.classes, counts, MIN_CLASS_WEIGHT, is_stream))

@@ -28,6 +28,7 @@ from skseq.learn import (
     progress_bar,
     warn_unconverged,
 )
+from skseq.linear import class_costs, read_weighted_labels
 from skseq.neural._chunks import TrainingChunks
 from skseq.neural._devices import check_device, default_torch_modes
 from skseq.neural._inputs import (
@@ -42,15 +43,7 @@ from skseq.neural._inputs import (
 from skseq.neural._model import NeuralModel, NeuralScorer
 from skseq.neural._network import CELLS, ENCODERS, OUTPUTS, SIZE_LIMITS, Architecture
 from skseq.neural._training import NetworkTrainer, StepOptions
-from skseq.tagging import (
-    DECODERS,
-    BaseTagger,
-    Constraints,
-    class_costs,
-    constrain_labels,
-    read_weighted_labels,
-    stream_classes,
-)
+from skseq.tagging import DECODERS, BaseTagger, Constraints, constrain_labels, stream_classes
 
 # early_stopping="auto" holds data out only if there are this many sequences, and if the held-out
 # ones have this many tokens outside the commonest class.

@@ -2,20 +2,21 @@
 
 from skseq.tagging._bags import constrain_shards
 from skseq.tagging._base import BaseTagger
-from skseq.tagging._constraints import MAX_LABELS, SCHEMES, Constraints, constrain_labels
+from skseq.tagging._constraints import (
+    MAX_LABELS,
+    SCHEMES,
+    Constraints,
+    constrain_labels,
+    stream_classes,
+)
 from skseq.tagging._crf import CRF
 from skseq.tagging._explanation import Contribution, Explanation
+from skseq.tagging._fitting import read_training_data
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._queries import DECODERS, ChainEstimator
 from skseq.tagging._rows import RowClassifier
 from skseq.tagging._scored import PrecomputedScores, ScoredInput
-from skseq.tagging._training import (
-    class_costs,
-    read_training_data,
-    read_weighted_labels,
-    stream_classes,
-)
 
 __all__ = [
     "CRF",
@@ -32,10 +33,8 @@ __all__ = [
     "RowClassifier",
     "ScoredInput",
     "StructuredPerceptron",
-    "class_costs",
     "constrain_labels",
     "constrain_shards",
     "read_training_data",
-    "read_weighted_labels",
     "stream_classes",
 ]

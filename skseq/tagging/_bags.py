@@ -11,7 +11,13 @@ from skseq._typing import ClassWeightLike, ConstraintsLike
 from skseq._validation import check_class_weight
 from skseq.corpus import PartialLabels
 from skseq.learn import Shards, shards_of
-from skseq.linear import DistributedData, TrainingData, TransitionStructure
+from skseq.linear import (
+    MIN_CLASS_WEIGHT,
+    DistributedData,
+    TrainingData,
+    TransitionStructure,
+    class_counts,
+)
 from skseq.tagging._constraints import (
     Constraints,
     allowed_transitions,
@@ -20,7 +26,6 @@ from skseq.tagging._constraints import (
     check_n_classes,
     violation_counts,
 )
-from skseq.tagging._training import MIN_CLASS_WEIGHT, class_counts, encode_training_data
 
 
 def read_bags(
@@ -31,7 +36,7 @@ def read_bags(
     class_weight: ClassWeightLike,
 ) -> tuple[DistributedData, Constraints]:
     """Do as `read_training_data` on each partition, and give each the same class costs."""
-    encode = partial(encode_training_data, is_part=True)
+    encode = partial(TrainingData.encode, is_part=True)
     shards = shards_of(encode, X=X, y=y, sample_weight=sample_weight)
     shards, classes, fitted_constraints = constrain_shards(shards, constraints)
     if class_weight is not None:

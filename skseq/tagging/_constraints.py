@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from skseq._calls import warn
 from skseq._jit import Array
@@ -105,6 +106,16 @@ def constrain_labels(
     y, result = apply_constraints(constraints, y, earlier.violation_counts if earlier else None)
     check_has_labels(y.codes)  # violations may have been all there was
     return y, result
+
+
+def stream_classes(declared: ArrayLike | None, earlier: Array | None) -> Array:
+    """Check the `classes` argument of `partial_fit`, and add the classes of earlier calls."""
+    if declared is not None and np.ndim(declared) != 1:
+        raise TypeError(f"classes must be a flat list of labels, got {describe(declared)}")
+    labels = PartialLabels.from_labels(
+        Labels.encode([[] if declared is None else declared], "classes")
+    )
+    return labels.classes if earlier is None else labels.including(earlier).classes
 
 
 def check_has_labels(labels: Array) -> None:

@@ -37,11 +37,11 @@ from skseq.linear import (
     TransitionStructure,
     WarmStartState,
     WeightIndex,
+    class_costs,
     log_likelihood_function,
 )
-from skseq.tagging._constraints import Constraints
+from skseq.tagging._constraints import Constraints, constrain_labels, stream_classes
 from skseq.tagging._linear import LinearTagger
-from skseq.tagging._training import class_costs, read_training_data, stream_classes
 
 
 class TrainedTagger(ConvergenceMixin, LinearTagger):
@@ -313,6 +313,23 @@ class OnlineTagger(TrainedTagger):
         result = result._replace(losses=[*getattr(self, "loss_curve_", ()), *result.losses])
         self._set_result(index, constraints, result, solver_state, self._temperature)
         return self
+
+
+def read_training_data(
+    X: SequencesLike,
+    y: LabelsLike,
+    sample_weight: ArrayLike | None,
+    constraints: ConstraintsLike,
+    known_classes: Array | None = None,
+    earlier: Constraints | None = None,
+) -> tuple[TrainingData, Constraints]:
+    """Encode and check the arguments of `fit`, and make the labels obey the constraints.
+
+    `known_classes` and `earlier` are for `partial_fit`, as in `constrain_labels`.
+    """
+    data = TrainingData.encode(X, y, sample_weight)
+    labels, fitted_constraints = constrain_labels(data.y, constraints, known_classes, earlier)
+    return data._replace(y=labels), fitted_constraints
 
 
 def read_edge_keys(edge_features: object) -> list[str] | None:

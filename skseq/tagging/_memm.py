@@ -36,11 +36,10 @@ from skseq.linear import (
     fit_lbfgs,
 )
 from skseq.tagging._constraints import Constraints
-from skseq.tagging._fitting import TrainedTagger, read_edge_keys
+from skseq.tagging._fitting import TrainedTagger, read_edge_keys, read_training_data
 from skseq.tagging._local_classifier import LocalClassifier, offsets_between
 from skseq.tagging._queries import DECODERS
 from skseq.tagging._scored import ScoredInput, TokenScorer
-from skseq.tagging._training import read_training_data
 
 
 class MEMM(TrainedTagger):

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from skseq._validation import describe
 from skseq.io._saving.classes import BUILT_IN, CONTAINERS, built_in_name, import_class
@@ -122,6 +124,28 @@ def _apply_sklearn_settings(value: Any, stored: StoredObject) -> None:
         raise ValueError(f"its routing or output settings do not suit the class: {error}") from None
 
 
+def _check_container(container: BaseEstimator) -> None:
+    """Require estimators where scikit-learn will call them, as it checks only in `fit`."""
+    if isinstance(container, FrozenEstimator):
+        transformers, others = [], [container.estimator]
+    else:
+        is_pipeline = isinstance(container, Pipeline)
+        steps = container.steps if is_pipeline else container.transformer_list
+        if not (isinstance(steps, list | tuple) and all(map(_is_named_step, steps))):
+            raise ValueError("its steps must be pairs of a name and an estimator")
+        estimators = [step for _, step in steps]
+        n_transformers = len(steps) - 1 if is_pipeline else len(steps)
+        transformers, others = estimators[:n_transformers], estimators[n_transformers:]
+    for method, estimators in (("transform", transformers), ("fit", others)):
+        for step in estimators:
+            if not (isinstance(step, str | None) or hasattr(step, method)):
+                raise ValueError(f"it holds {describe(step)}, which has no {method} method")
+
+
+def _is_named_step(step: object) -> bool:
+    return isinstance(step, list | tuple) and len(step) == 2 and isinstance(step[0], str)
+
+
 class Builder:
     """Builds the objects of one file. Of the user's classes it knows only those given."""
 
@@ -158,6 +182,8 @@ class Builder:
         try:
             value = _construct(kind, live)
             _apply_sklearn_settings(value, stored)
+            if stored.class_name in CONTAINERS:
+                _check_container(value)
         except ValueError as error:
             raise ValueError(f"its {stored.class_name} is not valid: {error}") from error
         return value
