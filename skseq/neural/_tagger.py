@@ -6,7 +6,6 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
-from sklearn.utils import Tags
 
 from skseq._calls import atomic
 from skseq._jit import Array
@@ -180,11 +179,6 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        return tags
 
     @default_torch_modes()
     @atomic
