@@ -16,11 +16,12 @@ from skseq._jit import (
 )
 from skseq.chain._base import NoPathError, Posterior, check_offsets, check_scores, check_weights
 from skseq.chain._lattice import Arcs, Lattice
-from skseq.chain._lattice_kernels import SHRINK
+from skseq.chain._lattice_kernels import OVERFLOW_SCALE
 from skseq.chain._scaled import n_workspace_rows, scaled_forward_backward
 from skseq.chain._viterbi import viterbi, viterbi_tables
 
-# Ceiling, floor and negligible marginal of `scaled_forward_backward`, by bytes in the dtype.
+# For `scaled_forward_backward`, by bytes in the dtype: the largest scaled beta that it trusts, the
+# floor that it adds to beta against underflow, and the marginal below which it gives 0.
 _LIMITS = {4: (1e15, 1e-19, 1e-12), 8: (1e100, 1e-200, 1e-150)}
 
 
@@ -101,14 +102,14 @@ class Chain:
     @cached_property
     def _viterbi_tables(self) -> tuple[Array, Array]:
         with np.errstate(under="ignore"):
-            return viterbi_tables(self._table() * SHRINK)
+            return viterbi_tables(self._table() * OVERFLOW_SCALE)
 
     def _table(self) -> Array:
         return np.block([[self.transitions, self.stop[:, None]], [self.start, -np.inf]])
 
     @cached_property
     def _lattice(self) -> Lattice:
-        """The same distribution as a graph of states, which is slower but answers more."""
+        """The same distribution as a graph of states, for n-best, samples, entropy and spans."""
         table = self._table()
         arcs = Arcs.build(table > -np.inf, order=1)
         return Lattice(arcs, table[tuple(arcs.history.T)])
@@ -218,7 +219,7 @@ class Chain:
         rows, offsets, _ = self._prepare(scores, offsets, np.float64)
         check_scores("scores", rows)
         path = np.empty(len(rows), np.int32)
-        failed = viterbi(rows, offsets, *self._viterbi_tables, SHRINK, path)
+        failed = viterbi(rows, offsets, *self._viterbi_tables, OVERFLOW_SCALE, path)
         if failed >= 0:
             raise NoPathError(failed)
         return path

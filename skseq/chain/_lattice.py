@@ -15,7 +15,7 @@ from skseq.chain._base import (
     check_weights,
     require_paths,
 )
-from skseq.chain._lattice_kernels import LINEAR, LOG, MAX, SHRINK, SMALLEST
+from skseq.chain._lattice_kernels import LINEAR, LOG, MAX, OVERFLOW_SCALE, SMALLEST
 
 
 class Arcs(NamedTuple):
@@ -83,9 +83,9 @@ class Lattice:
         self.n_columns = max(self.n_labels, int(self.extra.max(initial=0)) + 1)
         check_scores("transitions", constant)
         self._peak = float(constant.max()) if (constant > -np.inf).any() else 0.0
-        log_weight = constant * SHRINK - self._peak * SHRINK
+        log_weight = constant * OVERFLOW_SCALE - self._peak * OVERFLOW_SCALE
         with np.errstate(over="ignore", under="ignore"):
-            weight = np.exp(log_weight / SHRINK)
+            weight = np.exp(log_weight / OVERFLOW_SCALE)
         self._mode = LOG if ((weight < SMALLEST) & (constant > -np.inf)).any() else LINEAR
         into = np.searchsorted(arcs.target, np.arange(len(arcs.label) + 1))
         self._graph = (
@@ -149,7 +149,7 @@ class Lattice:
             return paths, np.ones(1)
         best = self._forward(scores, MAX).log_z
         log_z = self._forward(scores, self._mode).log_z
-        return paths, np.exp(min(best - log_z, 0) / SHRINK - score_gaps)
+        return paths, np.exp(min(best - log_z, 0) / OVERFLOW_SCALE - score_gaps)
 
     def sample(self, scores: Array, uniforms: Array) -> Array:
         """Draw one path for each row of `uniforms`, which has shape (n_samples, n_tokens)."""
@@ -237,5 +237,5 @@ class Lattice:
         )
         n_arcs_taken = np.where(lengths > 0, lengths + 1, 0)
         with np.errstate(over="ignore"):
-            log_z = (log_z + n_arcs_taken * (self._peak * SHRINK)) / SHRINK
+            log_z = (log_z + n_arcs_taken * (self._peak * OVERFLOW_SCALE)) / OVERFLOW_SCALE
         return log_z, marginals

@@ -22,7 +22,7 @@ Graph = tuple[Array, ...]
 LINEAR, LOG, MAX = range(3)
 
 # Logarithms are held times this power of two, so that no sum of finite scores overflows.
-SHRINK = 2.0**-40
+OVERFLOW_SCALE = 2.0**-40
 
 # A product of four numbers that are 0 or at least this cannot underflow.
 SMALLEST = 1e-70
@@ -52,7 +52,11 @@ def _incoming_arcs(
     if mode == MAX or top == -np.inf:
         return 1.0, top
     for a in range(into[j], into[j + 1]):
-        terms[a] = math.exp((terms[a] - top) / SHRINK) if terms[a] - top > -750 * SHRINK else 0.0
+        terms[a] = (
+            math.exp((terms[a] - top) / OVERFLOW_SCALE)
+            if terms[a] - top > -750 * OVERFLOW_SCALE
+            else 0.0
+        )
         mass += terms[a]
     return mass, top
 
@@ -62,12 +66,12 @@ def _set_factors(scores: Array, t: int, low: int, high: int, mode: int, factors:
     """Take the peak out of some columns. Give it times SHRINK, or NaN if LINEAR underflows."""
     peak = -np.inf
     for c in range(low, high):
-        peak = max(peak, scores[t, c] * SHRINK)
+        peak = max(peak, scores[t, c] * OVERFLOW_SCALE)
     peak = peak if peak > -np.inf else 0.0
     for c in range(low, high):
-        factors[t, c] = scores[t, c] * SHRINK - peak
+        factors[t, c] = scores[t, c] * OVERFLOW_SCALE - peak
         if mode == LINEAR:
-            factors[t, c] = math.exp(factors[t, c] / SHRINK)
+            factors[t, c] = math.exp(factors[t, c] / OVERFLOW_SCALE)
             if factors[t, c] < SMALLEST and scores[t, c] > -np.inf:
                 return np.nan
     return peak
@@ -95,17 +99,21 @@ def _forward(
             value = factors[t, label[j]]
             if value != nothing:
                 mass, top = _incoming_arcs(graph, alpha, factors, t, j, mode, terms)
-                value = value * mass if mode == LINEAR else value + top + math.log(mass) * SHRINK
+                value = (
+                    value * mass
+                    if mode == LINEAR
+                    else value + top + math.log(mass) * OVERFLOW_SCALE
+                )
             alpha[t + 1, j], peak = value, max(peak, value)
         if peak == nothing:
             return -np.inf
-        log_z += math.log(peak) * SHRINK if mode == LINEAR else peak
+        log_z += math.log(peak) * OVERFLOW_SCALE if mode == LINEAR else peak
         for j in range(start):
             alpha[t + 1, j] = alpha[t + 1, j] / peak if mode == LINEAR else alpha[t + 1, j] - peak
             if mode == LINEAR and 0 < alpha[t + 1, j] < SMALLEST:
                 return np.nan
     mass, top = _incoming_arcs(graph, alpha, factors, n_tokens, end, mode, terms)
-    return log_z + top + math.log(mass) * SHRINK
+    return log_z + top + math.log(mass) * OVERFLOW_SCALE
 
 
 @kernel
@@ -233,7 +241,7 @@ def best_paths(graph: Graph, alpha: Array, factors: Array, n: int) -> tuple[Arra
                         at -= 1
                     score_gaps[at], queue[at, 0], queue[at, 1], queue[at, 2] = score_gap, k, t, a
         k += 1
-    return states[:n_known, :n_tokens], score_gaps[:n_known] / SHRINK
+    return states[:n_known, :n_tokens], score_gaps[:n_known] / OVERFLOW_SCALE
 
 
 @kernel

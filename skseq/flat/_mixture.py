@@ -294,14 +294,14 @@ class _MixtureModel:
     def __init__(self, weights: Array, family: Emission) -> None:
         self.weights, self.family = weights, family
 
-    def expect(self, block: tuple[slice, Encoded]) -> tuple[float, tuple[Array, Statistics]]:
+    def e_step(self, block: tuple[slice, Encoded]) -> tuple[float, tuple[Array, Statistics]]:
         rows, X = block
         joint = self.family.scores(X, len(self.weights)) + log(self.weights)
         log_densities, responsibilities = posterior(joint, first_row=rows.start)
         counts = np.einsum("ij->j", responsibilities)  # faster than sum(axis=0) on narrow rows
         return log_densities.sum(), (counts, self.family.summarise(X, responsibilities))
 
-    def maximise(self, statistics: tuple[Array, Statistics]) -> None:
+    def m_step(self, statistics: tuple[Array, Statistics]) -> None:
         counts, family_statistics = statistics
         self.weights = counts / counts.sum()
         self.family.update(family_statistics)

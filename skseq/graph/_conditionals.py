@@ -63,7 +63,7 @@ class ConditionalsEM:
                 tables[k] = (1 - 1e-9) * warm_table + 1e-9 * tables[k]
         self._set_tables(tables)
 
-    def expect(self, block: slice | None) -> tuple[float, Array]:
+    def e_step(self, block: slice | None) -> tuple[float, Array]:
         """Give a block's log-likelihood and expected counts."""
         if block is None:
             counts = self._complete_counts
@@ -72,7 +72,7 @@ class ConditionalsEM:
         result = self._tree.infer(self._potentials, self._incomplete.rows[block], weights=weights)
         return (result.log_z * weights).sum(), result.counts
 
-    def maximise(self, statistics: Array) -> None:
+    def m_step(self, statistics: Array) -> None:
         """Set the tables from the expected counts of all blocks."""
         self._set_tables(conditional_tables(statistics, self._shapes, self._alpha))
 

@@ -77,7 +77,7 @@ class HMMParameters(Generic[Transitions]):
         self.transitions, self.emission = transitions, emission
         self.is_hard, self.learns_emission = is_hard, learns_emission
 
-    def expect(self, block: SequenceBlock) -> tuple[float, HMMStatistics]:
+    def e_step(self, block: SequenceBlock) -> tuple[float, HMMStatistics]:
         """Give the block's log-likelihood, or that of its best paths, and its statistics."""
 
         def score(low: int, high: int) -> Array:
@@ -100,14 +100,14 @@ class HMMParameters(Generic[Transitions]):
             sequence = block.first_sequence + error.sequence
             raise ValueError(f"X, sequence {sequence}: {reason}") from None
 
-    def maximise(self, statistics: HMMStatistics) -> None:
+    def m_step(self, statistics: HMMStatistics) -> None:
         """Set the parameters that are free."""
         self.transitions.update(statistics.transition_counts)
         if self.learns_emission:
             self.emission.update(statistics.emission)
 
     def log_prior(self) -> float:
-        """Give the term of the objective that smoothing stands for."""
+        """Give the log prior that is equivalent to the smoothing."""
         of_emission = self.emission.log_prior() if self.learns_emission else 0
         return self.transitions.log_prior() + of_emission
 

@@ -21,10 +21,10 @@ MAX_STARTS = 10_000
 class LatentModel(Protocol):
     """A model that EM can improve in place."""
 
-    def expect(self, block: Any) -> tuple[float, Any]:
+    def e_step(self, block: Any) -> tuple[float, Any]:
         """Do the E-step: give a block's log-likelihood, and statistics that `add` can sum."""
 
-    def maximise(self, statistics: Any) -> None:
+    def m_step(self, statistics: Any) -> None:
         """Do the M-step: set the parameters from the statistics of all blocks."""
 
     def log_prior(self) -> float:
@@ -41,7 +41,7 @@ class EMRun(Generic[LatentModelT]):
     ----------
     model : LatentModel
     blocks : sequence or Shards
-        What `model.expect` takes; on a Dask cluster, a list of them on each partition.
+        What `model.e_step` takes; on a Dask cluster, a list of them on each partition.
     total_weight : float
         The weighted number of observations.
     workers : Workers
@@ -79,13 +79,13 @@ class EMRun(Generic[LatentModelT]):
             else:
                 log_likelihood, statistics = _e_step(self._blocks, self.model, self._workers)
             self.losses.append(-float(log_likelihood + self.model.log_prior()))
-            self.model.maximise(statistics)
+            self.model.m_step(statistics)
             show(self.losses[-1])
 
 
 def _e_step(blocks: Sequence[object], model: LatentModel, workers: Workers) -> Any:
-    """Sum `model.expect` over the blocks, in their order. Without blocks it is None."""
-    return reduce(add, workers.map(model.expect, blocks), None)
+    """Sum `model.e_step` over the blocks, in their order. Without blocks it is None."""
+    return reduce(add, workers.map(model.e_step, blocks), None)
 
 
 def best_em_run(

@@ -59,5 +59,8 @@ class Penalty(NamedTuple):
         return _l2_curvature(self.c2, self.scales)
 
     def l2_gradient(self, x: Array) -> Array:
-        """Give the L2 term's gradient at `x`, as a new array."""
+        """Give the L2 term's gradient at `x`, as a new array.
+
+        L-BFGS forms the same product from `l2_curvature`, in its kernel `_step`.
+        """
         return self.l2_curvatures() * x

@@ -40,7 +40,8 @@ class LogLinearLoss:
     data : TrainingData
     index : WeightIndex
     dtype : {numpy.float32, numpy.float64}
-        The precision of a pass, if the structure has it. Sums over blocks are always float64.
+        That of the scores and of forward-backward, unless the structure needs float64. Sums over
+        blocks are always float64.
     workers : Workers
     batches : list of (int, int), optional
         The ranges of sequences that form the blocks. By default they suit the CPU's cache.
@@ -69,7 +70,10 @@ class LogLinearLoss:
     def loss_gradient(
         self, x: Array, gradient: Array, with_curvature: bool = False
     ) -> tuple[float, Curvature | None]:
-        """Give the loss at `x`, and if asked its curvature. Add its gradient to `gradient`."""
+        """Give the loss at `x`, and add its gradient to `gradient`.
+
+        If asked, also give the estimate of the Hessian's diagonal that the preconditioner needs.
+        """
         feature_weights, structure_weights = self.index.split(x)
         block_loss_gradient = partial(
             self.block_loss_gradient,
@@ -129,7 +133,8 @@ class LogLinearLoss:
             Curvature.of_block(block, marginals, expected_counts) if with_curvature else None
         )
 
-        # A score's gradient is its column's marginal less what was observed there: 1 or 0.
+        # A score's gradient is sample_weight * (marginal - observed), where observed is 1 for the
+        # true label and 0 for the others. The marginals are weighted already.
         score_gradients = marginals
         if self._has_partial_labels:
             score_gradients -= observed_marginals
@@ -176,8 +181,8 @@ def _labelled_block(
     offsets = as_input(data.corpus.offsets[first : last + 1] - low, np.int64)
     sample_weight = as_input(data.sample_weight[first:last], np.float64)
     used = gold.structure_weights[low:high]
-    weight_of_use = np.repeat(sample_weight, np.diff(offsets) * used.shape[1])
-    counts = np.bincount(used.ravel() + 1, weight_of_use)[1:]  # without the padding, -1
+    weight_per_occurrence = np.repeat(sample_weight, np.diff(offsets) * used.shape[1])
+    counts = np.bincount(used.ravel() + 1, weight_per_occurrence)[1:]  # without the padding, -1
     return LabelledBlock(
         features=Block(data.corpus, features, index, low, high, dtype),
         first_token=low,

@@ -36,7 +36,7 @@ FLOAT32_TOL = 1e-6
 
 # A value far beyond its feature's typical ones makes the loss nearly non-smooth, and L-BFGS would
 # stall there for every weight. So such a feature's steps are first sized for its largest value.
-# Later stages believe a typical value down to these shares of that, and can only lower the loss.
+# Each stage floors a feature's typical value at one of these fractions of its largest.
 SCALE_FLOORS = (1e-2, 1e-4, 1e-6, 1e-9, 1e-12)
 
 _MAX_HISTORY_VALUES = 1 << 26  # half a gigabyte
@@ -56,7 +56,11 @@ def fit_lbfgs(
 ) -> OptimizeResult:
     """Minimise by L-BFGS, in stages that each start where the last one stopped."""
     units = _Units(index, data.mean_weight(), callback)
-    data, penalty, x = data.divide_weights(units.loss), units.penalty(c1, c2), units.start(earlier)
+    data, penalty, x = (
+        data.divide_weights(units.loss_scale),
+        units.penalty(c1, c2),
+        units.start(earlier),
+    )
     loss_class: Any = LogLinearLoss if isinstance(data, TrainingData) else DistributedLoss
     smallest_typical_value = index.typical_values().min(initial=1)
     losses: list[float] = []
@@ -87,7 +91,10 @@ def fit_lbfgs(
 
 
 def _history_size(index: WeightIndex, dtype: np.dtype) -> int:
-    """Choose how many steps L-BFGS remembers. More save passes; these cost a tenth of one."""
+    """Choose how many steps L-BFGS remembers.
+
+    A longer history saves iterations. Its cost is kept to a tenth of a gradient evaluation.
+    """
     n_values = min(1.3 * index.n_values, _MAX_HISTORY_VALUES)
     size = int(np.clip(n_values / max(index.size, 1), 6, 40))
     return min(2 * size, 64) if dtype == np.float32 else size  # those are stored in 16 bits
@@ -108,7 +115,7 @@ def fit_cg(
     units = _Units(index, data.mean_weight(), callback)
     penalty = units.penalty(0.0, c2)
     result = conjugate_gradient(
-        LogLinearLoss(data.divide_weights(units.loss), index, np.float64, workers),
+        LogLinearLoss(data.divide_weights(units.loss_scale), index, np.float64, workers),
         penalty,
         DiagonalPreconditioner(index, penalty.c2, SCALE_FLOORS[0]),
         units.start(earlier),
@@ -139,10 +146,10 @@ def fit_gis(
     """
     units = _Units(index, data.mean_weight(), callback)
     result = iterative_scaling(
-        LogLinearLoss(data.divide_weights(units.loss), index, np.float64, workers),
+        LogLinearLoss(data.divide_weights(units.loss_scale), index, np.float64, workers),
         units.penalty(0.0, c2),
         units.start(earlier),
-        observed_counts * units.weights / units.loss,
+        observed_counts * units.weight_scales / units.loss_scale,
         max_feature_sum,
         max_iter=max_iter,
         tol=tol,
@@ -167,7 +174,9 @@ def fit_sgd(
     """Minimise by stochastic gradient."""
     units = _Units(index, data.mean_weight(), callback)
     penalty = units.penalty(c1, c2)
-    loss = _mini_batch_loss(data.divide_weights(units.loss), index, np.float32, workers, random)
+    loss = _mini_batch_loss(
+        data.divide_weights(units.loss_scale), index, np.float32, workers, random
+    )
     optimiser = _start_sgd(loss, penalty, units, earlier)
     x, losses, converged = optimiser.minimize(random, max_iter, tol, units.report)
     # An epoch's loss is summed while the weights move. The last is replaced by the true one.
@@ -189,7 +198,9 @@ def partial_fit_sgd(
     """Go on with a stream for one pass, in the unit of sample weight that it began with."""
     units = _Units(index, (earlier and earlier.mean_sample_weight) or data.mean_weight())
     # In float64, so that the weights which this part leaves alone are not rounded.
-    loss = _mini_batch_loss(data.divide_weights(units.loss), index, np.float64, workers, random)
+    loss = _mini_batch_loss(
+        data.divide_weights(units.loss_scale), index, np.float64, workers, random
+    )
     optimiser = _start_sgd(loss, units.penalty(c1, c2), units, earlier)
     return _finish_sgd(optimiser, index, units, units.to_result(*optimiser.one_pass()))
 
@@ -197,7 +208,7 @@ def partial_fit_sgd(
 def _mini_batch_loss(
     data: TrainingData, index: WeightIndex, dtype: type, workers: Workers, random: RandomState
 ) -> LogLinearLoss:
-    """Shuffle, and cut as finely as is cheap: a step sweeps all weights, and has a fixed cost."""
+    """Shuffle, and cut into the smallest mini-batches that amortise an update of all weights."""
     data = data.take(random.permutation(len(data.corpus)))
     offsets, n_tokens = data.corpus.offsets, data.corpus.n_tokens
     n_batches = max(min(16 * index.n_values // max(index.size, 1), n_tokens // 512), 16)
@@ -216,9 +227,9 @@ def _start_sgd(
         penalty,
         index.typical_values(SCALE_FLOORS[0]) * index.small_value_units(),
         index.scaler.mean_squared_norm,
-        weights / units.weights,
-        accumulators.get("gradient_norms", 0.0) / units.gradients,
-        accumulators.get("l1_subgradients", 0.0) / units.gradients,
+        weights / units.weight_scales,
+        accumulators.get("gradient_norms", 0.0) / units.gradient_scales,
+        accumulators.get("l1_subgradients", 0.0) / units.gradient_scales,
     )
 
 
@@ -226,11 +237,11 @@ def _finish_sgd(
     optimiser: FTRLProximal, index: WeightIndex, units: "_Units", result: OptimizeResult
 ) -> tuple[OptimizeResult, WarmStartState]:
     accumulators = {
-        "gradient_norms": optimiser.gradient_norms * units.gradients,
-        "l1_subgradients": optimiser.l1_subgradients * units.gradients,
+        "gradient_norms": optimiser.gradient_norms * units.gradient_scales,
+        "l1_subgradients": optimiser.l1_subgradients * units.gradient_scales,
     }
     check_no_overflow(result.x, *accumulators.values())
-    return result, WarmStartState.of(index, result.x, accumulators, units.loss)
+    return result, WarmStartState.of(index, result.x, accumulators, units.loss_scale)
 
 
 def log_likelihood_function(
@@ -258,9 +269,9 @@ class _Units:
 
     Attributes
     ----------
-    loss : float
+    loss_scale : float
         The user's loss is the optimiser's times this, the mean sample weight.
-    weights : ndarray of shape (n_weights,)
+    weight_scales : ndarray of shape (n_weights,)
         The user's weights are the optimiser's x times this.
     was_stopped : bool
         Whether the callback has asked to stop.
@@ -270,34 +281,40 @@ class _Units:
         self, index: WeightIndex, mean_sample_weight: float, callback: FitCallback | None = None
     ) -> None:
         self._index, self._callback = index, callback
-        self.loss, self.weights = mean_sample_weight, index.scales()
+        self.loss_scale, self.weight_scales = mean_sample_weight, index.scales()
         self.was_stopped = False
 
     @property
-    def gradients(self) -> Array:
+    def gradient_scales(self) -> Array:
         """The user's gradient is the optimiser's times this."""
-        return self.loss / self.weights
+        return self.loss_scale / self.weight_scales
 
     def penalty(self, c1: float, c2: float) -> Penalty:
         """Give the penalty for the optimiser's loss."""
-        scales = self.weights.copy()
+        scales = self.weight_scales.copy()
         _, structure_scales = self._index.split(scales)
         structure_scales[:] = self._index.structure.is_penalised
-        return Penalty(min(float(c1) / self.loss, 1e300), min(float(c2) / self.loss, 1e300), scales)
+        return Penalty(
+            min(float(c1) / self.loss_scale, 1e300), min(float(c2) / self.loss_scale, 1e300), scales
+        )
 
     def start(self, earlier: WarmStartState | None) -> Array:
         """Give the optimiser's first point: the earlier weights, or zeros."""
         if earlier is None:
-            return np.zeros(len(self.weights))
+            return np.zeros(len(self.weight_scales))
         weights, _ = earlier.align(self._index)
-        return weights / self.weights
+        return weights / self.weight_scales
 
     def to_result(self, x: Array, losses: list[float], converged: bool) -> OptimizeResult:
         """Give the user's weights and losses."""
-        return OptimizeResult(x * self.weights, [loss * self.loss for loss in losses], converged)
+        return OptimizeResult(
+            x * self.weight_scales, [loss * self.loss_scale for loss in losses], converged
+        )
 
     def report(self, loss: float, x: Array) -> bool:
         """Pass an iteration on to the callback."""
         if self._callback:
-            self.was_stopped = self._callback(loss * self.loss, lambda: x * self.weights)
+            self.was_stopped = self._callback(
+                loss * self.loss_scale, lambda: x * self.weight_scales
+            )
         return self.was_stopped

@@ -77,7 +77,7 @@ def constrain_labels(
     y: PartialLabels,
     constraints: ConstraintsLike,
     known_classes: Array | None = None,
-    earlier: Constraints | None = None,
+    previous_constraints: Constraints | None = None,
 ) -> tuple[PartialLabels, Constraints]:
     """Apply the constraints to training labels, which must be enough to learn from.
 
@@ -88,7 +88,7 @@ def constrain_labels(
         The estimator's parameter.
     known_classes : ndarray, optional
         In a stream, classes to keep though these labels lack them.
-    earlier : Constraints, optional
+    previous_constraints : Constraints, optional
         In a stream, the result of the last call.
 
     Returns
@@ -103,7 +103,8 @@ def constrain_labels(
     if known_classes is not None:
         y = y.including(known_classes)
     check_n_classes(y.classes)
-    y, result = apply_constraints(constraints, y, earlier.violation_counts if earlier else None)
+    counts = previous_constraints.violation_counts if previous_constraints else None
+    y, result = apply_constraints(constraints, y, counts)
     check_has_labels(y.codes)  # violations may have been all there was
     return y, result
 

@@ -108,7 +108,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         return 1.0
 
     def _edge_keys(self) -> list[str] | None:
-        """Name the keys of edge features, unless there are none or all."""
+        """Give `edge_features` if it is a list of keys, and otherwise None."""
         return None
 
     @atomic
@@ -304,7 +304,7 @@ class OnlineTagger(TrainedTagger):
                 sample_weight,
                 self.constraints,
                 known_classes,
-                earlier=self._constraints if earlier else None,
+                previous_constraints=self._constraints if earlier else None,
             )
             data = self._with_class_costs(data, is_stream=True)
             transitions = self._choose_transitions(data.y, constraints.allowed, earlier)
@@ -321,14 +321,16 @@ def read_training_data(
     sample_weight: ArrayLike | None,
     constraints: ConstraintsLike,
     known_classes: Array | None = None,
-    earlier: Constraints | None = None,
+    previous_constraints: Constraints | None = None,
 ) -> tuple[TrainingData, Constraints]:
     """Encode and check the arguments of `fit`, and make the labels obey the constraints.
 
-    `known_classes` and `earlier` are for `partial_fit`, as in `constrain_labels`.
+    The last two arguments are for `partial_fit`, as in `constrain_labels`.
     """
     data = TrainingData.encode(X, y, sample_weight)
-    labels, fitted_constraints = constrain_labels(data.y, constraints, known_classes, earlier)
+    labels, fitted_constraints = constrain_labels(
+        data.y, constraints, known_classes, previous_constraints
+    )
     return data._replace(y=labels), fitted_constraints
 
 
