@@ -55,7 +55,9 @@ def test_the_stored_model_of_this_format_opens_and_goes_on_training(name):
     stored, expected = load(STORED / f"format-{FORMAT}/{name}.skseq", return_notes=True)
     assert_allclose(zoo.answer(stored, data[0]), expected, rtol=1e-5, atol=1e-9)
     if hasattr(model, "partial_fit"):
-        fresh = clone(model).fit(*data).partial_fit(*data)
+        # A new model, since fitting one advances a RandomState among its parameters.
+        (unfitted,) = (other for key, other, *_ in zoo.models() if key == name)
+        fresh = unfitted.fit(*data).partial_fit(*data)
         stored.partial_fit(*data)
         assert_allclose(zoo.answer(stored, data[0]), zoo.answer(fresh, data[0]), atol=1e-3)
 
@@ -86,7 +88,10 @@ def test_the_converter_of_format_1_uses_nothing_else_of_the_library():
 def test_every_class_has_a_stored_model():
     texts = (zipfile.ZipFile(path).read("model.json") for path in STORED.glob(f"format-{FORMAT}/*"))
     stored = {entry["class"] for text in texts for entry in json.loads(text)["objects"]}
-    assert BUILT_IN - stored - CONTAINERS == {"skseq.neural.EncoderFeatures"}
+    assert BUILT_IN - stored - CONTAINERS == {
+        "skseq.graph.FactorGraph",  # no estimator, and covered by tests/releases
+        "skseq.neural.EncoderFeatures",
+    }
     kinds = {item for item in vars(skseq).values() if isinstance(item, type)}
     left = {
         item for item in kinds if issubclass(item, BaseEstimator) and built_in_name(item) is None

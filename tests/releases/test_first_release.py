@@ -15,6 +15,7 @@ import pytest
 import skseq
 from tests.releases.answers import all_answers, differences
 from tests.releases.cases import CASES
+from tests.releases.changes import unchanged
 
 COMMIT = "16bd281"
 HERE = Path(__file__).resolve().parent
@@ -47,6 +48,6 @@ def recorded(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_model_saved_by_the_first_release_is_whole(name, recorded):
-    expected = json.loads((recorded / f"{name}.json").read_text())
+    expected = unchanged(name, json.loads((recorded / f"{name}.json").read_text()))
     found = all_answers(partial(skseq.load, recorded / f"{name}.skseq"), CASES[name].data)
     assert differences(found, expected) == []

@@ -68,7 +68,9 @@ def save(model: object, path: FilePath | IO[bytes], notes: object = None) -> Non
             _write_archive(file, content, writer.arrays)
     else:
         _check_binary_file(path, "write")
-        _write_archive(path, content, writer.arrays)
+        buffer = io.BytesIO()  # zipfile seeks backwards, which a gzip stream cannot
+        _write_archive(buffer, content, writer.arrays)
+        path.write(buffer.getvalue())
 
 
 def load(
