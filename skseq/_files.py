@@ -2,15 +2,20 @@
 
 import codecs
 import gzip
+import hashlib
 import math
 import os
 import secrets
 import shutil
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
+
+if sys.platform != "win32":
+    import fcntl
 
 FilePath = str | os.PathLike[str]
 
@@ -72,20 +77,60 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
         with target.open("wb") as file:
             yield file
         return
-    target = target.resolve()
-    temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with temporary.open("xb") as file:
+        with replacing_entry(target.resolve()) as file:
             if target.exists():
-                shutil.copymode(target, temporary)
+                shutil.copymode(target, file.name)
+            yield file
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+@contextmanager
+def replacing_entry(target: Path) -> Iterator[BinaryIO]:
+    """Do as `replacing`, but replace even a link or a special file, rather than write through it.
+
+    A writer holds a lock on its temporary file, which the system releases when the process ends.
+    So an unlocked one was left by a killed writer, and the next writer of this target removes it.
+    """
+    prefix = f".skseq-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}-"
+    _remove_abandoned(target.parent, prefix)
+    temporary, file = _create_locked(target.parent, prefix)
+    try:
+        with file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+            if sys.platform == "win32":  # which cannot rename an open file
+                file.close()
+            temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _create_locked(folder: Path, prefix: str) -> tuple[Path, BinaryIO]:
+    """Create a temporary file, which stays locked until it is closed."""
+    while True:
+        path = folder / f"{prefix}{secrets.token_hex(8)}.tmp"
+        file = path.open("xb")
+        if sys.platform != "win32":
+            with suppress(OSError):  # on a file system without locks, nothing is removed either
+                fcntl.flock(file, fcntl.LOCK_EX)
+        if path.exists():  # another writer may have removed it just before it was locked
+            return path, file
+        file.close()
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """Remove the temporary files with this prefix that no process has locked."""
+    if sys.platform == "win32":
+        return
+    for path in folder.glob(f"{prefix}{'[0-9a-f]' * 16}.tmp"):
+        with suppress(OSError):  # it is in use, has just gone, or is another user's
+            if path.is_file() and not path.is_symlink():
+                with path.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    path.unlink()
 
 
 def _open_text(path: FilePath, encoding: str, descriptor: int | None) -> TextIO:

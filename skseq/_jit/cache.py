@@ -15,7 +15,6 @@ import functools
 import hashlib
 import logging
 import pickle
-import secrets
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +24,7 @@ import llvmlite
 import numba
 import numpy as np
 
+from skseq._files import replacing_entry
 from skseq._jit.fingerprint import Fingerprinter, short_hash
 from skseq._jit.vector import VECTOR_IMPLEMENTATION
 
@@ -171,9 +171,6 @@ def _read_entry(path: Path) -> bytes | None:
 def _write_entry(path: Path, payload: bytes) -> Path:
     """Write a file atomically, and return its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{secrets.token_hex(8)}.tmp")
-    try:
-        temporary.write_bytes(_checksum(path, payload) + payload)
-        return temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing_entry(path) as file:
+        file.write(_checksum(path, payload) + payload)
+    return path

@@ -101,15 +101,16 @@ class Corpus:
         write_arrays(path, list(self.vectors), arrays)
 
     @classmethod
-    def load(cls, path: FilePath, mmap: bool = True) -> "Corpus":
+    def load(cls, path: FilePath, mmap: bool = False) -> "Corpus":
         """Open a file that `save` wrote, and check its indices.
 
         Parameters
         ----------
         path : str or path-like
-        mmap : bool, default=True
+        mmap : bool, default=False
             Whether to map the file rather than read it, so that processes share it and the system
-            can take its memory back. It must then not be overwritten in place; `save` never does.
+            can take its memory back. Overwriting the file in place, as ``cp`` does, then crashes
+            the process. `save` never does that.
 
         Returns
         -------

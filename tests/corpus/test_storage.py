@@ -18,10 +18,18 @@ def test_a_corpus_comes_back(tmp_path, X, mmap):
 
 def test_it_is_mapped_and_trains_the_same_model(tmp_path):
     Corpus.from_dicts(DICTS).save(tmp_path / "corpus")
-    owner = (corpus := Corpus.load(tmp_path / "corpus")).ids
+    owner = (corpus := Corpus.load(tmp_path / "corpus", mmap=True)).ids
     while not isinstance(owner, np.memmap):
         owner = owner.base
     assert CRF().fit(corpus, TAGS).state_features_ == CRF().fit(DICTS, TAGS).state_features_
+
+
+def test_by_default_the_file_may_be_overwritten_in_place(tmp_path):
+    path, corpus = tmp_path / "corpus", Corpus.from_dicts(DICTS)
+    corpus.save(path)
+    loaded = Corpus.load(path)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert repr(list(loaded)) == repr(list(corpus))
 
 
 def test_damage_that_passes_the_checksum_is_an_error_or_leaves_a_corpus(tmp_path, monkeypatch):
