@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from skseq._jit import Array
 from skseq._typing import LabelsLike
-from skseq._validation import check_same_lengths
+from skseq._validation import check_option, check_same_lengths
 from skseq.corpus import Trees
 from skseq.metrics._inputs import token_weights
 
@@ -33,7 +33,7 @@ def las_score(
     y_true: LabelsLike,
     y_pred: LabelsLike,
     *,
-    subtypes: bool = True,
+    subtypes: bool = False,
     sample_weight: ArrayLike | None = None,
 ) -> float:
     """Give the labelled attachment score: the fraction of words with the correct head and relation.
@@ -42,8 +42,9 @@ def las_score(
     ----------
     y_true, y_pred, sample_weight
         As in `uas_score`.
-    subtypes : bool, default=True
-        Whether what follows a colon, as in ``nsubj:pass``, must match too.
+    subtypes : bool, default=False
+        Whether what follows a colon, as in ``nsubj:pass``, must match too. The official scorer of
+        Universal Dependencies ignores it.
 
     Returns
     -------
@@ -52,14 +53,14 @@ def las_score(
     Examples
     --------
     >>> true, predicted = [[(2, "nsubj:pass"), (0, "root")]], [[(2, "nsubj"), (0, "root")]]
-    >>> las_score(true, predicted), las_score(true, predicted, subtypes=False)
-    (0.5, 1.0)
+    >>> las_score(true, predicted), las_score(true, predicted, subtypes=True)
+    (1.0, 0.5)
     """
+    check_option("subtypes", subtypes, (True, False))
     true, predicted, weights = _encode(y_true, y_pred, sample_weight)
-    if subtypes:
-        has_relation = predicted.relations.codes_in(true.relations.classes) == true.relations.codes
-    else:
-        has_relation = _main_types(true) == _main_types(predicted)
+    has_relation = predicted.relations.codes_in(true.relations.classes) == true.relations.codes
+    if not subtypes:
+        has_relation |= _main_types(true) == _main_types(predicted)
     return float(np.average((true.heads == predicted.heads) & has_relation, weights=weights))
 
 

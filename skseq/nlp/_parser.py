@@ -233,6 +233,8 @@ class DependencyParser(SequenceInputMixin, ConvergenceMixin, BaseEstimator):
     ) -> float:
         """Give the labelled attachment score: the share of words with the right head and relation.
 
+        As in the official scorer of Universal Dependencies, subtypes of relations are ignored.
+
         Parameters
         ----------
         X, y, sample_weight

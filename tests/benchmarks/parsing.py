@@ -51,7 +51,8 @@ def measure(bank, columns, parameters):
 
 
 def scores(y, found):
-    return (f"{100 * metric(y, found):.2f}" for metric in (uas_score, las_score))
+    values = uas_score(y, found), las_score(y, found, subtypes=True)
+    return (f"{100 * value:.2f}" for value in values)
 
 
 if __name__ == "__main__":

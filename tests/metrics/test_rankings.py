@@ -40,6 +40,12 @@ def test_bad_rankings(y, rankings, message):
         mean_average_precision(y, rankings)
 
 
+def test_subtypes_of_relations_count_only_on_request():
+    true = [[(2, "nmod:poss"), (0, "root"), (2, "obl:tmod"), (2, "acl:relcl")]]
+    found = [[(2, "nmod"), (0, "root"), (2, "obl:npmod"), (2, "advcl:relcl")]]
+    assert (las_score(true, found), las_score(true, found, subtypes=True)) == (0.75, 0.25)
+
+
 def test_attachment_scores():
     true = [[(2, "a"), (0, "root"), (2, "b")], [(0, "root")]]
     found = [[(3, "a"), (0, "root"), (2, "new")], [(0, "root")]]
