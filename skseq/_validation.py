@@ -141,9 +141,20 @@ def check_sample_weight(
             f"got {weights[s]}"
         )
     largest = weights.max(initial=0)
-    if n_sequences and not is_part and largest < 1 / LARGEST:
+    if n_sequences and not is_part:
+        check_largest_weight(largest, unit)
+    return zero_negligible_weights(weights, largest)
+
+
+def check_largest_weight(largest: float, unit: str = "sequence") -> None:
+    """Refuse sample weights that are all zero, or nearly, given the largest of them."""
+    if largest < 1 / LARGEST:
         or_nearly = f", or {largest}" if largest else ""
         raise ValueError(f"sample_weight is zero for every {unit}{or_nearly}")
+
+
+def zero_negligible_weights(weights: Array, largest: float) -> Array:
+    """Give read-only weights, with 0 for those that are negligible beside `largest`."""
     is_negligible = weights < largest / LARGEST  # the reciprocal of such a share may overflow
     if weights[is_negligible].any():
         weights = np.where(is_negligible, 0, weights)

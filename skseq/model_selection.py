@@ -68,7 +68,7 @@ def cross_val_predict_proba(
         cv=splits,
         scoring=_no_score,
         n_jobs=n_jobs,
-        params=params,
+        params=params or {},  # scikit-learn 1.6.0 cannot route None
         return_estimator=True,
         error_score="raise",
     )["estimator"]

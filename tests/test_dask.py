@@ -88,6 +88,27 @@ def test_a_fit_on_bags_is_the_local_one(client, name, monkeypatch):
     assert answers.compute() == spread.predict(data[0]).tolist()
 
 
+@pytest.mark.parametrize(
+    ("model", "X"),
+    [(CRF(c2=30, tol=0.1), DICTS), (HMMTagger(), WORDS), (HMM(2, tol=0.5, random_state=0), WORDS)],
+    ids=["crf", "tagger", "hmm"],
+)
+def test_weights_are_judged_against_the_whole_data(client, model, X):
+    y = [*SPANS[:-1], ["B-RARE"] * len(SPANS[-1])]
+    weights = [1.0] * (len(X) - 1) + [1e-200]  # the last sequence is alone in its partition
+
+    def fitted(weights):
+        X_bag, y_bag, weight_bag = bags(X, y, weights)
+        return clone(model).fit(X_bag, y_bag, sample_weight=weight_bag)
+
+    negligible, zero = fitted(weights), fitted([*weights[:-1], 0.0])
+    assert "B-RARE" not in list(getattr(negligible, "classes_", []))
+    assert_allclose(np.vstack(negligible.predict_proba(X)), np.vstack(zero.predict_proba(X)))
+    for tiny in (0.0, 1e-200):
+        with pytest.raises(ValueError, match="sample_weight is zero for every sequence"):
+            fitted([tiny] * len(X))
+
+
 def test_features_are_made_on_the_workers_and_a_fit_can_be_resumed(client):
     words, y = bags(WORDS, SPANS)
     X = TokenFeatures().fit_transform(words)

@@ -9,12 +9,13 @@ import numpy as np
 
 from skseq._jit import Array, offsets_of
 from skseq._typing import ConstraintsLike
+from skseq._validation import zero_negligible_weights
 from skseq.corpus import Observations
 from skseq.emissions import Emission, Encoded, Statistics
-from skseq.hmm._data import HMMData, LabelCoverage
+from skseq.hmm._data import HMMData, LabelCoverage, without_zero_weights
 from skseq.hmm._transitions import TransitionModel
 from skseq.learn import Shards
-from skseq.tagging import Constraints, constrain_shards
+from skseq.tagging import Constraints, constrain_shards, largest_weight
 
 T = TypeVar("T")
 
@@ -28,6 +29,12 @@ class DistributedHMMData:
     def __init__(self, shards: Shards, encoded: "_RemoteRows | None" = None) -> None:
         self._shards = shards
         self.encoded = encoded
+
+    @classmethod
+    def from_shards(cls, shards: Shards) -> "DistributedHMMData":
+        """Take partitions that were read apart, and check their sample weights as a whole."""
+        largest = largest_weight(shards, lambda part: part.weights)
+        return cls(shards.map(_without_negligible, largest))
 
     @cached_property
     def _lengths(self) -> list[Array]:
@@ -101,6 +108,15 @@ class DistributedHMMData:
         ranges = pairwise(np.searchsorted(tokens, first_tokens))
         shares = [tokens[low:high] - first_tokens[k] for k, (low, high) in enumerate(ranges)]
         return self._shards.gather_each(function, shares)
+
+
+def _without_negligible(part: HMMData, largest: float) -> HMMData:
+    """Empty the sequences whose weight is negligible beside the largest of the whole data."""
+    weights = zero_negligible_weights(part.weights, largest)
+    if np.array_equal(weights, part.weights):
+        return part
+    y = None if part.y is None else part.y.only(weights > 0).without_unused_classes()
+    return part._replace(X=without_zero_weights(part.X, weights), weights=weights, y=y)
 
 
 class _RemoteRows:

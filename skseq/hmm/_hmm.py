@@ -292,7 +292,7 @@ class HMM(ConvergenceMixin, BaseHMM):
         data: HMMData | DistributedHMMData
         if is_bag(X) or is_bag(sample_weight):
             read = partial(_read_data, emission=self.emission, is_part=True)
-            data = DistributedHMMData(shards_of(read, X=X, sample_weight=sample_weight))
+            data = DistributedHMMData.from_shards(shards_of(read, X=X, sample_weight=sample_weight))
         else:
             data = _read_data(X, sample_weight, self.emission)
         n_tokens = data.offsets[-1]

@@ -168,7 +168,9 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         data: HMMData | DistributedHMMData
         if is_bag(X) or is_bag(y) or is_bag(sample_weight):
             read = partial(_read_data, emission=self.emission, is_part=True)
-            data = DistributedHMMData(shards_of(read, X=X, y=y, sample_weight=sample_weight))
+            data = DistributedHMMData.from_shards(
+                shards_of(read, X=X, y=y, sample_weight=sample_weight)
+            )
         else:
             data = _read_data(X, y, sample_weight, self.emission)
         data, classes, constraints = data.constrain(self.constraints)

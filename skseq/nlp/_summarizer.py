@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
-from skseq._jit import Array
+from skseq._jit import Array, as_input
 from skseq._state import State, StateReader
 from skseq._tags import SequenceInputMixin
 from skseq._typing import LabelsLike, SequencesLike
@@ -27,6 +27,7 @@ from skseq._validation import (
 from skseq.corpus import split
 from skseq.graph import BayesianNetworkClassifier
 from skseq.nlp._sentence_features import FEATURE_NAMES, Documents
+from skseq.tagging import guard_fold_probabilities
 
 
 class Summarizer(SequenceInputMixin, BaseEstimator):
@@ -104,6 +105,11 @@ class Summarizer(SequenceInputMixin, BaseEstimator):
         self._set_model(names, classifier.fit(documents.matrix(names), labels))
         return self
 
+    @property
+    def classes_(self) -> Array:
+        """The labels 0 and 1, in the order of the columns of `predict_proba`. It is read-only."""
+        return as_input(self.classifier_.classes_, np.int64)
+
     def predict_proba(self, X: SequencesLike) -> Array:
         """Give the probability that each sentence belongs in the summary.
 
@@ -118,7 +124,8 @@ class Summarizer(SequenceInputMixin, BaseEstimator):
         """
         check_is_fitted(self)
         documents = Documents.read(X)
-        return split(self._probabilities(documents), documents.offsets)
+        tables = split(self._probabilities(documents), documents.offsets)
+        return guard_fold_probabilities(tables, self.classes_)
 
     def predict(self, X: SequencesLike) -> Array:
         """Mark the sentences to keep.
@@ -224,7 +231,6 @@ class Summarizer(SequenceInputMixin, BaseEstimator):
     def _set_model(self, feature_names: list[str], classifier: BayesianNetworkClassifier) -> None:
         self.feature_names_ = feature_names
         self.classifier_ = classifier
-        self.classes_ = classifier.classes_
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "classifier_"):

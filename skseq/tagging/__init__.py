@@ -1,6 +1,6 @@
 """The base class of taggers, the reading of their training data, and the linear taggers."""
 
-from skseq.tagging._bags import constrain_shards
+from skseq.tagging._bags import constrain_shards, largest_weight
 from skseq.tagging._base import BaseTagger
 from skseq.tagging._constraints import (
     MAX_LABELS,
@@ -12,6 +12,7 @@ from skseq.tagging._constraints import (
 from skseq.tagging._crf import CRF
 from skseq.tagging._explanation import Contribution, Explanation
 from skseq.tagging._fitting import read_training_data
+from skseq.tagging._folds import guard_fold_probabilities
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._queries import DECODERS, ChainEstimator
@@ -35,6 +36,8 @@ __all__ = [
     "StructuredPerceptron",
     "constrain_labels",
     "constrain_shards",
+    "guard_fold_probabilities",
+    "largest_weight",
     "read_training_data",
     "stream_classes",
 ]

@@ -8,8 +8,8 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq._typing import ClassWeightLike, ConstraintsLike
-from skseq._validation import check_class_weight
-from skseq.corpus import PartialLabels
+from skseq._validation import check_class_weight, check_largest_weight, zero_negligible_weights
+from skseq.corpus import PartialLabels, keep_runs
 from skseq.learn import Shards, shards_of
 from skseq.linear import (
     MIN_CLASS_WEIGHT,
@@ -38,12 +38,34 @@ def read_bags(
     """Do as `read_training_data` on each partition, and give each the same class costs."""
     encode = partial(TrainingData.encode, is_part=True)
     shards = shards_of(encode, X=X, y=y, sample_weight=sample_weight)
+    if sample_weight is not None:
+        largest = largest_weight(shards, lambda part: part.sample_weight)
+        shards = shards.map(_without_negligible, largest)
     shards, classes, fitted_constraints = constrain_shards(shards, constraints)
     if class_weight is not None:
         counts = shards.total(lambda part: class_counts(part.y, part.sample_weight))
         costs = np.log(check_class_weight(class_weight, classes, counts, MIN_CLASS_WEIGHT))
         shards = shards.map(lambda part: part._replace(class_costs=costs))
     return DistributedData(shards), fitted_constraints
+
+
+def largest_weight(shards: Shards, weights_of: Callable[[Any], Array]) -> float:
+    """Give the largest sample weight of all partitions, and refuse weights that are all zero."""
+    largest = max(shards.gather(lambda part: weights_of(part).max(initial=-np.inf)))
+    if largest == -np.inf:  # there are no sequences
+        return 0.0
+    check_largest_weight(largest)
+    return largest
+
+
+def _without_negligible(part: TrainingData, largest: float) -> TrainingData:
+    """Empty the sequences whose weight is negligible beside the largest of the whole data."""
+    weights = zero_negligible_weights(part.sample_weight, largest)
+    if np.array_equal(weights, part.sample_weight):
+        return part
+    corpus = part.corpus.take_tokens(*keep_runs(part.corpus.offsets, weights > 0))
+    y = part.y.only(weights > 0).without_unused_classes()
+    return part._replace(corpus=corpus, y=y, sample_weight=weights)
 
 
 def distributed_transitions(

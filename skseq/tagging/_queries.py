@@ -12,6 +12,7 @@ from skseq._validation import check_number, check_option, check_result, check_se
 from skseq.chain import PathDistribution
 from skseq.corpus import split
 from skseq.learn import over_bags
+from skseq.tagging._folds import guard_fold_probabilities
 from skseq.tagging._scored import ScoredInput
 
 DECODERS = ("viterbi", "marginal")
@@ -67,7 +68,10 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
             `classes_`, or the states of an HMM.
         """
         scored = self._conditioned(X, known)
-        return split(scored.marginals(), scored.offsets)
+        tables = split(scored.marginals(), scored.offsets)
+        if hasattr(self, "classes_"):
+            return guard_fold_probabilities(tables, self.classes_)
+        return tables
 
     @over_bags
     def predict_pair_proba(self, X: SequencesLike, known: LabelsLike | None = None) -> Array:
