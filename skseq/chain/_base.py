@@ -66,6 +66,14 @@ class PathDistribution(Protocol):
     ) -> Posterior:
         """Sum over all paths. With `overwrite`, the marginals may take the memory of `scores`."""
 
+    @property
+    def allows_all_paths(self) -> bool:
+        """Whether it is certain that any label may follow any, and start or end a sequence."""
+
+    @property
+    def support(self) -> "PathDistribution":
+        """The same possible paths, with the score 0 for every transition that is possible."""
+
     def count_transitions(self, posterior: Posterior, offsets: Array) -> Array:
         """Give each transition's expected count, from a posterior made with `count_pairs`.
 
@@ -89,11 +97,17 @@ class PathDistribution(Protocol):
         """Draw one path for each row of `uniforms`, which has shape (n_samples, n_tokens)."""
 
     def spans(
-        self, scores: Array, types: Array, continues: Array, threshold: float | None
+        self,
+        scores: Array,
+        types: Array,
+        continues: Array,
+        threshold: float | None,
+        path: Array | None = None,
     ) -> list[tuple[int, int, int, float]]:
-        """List (start, end, type, probability): on the best path, or all that reach `threshold`.
+        """List (start, end, type, probability): on one path, or all that reach `threshold`.
 
-        `types` and `continues` are as `skseq.spans.span_rules` gives them.
+        `types` and `continues` are as `skseq.spans.span_rules` gives them. `path` is by default
+        the best one.
         """
 
 

@@ -100,6 +100,16 @@ class Chain:
         return Chain, (self.transitions, self.start, self.stop, self.dtype)
 
     @cached_property
+    def support(self) -> "Chain":
+        """The same possible paths, with the score 0 for every transition that is possible."""
+        return Chain.from_table(np.where(self._table() > -np.inf, 0.0, -np.inf))
+
+    @cached_property
+    def allows_all_paths(self) -> bool:
+        """Whether no transition, start or stop is impossible."""
+        return all(part.min() > -np.inf for part in (self.transitions, self.start, self.stop))
+
+    @cached_property
     def _viterbi_tables(self) -> tuple[Array, Array]:
         with np.errstate(under="ignore"):
             return viterbi_tables(self._table() * OVERFLOW_SCALE)
@@ -237,13 +247,19 @@ class Chain:
         return self._lattice.sample(self._as_rows(scores), uniforms)
 
     def spans(
-        self, scores: ArrayLike, types: Array, continues: Array, threshold: float | None
+        self,
+        scores: ArrayLike,
+        types: Array,
+        continues: Array,
+        threshold: float | None,
+        path: Array | None = None,
     ) -> list[tuple[int, int, int, float]]:
-        """List (start, end, type, probability): on the best path, or all that reach `threshold`.
+        """List (start, end, type, probability): on one path, or all that reach `threshold`.
 
-        `types` and `continues` are as `skseq.spans.span_rules` gives them.
+        `types` and `continues` are as `skseq.spans.span_rules` gives them. `path` is by default
+        the best one.
         """
-        return self._lattice.spans(self._as_rows(scores), types, continues, threshold)
+        return self._lattice.spans(self._as_rows(scores), types, continues, threshold, path)
 
     def _as_rows(self, scores: ArrayLike) -> Array:
         """Check the shape of scores for the lattice, which needs no padding."""

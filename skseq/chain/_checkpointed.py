@@ -13,7 +13,7 @@ from skseq._jit.vector import exp, lanes, load, store
 from skseq.chain._base import NoPathError, check_offsets, check_scores
 from skseq.chain._chain import Chain
 from skseq.chain._local_softmax import softmax
-from skseq.chain._scored import ScoredSequences, ScoreFunction
+from skseq.chain._scored import ScoredSequences, ScoreFunction, possible_gains
 
 # A sequence with more scores than this is long, and is cut into segments of about so many scores.
 LONG_CELLS = 1 << 23
@@ -30,6 +30,16 @@ class _Checkpoint(NamedTuple):
 
     start: Array
     last_log_alpha: Array
+
+
+class _SegmentPosterior(NamedTuple):
+    """A segment's range, its chain given all other segments, its marginals and its counts."""
+
+    low: int
+    high: int
+    chain: Chain
+    marginals: Array
+    transition_counts: Array
 
 
 class CheckpointedChain(ScoredSequences):
@@ -65,11 +75,36 @@ class CheckpointedChain(ScoredSequences):
         self, weights: Array, use_marginals: Callable[[int, int, Array], None]
     ) -> tuple[Array, Array]:
         """Give log Z and the transition counts. `use_marginals` sees the last segment first."""
-        transitions, n = self.chain.transitions, self.chain.n_labels
         log_z, checkpoints = self._checkpoints(maximise=False)
+        counts = np.zeros((self.chain.n_labels + 1,) * 2)
+        for segment in self._backward_pass(log_z, checkpoints, weights):
+            counts += segment.transition_counts
+            use_marginals(segment.low, segment.high, segment.marginals)
+        return log_z, counts
+
+    def _max_gain_path_in_support(self, gains_of: Callable[[Array], Array]) -> Array:
+        # With each segment's start and stop scores, its marginals can be computed again at need.
+        log_z, checkpoints = self._checkpoints(maximise=False)
+        ends = {
+            segment.low: (segment.chain.start, segment.chain.stop)
+            for segment in self._backward_pass(log_z, checkpoints, np.ones(1))
+        }
+
+        def gains(low: int, high: int) -> Array:
+            chain = Chain(self.chain.transitions, *ends[low])
+            return possible_gains(
+                chain, self._score(low, high), np.array([0, high - low]), gains_of
+            )
+
+        return CheckpointedChain(self.chain.support, gains, self.offsets + self.low).viterbi()
+
+    def _backward_pass(
+        self, log_z: Array, checkpoints: list[_Checkpoint], weights: Array
+    ) -> Iterator[_SegmentPosterior]:
+        """Yield each segment's posterior, last to first, given the result of the forward pass."""
         if log_z[0] == -np.inf:
             raise NoPathError(0)
-        stop, total_counts = self.chain.stop, np.zeros((n + 1, n + 1))
+        transitions, stop, n = self.chain.transitions, self.chain.stop, self.chain.n_labels
         for i, (low, high) in reversed(list(enumerate(self._segments))):
             chain = Chain(transitions, checkpoints[i].start, stop)
             posterior = chain.forward_backward(
@@ -88,9 +123,7 @@ class CheckpointedChain(ScoredSequences):
                 stop = np.full(n, -np.inf)
                 possible = pair_marginals.any(axis=1)
                 stop[possible] = np.log(pair_marginals.sum(axis=1)[possible]) - log_alpha[possible]
-            total_counts += counts
-            use_marginals(low, high, posterior.marginals[:, :n])
-        return log_z, total_counts
+            yield _SegmentPosterior(low, high, chain, posterior.marginals[:, :n], counts)
 
     def viterbi(self, use_path: Callable[[int, int, Array, Array], None] | None = None) -> Array:
         """Give the best path. `use_path` sees the last segment first."""

@@ -1,5 +1,6 @@
 """Label paths as a graph of states: for second order, edge features, n-best and samples."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -76,6 +77,8 @@ class Lattice:
     `PathDistribution` describes the methods. All work in float64.
     """
 
+    allows_all_paths = False  # since a token's scores may rule out an arc
+
     def __init__(self, arcs: Arcs, constant: Array, extra: Array | None = None) -> None:
         self.arcs, self.constant = arcs, constant
         self.extra = np.full(len(constant), -1) if extra is None else extra
@@ -97,6 +100,11 @@ class Lattice:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Lattice, (self.arcs, self.constant, self.extra)
+
+    @cached_property
+    def support(self) -> "Lattice":
+        """The same possible paths, with the constant 0 for every arc that is possible."""
+        return Lattice(self.arcs, np.where(self.constant > -np.inf, 0.0, -np.inf), self.extra)
 
     def forward_backward(
         self,
@@ -161,11 +169,17 @@ class Lattice:
         return kernels.sample(self._graph, mode, alpha, factors, as_input(uniforms, np.float64))
 
     def spans(
-        self, scores: Array, types: Array, continues: Array, threshold: float | None
+        self,
+        scores: Array,
+        types: Array,
+        continues: Array,
+        threshold: float | None,
+        path: Array | None = None,
     ) -> list[tuple[int, int, int, float]]:
-        """List (start, end, type, probability): on the best path, or all that reach `threshold`.
+        """List (start, end, type, probability): on one path, or all that reach `threshold`.
 
-        `types` and `continues` are as `skseq.spans.span_rules` gives them.
+        `types` and `continues` are as `skseq.spans.span_rules` gives them. `path` is by default
+        the best one.
         """
         if types.shape != (self.n_labels + 1,) or continues.shape != types.shape * 2:
             raise ValueError(
@@ -175,7 +189,9 @@ class Lattice:
             return []
         wanted = np.full((len(scores) + 1, 2), -1)
         if threshold is None:
-            path = self.viterbi(scores)
+            path = self.viterbi(scores) if path is None else path
+            if path.shape != (len(scores),):
+                raise ValueError(f"path must have {len(scores)} labels, got shape {path.shape}")
             cuts = np.flatnonzero(np.r_[True, ~continues[path[:-1], path[1:]], True])
             wanted[cuts[1:]] = np.column_stack([cuts[:-1], types[path[cuts[:-1]]]])
         _, mode, alpha, factors = self._forward(scores, self._mode)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+import numpy as np
+
 from skseq._jit import Array
 from skseq.chain._base import PathDistribution, require_paths
 
@@ -56,6 +58,19 @@ class ScoredSequences:
         require_paths(posterior.marginals, self.offsets)
         return reduce_columns(posterior.marginals[:, : self.chain.n_labels])
 
+    def max_gain_path(self, gains_of: Callable[[Array], Array]) -> Array:
+        """Give the possible paths with the greatest sum of gains (minimum Bayes risk decoding).
+
+        `gains_of` turns marginals into each label's expected gain at each token.
+        """
+        if self.chain.allows_all_paths:
+            return self.marginals(lambda marginals: gains_of(marginals).argmax(axis=1))
+        return self._max_gain_path_in_support(gains_of)
+
+    def _max_gain_path_in_support(self, gains_of: Callable[[Array], Array]) -> Array:
+        gains = possible_gains(self.chain, self.scores(), self.offsets, gains_of)
+        return self.chain.support.viterbi(gains, self.offsets)
+
     def expectations(
         self, weights: Array, use_marginals: Callable[[int, int, Array], None]
     ) -> tuple[Array, Array]:
@@ -78,3 +93,14 @@ class ScoredSequences:
         if use_path:
             use_path(self.low, self.high, scores, path)
         return path
+
+
+def possible_gains(
+    chain: PathDistribution, scores: Array, offsets: Array, gains_of: Callable[[Array], Array]
+) -> Array:
+    """Give scores for ``chain.support``: the labels' gains, and -inf wherever `scores` has it."""
+    gains = np.where(scores > -np.inf, 0.0, -np.inf)
+    marginals = chain.forward_backward(scores, offsets, overwrite=True).marginals
+    require_paths(marginals, offsets)
+    gains[:, : chain.n_labels] += gains_of(marginals[:, : chain.n_labels])
+    return gains

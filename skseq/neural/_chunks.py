@@ -20,8 +20,6 @@ class TrainingChunks(NamedTuple):
     ----------
     data : NetworkInput
     y : PartialLabels
-    class_costs : ndarray of shape (n_classes,), or None
-        The margin by which each class must beat the wrong ones, from `class_weight`.
     offsets : ndarray of shape (n_chunks + 1,)
     weights : ndarray of shape (n_chunks,)
         Sample weights, with a mean of 1 over the tokens that have any. A chunk with no label has 0.
@@ -29,13 +27,12 @@ class TrainingChunks(NamedTuple):
 
     data: NetworkInput
     y: PartialLabels
-    class_costs: Array | None
     offsets: Array
     weights: Array
 
     @classmethod
     def from_sequences(
-        cls, data: NetworkInput, y: PartialLabels, class_costs: Array | None, sample_weight: Array
+        cls, data: NetworkInput, y: PartialLabels, sample_weight: Array
     ) -> "TrainingChunks":
         """Cut each long sequence into chunks of equal length."""
         lengths = np.diff(y.offsets)
@@ -48,7 +45,7 @@ class TrainingChunks(NamedTuple):
         has_labels = np.diff(y.ends[offsets]) > 0
         weights = np.where(has_labels, sample_weight[sequences] / sample_weight.max(), 0)
         mean_weight = np.average(weights, weights=np.where(weights > 0, np.diff(offsets), 0))
-        return cls(data, y, class_costs, offsets, weights / mean_weight)
+        return cls(data, y, offsets, weights / mean_weight)
 
     def labelled(self) -> Array:
         """List the chunks that have weight."""
@@ -75,15 +72,10 @@ class TrainingChunks(NamedTuple):
         tokens, offsets = take_runs(self.offsets, batch)
         y = self.y.take(tokens, offsets)
         label_mask = y.restrict(np.zeros((len(tokens), len(y.classes))), 0)
-        margins = None
-        if self.class_costs is not None and self.class_costs.any():
-            costs = np.append(self.class_costs, 0)[y.certain().codes]  # 0 for uncertain labels
-            margins = costs[:, None] * (label_mask < 0)
         starts_sequence = self._is_sequence_boundary(self.offsets[batch])
         ends_sequence = self._is_sequence_boundary(self.offsets[batch + 1])
         return tokens, ChainTargets(
             label_mask,
-            margins,
             offsets,
             self.weights[batch],
             first_tokens=offsets[:-1][starts_sequence],

@@ -23,8 +23,6 @@ class ChainTargets(NamedTuple):
     ----------
     label_mask : ndarray of shape (n_tokens, n_labels)
         -inf for the labels that are ruled out, and else 0.
-    margins : ndarray of shape (n_tokens, n_labels), or None
-        Added to the scores in log Z, so that wrong labels must lose by as much.
     offsets : ndarray of shape (n_chunks + 1,)
     weights : ndarray of shape (n_chunks,)
     first_tokens, last_tokens : ndarray
@@ -32,7 +30,6 @@ class ChainTargets(NamedTuple):
     """
 
     label_mask: Array
-    margins: Array | None
     offsets: Array
     weights: Array
     first_tokens: Array
@@ -58,7 +55,7 @@ class _ChainLoss(torch.autograd.Function):
 
         terms = [(-1, unary + targets.label_mask)]
         if not is_normalised:
-            terms.append((1, unary if targets.margins is None else unary + targets.margins))
+            terms.append((1, unary))
         loss, d_scores, d_table = 0.0, np.zeros(unary.shape), np.zeros(transitions.shape)
         for sign, term_scores in terms:
             posterior = chain.forward_backward(
@@ -92,8 +89,6 @@ def memm_loss(scores: Tensor, table: Tensor, targets: ChainTargets) -> Tensor:
     """Give the weighted -log P(labels), normalised at each token given the label before."""
     logits = _add_to_rows(scores, targets.first_tokens, table[-1, :-1])
     logits = _add_to_rows(logits, targets.last_tokens, table[:-1, -1])
-    if targets.margins is not None:
-        logits = logits + tensor_like(logits, targets.margins)
     logits = logits.clamp(min=_VERY_LOW)
 
     # A token's log Z depends on the label before, so it is taken from that label's score.
@@ -151,7 +146,6 @@ def chain_loss(
     offsets = np.append(0, np.cumsum(n_tokens[n_tokens > 0]))
     targets = ChainTargets(
         label_mask=np.where((codes < 0) | (codes == np.arange(n_labels)), 0, -np.inf),
-        margins=None,
         offsets=offsets,
         weights=np.ones(len(offsets) - 1),
         first_tokens=offsets[:-1],

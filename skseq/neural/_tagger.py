@@ -27,7 +27,7 @@ from skseq.learn import (
     progress_bar,
     warn_unconverged,
 )
-from skseq.linear import class_costs, read_weighted_labels
+from skseq.linear import read_weighted_labels
 from skseq.neural._chunks import TrainingChunks
 from skseq.neural._devices import check_device, default_torch_modes
 from skseq.neural._inputs import (
@@ -42,7 +42,15 @@ from skseq.neural._inputs import (
 from skseq.neural._model import NeuralModel, NeuralScorer
 from skseq.neural._network import CELLS, ENCODERS, OUTPUTS, SIZE_LIMITS, Architecture
 from skseq.neural._training import NetworkTrainer, StepOptions
-from skseq.tagging import DECODERS, BaseTagger, Constraints, constrain_labels, stream_classes
+from skseq.tagging import (
+    DECODERS,
+    BaseTagger,
+    Constraints,
+    constrain_labels,
+    fit_class_weights,
+    read_class_weights,
+    stream_classes,
+)
 
 # early_stopping="auto" holds data out only if there are this many sequences, and if the held-out
 # ones have this many tokens outside the commonest class.
@@ -252,6 +260,8 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         self
         """
         options, earlier = self._check_parameters(), self._model
+        if self.early_stopping not in ("auto", False):
+            raise ValueError("partial_fit holds nothing out, so it needs early_stopping=False")
         random = self._make_random(earlier)
         known_classes = stream_classes(classes, earlier.classes if earlier else None)
         model, chunks, constraints = self._prepare(
@@ -274,7 +284,10 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         random: RandomState,
         known_classes: Array | None = None,
     ) -> tuple[NeuralModel, TrainingChunks, Constraints]:
-        """Read the data, and give the model to train. Only a stream has `known_classes`."""
+        """Read the data, set the class weights, and give the model to train.
+
+        Only a stream has `known_classes`.
+        """
         is_stream = known_classes is not None
         tokens = read_tokens(X)
         labels, weights = read_weighted_labels(y, tokens.offsets, sample_weight)
@@ -296,9 +309,9 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         elif pretrained is not None:
             model.load_pretrained(pretrained)
 
-        costs = class_costs(self.class_weight, labels, weights, is_stream)
+        self._class_weights = fit_class_weights(self.class_weight, labels, weights, is_stream)
         data = _check_token_kind(indexer, tokens).encode(tokens)
-        return model, TrainingChunks.from_sequences(data, labels, costs, weights), constraints
+        return model, TrainingChunks.from_sequences(data, labels, weights), constraints
 
     def _make_random(self, earlier: NeuralModel | None) -> RandomState:
         random = check_seed(self.random_state)
@@ -398,6 +411,7 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         return {
             "classes": self.classes_,
             "constraints": self._constraints.to_state(),
+            "class_weights": self._class_weights,
             **self._model.to_state(),
             "convergence": self._convergence_state(),
             "validation_scores": self.validation_scores_,
@@ -408,6 +422,7 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         classes = saved.labels()
         constraints = Constraints.from_state(saved.section("constraints"), len(classes))
         self._set_model(NeuralModel.from_state(saved, classes, constraints.allowed), constraints)
+        self._class_weights = read_class_weights(saved, len(classes))
         self._restore_convergence(saved)
         self.validation_scores_ = None
         if saved.has("validation_scores"):

@@ -2,6 +2,7 @@
 
 from skseq.tagging._bags import constrain_shards, largest_weight
 from skseq.tagging._base import BaseTagger
+from skseq.tagging._class_weights import fit_class_weights, read_class_weights
 from skseq.tagging._constraints import (
     MAX_LABELS,
     SCHEMES,
@@ -36,8 +37,10 @@ __all__ = [
     "StructuredPerceptron",
     "constrain_labels",
     "constrain_shards",
+    "fit_class_weights",
     "guard_fold_probabilities",
     "largest_weight",
+    "read_class_weights",
     "read_training_data",
     "stream_classes",
 ]

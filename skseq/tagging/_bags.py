@@ -8,22 +8,25 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq._typing import ClassWeightLike, ConstraintsLike
-from skseq._validation import check_class_weight, check_largest_weight, zero_negligible_weights
+from skseq._validation import check_largest_weight, zero_negligible_weights
 from skseq.corpus import PartialLabels, keep_runs
 from skseq.learn import Shards, shards_of
 from skseq.linear import (
-    MIN_CLASS_WEIGHT,
     DistributedData,
     TrainingData,
     TransitionStructure,
-    class_counts,
 )
+from skseq.tagging._class_weights import class_counts, class_weights_from_counts
 from skseq.tagging._constraints import (
     Constraints,
     allowed_transitions,
     apply_constraints,
     check_has_labels,
     check_n_classes,
+    is_auto,
+    label_counts,
+    refuse_labels,
+    stray_labels,
     violation_counts,
 )
 
@@ -34,19 +37,19 @@ def read_bags(
     sample_weight: object,
     constraints: ConstraintsLike,
     class_weight: ClassWeightLike,
-) -> tuple[DistributedData, Constraints]:
-    """Do as `read_training_data` on each partition, and give each the same class costs."""
+) -> tuple[DistributedData, Constraints, Array | None]:
+    """Do as `read_training_data` on each partition, and give the class weights too."""
     encode = partial(TrainingData.encode, is_part=True)
     shards = shards_of(encode, X=X, y=y, sample_weight=sample_weight)
     if sample_weight is not None:
         largest = largest_weight(shards, lambda part: part.sample_weight)
         shards = shards.map(_without_negligible, largest)
     shards, classes, fitted_constraints = constrain_shards(shards, constraints)
+    class_weights = None
     if class_weight is not None:
         counts = shards.total(lambda part: class_counts(part.y, part.sample_weight))
-        costs = np.log(check_class_weight(class_weight, classes, counts, MIN_CLASS_WEIGHT))
-        shards = shards.map(lambda part: part._replace(class_costs=costs))
-    return DistributedData(shards), fitted_constraints
+        class_weights = class_weights_from_counts(class_weight, classes, counts)
+    return DistributedData(shards), fitted_constraints, class_weights
 
 
 def largest_weight(shards: Shards, weights_of: Callable[[Any], Array]) -> float:
@@ -89,14 +92,18 @@ def constrain_shards(
     def labels_of(part: Any) -> PartialLabels:
         return labels_class(*part.y.including(classes))
 
+    if is_auto(constraints):
+        is_stray = stray_labels(classes, shards.total(lambda part: label_counts(labels_of(part))))
+        if is_stray.any():
+            shards.gather(lambda part: refuse_labels(labels_of(part), is_stray))
     counts = shards.total(lambda part: violation_counts(constraints, labels_of(part)))
 
     def repair(part: Any) -> tuple[Any, str | None]:
         y = labels_of(part)
         y, result = apply_constraints(constraints, y, counts - violation_counts(constraints, y))
-        return part._replace(y=y.without_unused_classes()), result.scheme
+        return part._replace(y=y), result.scheme
 
-    # Repairs can add and remove classes, so the partitions agree on those once more.
+    # Repairs can add classes, so the partitions agree on those once more.
     repaired = shards.map(repair)
     summaries: Sequence[tuple[Array, str | None]] = repaired.gather(_classes_and_scheme)
     final_classes, scheme = _union(used for used, _ in summaries), summaries[0][1]

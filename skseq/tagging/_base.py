@@ -82,6 +82,7 @@ class BaseTagger(ChainEstimator):
     classes_: Array
     scheme_: str | None
     _chain: PathDistribution
+    _class_weights: Array | None = None
     _requires_y = True
     _no_path_advice = "fit with constraints=None"
 
@@ -104,7 +105,7 @@ class BaseTagger(ChainEstimator):
             As in `predict`.
         threshold : float in (0, 1], optional
             Give every span that is at least this probable; below 0.5 they may overlap. By
-            default, give the spans of the best path.
+            default, give the spans of the best path, or with `class_weight` those of `predict`.
 
         Returns
         -------
@@ -118,9 +119,12 @@ class BaseTagger(ChainEstimator):
             if not parse_label(label):
                 raise ValueError(f"spans need labels such as 'B-PER' and 'O', but one is {label!r}")
         names, types, continues = span_rules(self.classes_)
+        is_weighted = threshold is None and scored.class_weights is not None
+        paths = self._decode(scored) if is_weighted else None
 
         def of_sequence(chain: PathDistribution, scores: Array, low: int) -> list[Span]:
-            spans = chain.spans(scores, types, continues, threshold)
+            path = None if paths is None else paths[low : low + len(scores)]
+            spans = chain.spans(scores, types, continues, threshold, path)
             return [Span(start, end, names[kind], p) for start, end, kind, p in spans]
 
         return scored.by_sequence(of_sequence)
@@ -186,7 +190,13 @@ class BaseTagger(ChainEstimator):
                     "Were they made in the same way as in training, by the same transformer?"
                 )
         return ScoredInput(
-            corpus.offsets, scorer, self._chain, self.classes_, self.n_jobs, self._no_path_reason
+            corpus.offsets,
+            scorer,
+            self._chain,
+            self.classes_,
+            self.n_jobs,
+            self._no_path_reason,
+            self._class_weights,
         )
 
     def _no_path_reason(self, has_known: bool) -> str:

@@ -21,7 +21,13 @@ MAX_LABELS = 5_000
 SCHEMES = ("bio", "iob1", "bioes", "bilou")
 
 # The share of the spans that may violate a scheme: for "auto" to take it, and when it is named.
-MAX_VIOLATIONS, MAX_NAMED_VIOLATIONS = 0.01, 0.5
+MAX_VIOLATIONS, MAX_NAMED_VIOLATIONS = 0.1, 0.5
+
+# Labels of no scheme are taken for mistakes up to this share of the tokens in spans.
+MAX_STRAY_LABELS = 0.1
+
+# In little data, so many violations or stray labels are few even if they are over those shares.
+_FEW = 2
 
 # The rows of the violation counts. A span is malformed if it breaks the scheme when every hidden
 # label is read as O. A violation is certain whatever the hidden labels are.
@@ -103,10 +109,45 @@ def constrain_labels(
     if known_classes is not None:
         y = y.including(known_classes)
     check_n_classes(y.classes)
+    if is_auto(constraints):
+        if previous_constraints is None:
+            refuse_labels(y, stray_labels(y.classes, label_counts(y)))
+        elif previous_constraints.scheme and _has_paired_prefixes(y.classes):
+            refuse_labels(y, ~_is_span_label(y.classes))
     counts = previous_constraints.violation_counts if previous_constraints else None
-    y, result = apply_constraints(constraints, y, counts)
-    check_has_labels(y.codes)  # violations may have been all there was
-    return y, result
+    return apply_constraints(constraints, y, counts)
+
+
+def is_auto(constraints: ConstraintsLike) -> bool:
+    """Say whether the parameter asks to detect a scheme."""
+    return isinstance(constraints, str) and constraints == "auto"
+
+
+def label_counts(y: PartialLabels) -> Array:
+    """Count the tokens that may have each class."""
+    return np.bincount(y.codes, minlength=len(y.classes))
+
+
+def stray_labels(classes: Array, counts: Array) -> Array:
+    """Mark the classes that are no span labels, if they are rare and the rest are in a scheme."""
+    is_other = ~_is_span_label(classes)
+    if is_other.any() and _has_paired_prefixes(classes):
+        n_in_spans = counts[~is_other & (classes != "O")].sum()
+        limit = max(MAX_STRAY_LABELS * n_in_spans, _FEW if "O" in classes else 0)
+        if counts[is_other].sum() <= limit:
+            return is_other
+    return np.zeros(len(classes), bool)
+
+
+def refuse_labels(y: PartialLabels, is_stray: Array, kind: str = "span") -> None:
+    """Raise at the first token whose class is in a mask, since it is not of this kind of label."""
+    entries = np.flatnonzero(is_stray[y.codes])
+    if len(entries):
+        token, label = y.tokens()[entries[0]], y.classes[y.codes[entries[0]]]
+        raise ValueError(
+            f"y, {locate(y.offsets, token)}: {label!r} is not a {kind} label, though nearly all "
+            "the others are. Correct it, or if it is meant as a class, fit with constraints=None"
+        )
 
 
 def stream_classes(declared: ArrayLike | None, earlier: Array | None) -> Array:
@@ -147,12 +188,14 @@ def apply_constraints(
             every_label = Labels(y.classes, y.codes, y.ends[y.offsets])
             advice = f"Such labels cannot have constraints={constraints!r}"
             SpanTable(every_label, "y", constraints, advice)  # raises for a label of another scheme
+            refuse_labels(y, np.array(list(map(_ends_invisibly, y.classes))), constraints)
         if constraints != "auto" or _are_spans(y.classes):
             spans = SpanTable(_hidden_as_outside(y))
             counts = counts + _count_violations(y, spans)
             scheme = _detect(y, counts) if constraints == "auto" else _confirm(constraints, counts)
 
     if scheme and spans is not None:
+        refuse_labels(y, _has_other_prefix(y.classes, scheme), scheme)
         y = _repair(y, spans, scheme)
     result = Constraints(allowed_transitions(constraints, scheme, y), scheme, counts)
     if not y.is_complete and not result.allowed.all():
@@ -183,9 +226,37 @@ def _no_violations() -> Array:
     return np.zeros((len(_COUNTS), len(SCHEMES)), np.int64)
 
 
+def _is_span_label(classes: Array) -> Array:
+    """Mark O and the labels such as B-PER."""
+
+    def is_span_label(label: object) -> bool:
+        # Bare letters such as B and I may well be classes of their own.
+        if not (isinstance(label, str) and (label == "O" or "-" in label)):
+            return False
+        return bool(parse_label(label)) and not _ends_invisibly(label)
+
+    return np.array([is_span_label(label) for label in classes], bool)
+
+
+def _ends_invisibly(label: str) -> bool:
+    return label[-1].isspace() or not label[-1].isprintable()
+
+
 def _are_spans(classes: Array) -> bool:
-    # Bare letters such as B and I may well be classes of their own.
-    return all(parse_label(label) and (label == "O" or "-" in label) for label in classes)
+    return bool(_is_span_label(classes).all())
+
+
+def _has_paired_prefixes(classes: Array) -> bool:
+    """Say whether some type has both a label that begins a span and one that continues it.
+
+    That tells a scheme from class names that only look like one, such as U-turn and L-turn.
+    """
+    labels = set(classes[_is_span_label(classes)])
+    return any(label[0] in "IEL" and "B" + label[1:] in labels for label in labels)
+
+
+def _has_other_prefix(classes: Array, scheme: str) -> Array:
+    return np.array([label[0] not in scheme_prefixes(scheme) for label in classes])
 
 
 def _detect(y: PartialLabels, counts: Array) -> str | None:
@@ -193,7 +264,12 @@ def _detect(y: PartialLabels, counts: Array) -> str | None:
     n_spans, n_violations, n_malformed = counts
     best = np.lexsort([n_malformed, n_violations])[0]
     has_only_insides = {label[0] for label in y.classes} <= {"I", "O"}
-    if has_only_insides or n_violations[best] > MAX_VIOLATIONS * n_spans[best]:
+    if _has_paired_prefixes(y.classes):
+        limit = max(MAX_VIOLATIONS * n_spans[best], min(_FEW, n_spans[best] // 3))
+        is_obeyed = n_violations[best] <= limit
+    else:  # they may be ordinary class names, which must not be rewritten
+        is_obeyed = n_violations[best] == n_malformed[best] == 0
+    if has_only_insides or not is_obeyed:
         return None
     if "O" not in y.classes and not np.diff(y.ends).all():
         warn(
@@ -234,23 +310,39 @@ def _find_violations(y: PartialLabels, scheme: str) -> tuple[Array, int]:
     allowed = np.pad(scheme_transitions(y.classes, scheme), (0, 1), constant_values=True)  # for -1
     before, after = labels.neighbours()
     bad_arrival, bad_departure = ~allowed[before, labels.codes], ~allowed[labels.codes, after]
-    has_other_prefix = np.array([label[0] not in scheme_prefixes(scheme) for label in y.classes])
     bad_label = np.zeros(len(labels.codes), bool)
-    bad_label[y.tokens()[has_other_prefix[y.codes]]] = True
+    bad_label[y.tokens()[_has_other_prefix(y.classes, scheme)[y.codes]]] = True
     # An invalid transition between two tokens is counted once, where it arrives.
     n_violations = np.count_nonzero(bad_arrival | (bad_departure & (after == boundary)) | bad_label)
     return bad_arrival | bad_departure | bad_label, int(n_violations)
 
 
 def _repair(y: PartialLabels, spans: SpanTable, scheme: str) -> PartialLabels:
-    """Rewrite malformed spans. Where labels are hidden that cannot be done, so hide those too."""
-    unused_classes = np.delete(y.classes, y.codes)  # declared, or from earlier in a stream
+    """Rewrite malformed spans, and keep every class even if no token has it any more."""
     if y.is_complete:
-        y = PartialLabels.from_labels(spans.to_labels(scheme))
-    else:
-        is_violation, _ = _find_violations(y, scheme)
-        y = y.forget(is_violation)
-    return y.including(unused_classes)
+        return PartialLabels.from_labels(spans.to_labels(scheme)).including(y.classes)
+    is_violation, _ = _find_violations(y, scheme)
+    return _hide_prefixes(y, is_violation, scheme) if is_violation.any() else y
+
+
+def _hide_prefixes(y: PartialLabels, is_hidden: Array, scheme: str) -> PartialLabels:
+    """Let the tokens in a mask have any label of their type.
+
+    Beside hidden labels, the extent of a malformed span is not known, so it cannot be rewritten.
+    """
+    tokens, prefixes = y.tokens(), set(scheme_prefixes(scheme)) - {"O"}
+    entries = np.flatnonzero(is_hidden[tokens] & (y.classes != "O")[y.codes])
+    added = [prefix + label[1:] for label in y.classes[y.codes[entries]] for prefix in prefixes]
+    y = y.including(np.unique(np.array(added, dtype=object)))
+    pairs = np.column_stack(
+        [
+            np.append(tokens, np.repeat(tokens[entries], len(prefixes))),
+            np.append(y.codes, np.searchsorted(y.classes, added)),
+        ]
+    )
+    tokens, codes = np.unique(pairs, axis=0).T
+    ends = np.searchsorted(tokens, np.arange(len(y.ends)))
+    return y._replace(codes=codes.astype(np.int32), ends=ends)
 
 
 def _from_pairs(pairs: Any, y: PartialLabels) -> Array:

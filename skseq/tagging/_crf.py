@@ -85,12 +85,12 @@ class CRF(OnlineTagger):
         All features, or those under these keys, also get weights for (previous label, label), so
         that transitions depend on the input.
     class_weight : mapping from label to float, or "balanced", optional
-        In training, a labelling that misses a token of a class counts that many times as much
-        against the right one (softmax margin). Above 1 it trades precision for recall.
-        ``"balanced"`` weighs inversely to frequency. Probabilities are then no longer calibrated.
+        What it is worth to label a token of each class rightly; ``"balanced"`` weighs inversely
+        to frequency. `predict` then gives the allowed path with the greatest sum of weight times
+        marginal probability, and `predict_proba` is weighted alike. Training is unchanged.
     decoder : {"viterbi", "marginal"}, default="viterbi"
-        Whether `predict` gives the best path, or the arg max of `predict_proba`, which may
-        break the constraints.
+        Whether `predict` gives the best path, or the allowed path with the most expected right
+        tokens. With `class_weight` it is always the latter.
     max_iter : int, default=1000
         The most iterations, which for ``"sgd"`` are passes over the data.
     tol : float, default=5e-4
@@ -334,7 +334,9 @@ class CRF(OnlineTagger):
         if self.solver != "lbfgs" or self.early_stopping:
             return super()._fit_on_bags(X, y, sample_weight, earlier)
         with Workers(self.n_jobs) as workers, progress_bar("CRF", self.verbose) as show:
-            data, constraints = read_bags(X, y, sample_weight, self.constraints, self.class_weight)
+            data, constraints, self._class_weights = read_bags(
+                X, y, sample_weight, self.constraints, self.class_weight
+            )
             unfitted = clone(self)  # which is all that the workers need
             transitions = distributed_transitions(
                 data, lambda part: unfitted._choose_transitions(part.y, constraints.allowed, None)

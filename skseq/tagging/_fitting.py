@@ -37,9 +37,9 @@ from skseq.linear import (
     TransitionStructure,
     WarmStartState,
     WeightIndex,
-    class_costs,
     log_likelihood_function,
 )
+from skseq.tagging._class_weights import fit_class_weights, read_class_weights
 from skseq.tagging._constraints import Constraints, constrain_labels, stream_classes
 from skseq.tagging._linear import LinearTagger
 
@@ -138,10 +138,10 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
 
         with Workers(self.n_jobs) as workers:
             data, constraints = read_training_data(X, y, sample_weight, self.constraints)
+            self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
             held_out, early_stopping = None, None
             if self.early_stopping:
                 data, held_out = data.split(self.validation_fraction, random)
-            data = self._with_class_costs(data)
             transitions = self._choose_transitions(data.y, constraints.allowed, None)
             index = self._build_index(data, transitions)
             if held_out:
@@ -189,10 +189,6 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         check_option("pairs", self.pairs, ("seen", "all"))
         check_option("decoder", self.decoder, self._decoders)
         self._edge_keys()
-
-    def _with_class_costs(self, data: TrainingData, is_stream: bool = False) -> TrainingData:
-        costs = class_costs(self.class_weight, data.y, data.sample_weight, is_stream)
-        return data._replace(class_costs=costs)
 
     def _build_index(
         self,
@@ -247,6 +243,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         return {
             "classes": self.classes_,
             "constraints": self._constraints.to_state(),
+            "class_weights": self._class_weights,
             **self._model.to_state(),
             "temperature": self._temperature,
             "convergence": self._convergence_state(),
@@ -260,6 +257,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         constraints = Constraints.from_state(saved.section("constraints"), len(classes))
         model = LinearModel.from_state(saved, classes, constraints.allowed, self._transitions_class)
         self._set_model(model, constraints)
+        self._class_weights = read_class_weights(saved, len(classes))
         self._temperature = saved.number("temperature", 1e-300, 1e300)
         self._restore_convergence(saved)
         self._validation_scores = self._solver_state = None
@@ -285,6 +283,12 @@ class OnlineTagger(TrainedTagger):
     ) -> tuple[OptimizeResult, WarmStartState]:
         """Learn from one more part of the stream."""
 
+    def _stream_temperature(
+        self, data: TrainingData, index: WeightIndex, weights: Array, workers: Workers
+    ) -> float:
+        """Give the temperature after one more part of the stream."""
+        return self._temperature
+
     def _partial_fit(
         self,
         X: SequencesLike,
@@ -306,12 +310,15 @@ class OnlineTagger(TrainedTagger):
                 known_classes,
                 previous_constraints=self._constraints if earlier else None,
             )
-            data = self._with_class_costs(data, is_stream=True)
+            self._class_weights = fit_class_weights(
+                self.class_weight, data.y, data.sample_weight, is_stream=True
+            )
             transitions = self._choose_transitions(data.y, constraints.allowed, earlier)
             index = self._build_index(data, transitions, earlier, is_stream=True)
             result, solver_state = self._train_one_pass(data, index, earlier, random, workers)
+            temperature = self._stream_temperature(data, index, result.x, workers)
         result = result._replace(losses=[*getattr(self, "loss_curve_", ()), *result.losses])
-        self._set_result(index, constraints, result, solver_state, self._temperature)
+        self._set_result(index, constraints, result, solver_state, temperature)
         return self
 
 

@@ -20,7 +20,7 @@ from skseq._typing import (
     SequencesLike,
 )
 from skseq._validation import check_number, describe
-from skseq.chain import LocalSoftmax
+from skseq.chain import LocalSoftmax, ScoredSequences
 from skseq.corpus import Corpus, Labels, PartialLabels
 from skseq.learn import OptimizeResult, Workers, check_n_jobs
 from skseq.linear import (
@@ -35,6 +35,7 @@ from skseq.linear import (
     WeightIndex,
     fit_lbfgs,
 )
+from skseq.tagging._class_weights import fit_class_weights, read_class_weights
 from skseq.tagging._constraints import Constraints
 from skseq.tagging._fitting import TrainedTagger, read_edge_keys, read_training_data
 from skseq.tagging._local_classifier import LocalClassifier, offsets_between
@@ -163,6 +164,7 @@ class MEMM(TrainedTagger):
         self._check_parameters()
         check_n_jobs(self.n_jobs)
         data, constraints = read_training_data(X, y, sample_weight, self.constraints)
+        self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
         classifier = LocalClassifier.fit(
             _seeded_clone(self.estimator, self.random_state),
             data,
@@ -194,7 +196,7 @@ class MEMM(TrainedTagger):
                 f"estimator must be a classifier with predict_proba, got {describe(self.estimator)}"
             )
         defaults = MEMM()
-        for name in ("c1", "c2", "class_weight", "early_stopping", "warm_start"):
+        for name in ("c1", "c2", "early_stopping", "warm_start"):
             if not np.array_equal(getattr(self, name), getattr(defaults, name)):
                 raise ValueError(f"{name} does not apply to an estimator; set that one's own")
 
@@ -260,6 +262,7 @@ class MEMM(TrainedTagger):
         return {
             "classes": self.classes_,
             "constraints": self._constraints.to_state(),
+            "class_weights": self._class_weights,
             "classifier": self._classifier.to_state(),
         }
 
@@ -270,6 +273,7 @@ class MEMM(TrainedTagger):
             return
         classes = saved.labels()
         constraints = Constraints.from_state(saved.section("constraints"), len(classes))
+        self._class_weights = read_class_weights(saved, len(classes))
         classifier = LocalClassifier.from_state(saved.section("classifier"), constraints.allowed)
         self._set_classifier(classifier, classes, constraints)
 
@@ -285,9 +289,14 @@ class MEMM(TrainedTagger):
             return super()._decode(scored)
         scorer = scored.scorer
         local = scorer.linear if isinstance(scorer, _NormalisedScorer) else scorer
-        return scored.by_block(
-            lambda block: self._softmax.greedy(block.scores(), block.offsets), local
-        )
+
+        def of_block(block: ScoredSequences) -> Array:
+            scores = block.scores()
+            if self._class_weights is not None:
+                scores[:, : len(self.classes_)] += np.log(self._class_weights)
+            return self._softmax.greedy(scores, block.offsets)
+
+        return scored.by_block(of_block, local)
 
     def _log_normalisers(self, scorer: LinearScorer, path: Array) -> Array:
         transitions = self._require_model().transitions

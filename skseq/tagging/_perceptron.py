@@ -35,6 +35,8 @@ from skseq.tagging._fitting import OnlineTagger
 # With fewer labelled sequences, none can be spared for the temperature.
 MIN_TO_CALIBRATE = 10
 
+_MIN_LABELS_TO_CALIBRATE = 200
+
 
 class StructuredPerceptron(OnlineTagger):
     """Averaged perceptron for sequences (Collins 2002).
@@ -50,11 +52,8 @@ class StructuredPerceptron(OnlineTagger):
     calibrate : bool, default=True
         Whether to fit the temperature, which nearly doubles the time: another perceptron is
         trained without a share of the sequences, and scores them. The labels do not change.
-    pairs, min_count, constraints, fit_boundaries, decoder
+    pairs, min_count, constraints, fit_boundaries, class_weight, decoder
         As in `CRF`.
-    class_weight : mapping from label to float, or "balanced", optional
-        A token of a class must be tagged right by a margin that grows with the log of its weight.
-        Above 1 it trades precision for recall.
     max_iter : int, default=1000
         The most passes over the data.
     tol : float, default=1e-3
@@ -134,7 +133,7 @@ class StructuredPerceptron(OnlineTagger):
 
     @property
     def temperature_(self) -> float:
-        """What the weights were divided by: 1 unless `fit` calibrated, on ten sequences or more."""
+        """What the weights were divided by: 1 if there was too little data to calibrate."""
         check_is_fitted(self)
         return self._temperature
 
@@ -148,7 +147,8 @@ class StructuredPerceptron(OnlineTagger):
     ) -> Self:
         """Learn from more sequences in one pass. They may bring new features and labels.
 
-        The temperature stays as it was.
+        The temperature stays as it was, except that with `class_weight` it is fitted to each
+        batch of 200 labels or more.
 
         Parameters
         ----------
@@ -167,6 +167,8 @@ class StructuredPerceptron(OnlineTagger):
         super()._check_parameters()
         for name in ("average", "calibrate", "fit_boundaries"):
             check_option(name, getattr(self, name), (True, False))
+        if self.class_weight is not None and not self.calibrate:
+            raise ValueError("class_weight weighs probabilities, so it needs calibrate=True")
 
     def _choose_transitions(
         self, y: PartialLabels, allowed: Array, earlier: WarmStartState | None
@@ -229,15 +231,36 @@ class StructuredPerceptron(OnlineTagger):
             return self._temperature  # any sequence that could be held out may have been trained on
         if held_out is None:
             if len(data.labelled_sequences()) < MIN_TO_CALIBRATE:
-                return 1.0
+                return self._temperature_without_hold_out(data, index, weights, workers) or 1.0
             data, held_out = data.split(self.validation_fraction, random)
             # The pairs are chosen afresh: those seen only when held out would leak the labels.
             assert isinstance(index.structure, TransitionStructure)
             index = self._build_index(data, index.structure)
             result, _ = self._train(data, index, None, lambda *_: False, random, workers)
             weights = result.x
-        held_out = held_out.divide_weights(held_out.mean_weight())
-        log_likelihood = log_likelihood_function(held_out, index, workers)
-        scorer = index.feature_weights(weights).scorer(held_out.corpus)
-        scores = scorer.scores(0, min(held_out.corpus.n_tokens, 5000))[:, : len(index.classes)]
-        return fit_temperature(lambda inverse: -log_likelihood(inverse * weights), scores)
+        return _best_temperature(held_out, index, weights, workers)
+
+    def _stream_temperature(
+        self, data: TrainingData, index: WeightIndex, weights: Array, workers: Workers
+    ) -> float:
+        temperature = self._temperature_without_hold_out(data, index, weights, workers)
+        return temperature or self._temperature
+
+    def _temperature_without_hold_out(
+        self, data: TrainingData, index: WeightIndex, weights: Array, workers: Workers
+    ) -> float | None:
+        """Calibrate on training data if there are class weights, which need graded marginals."""
+        if self._class_weights is None or len(data.y.codes) < _MIN_LABELS_TO_CALIBRATE:
+            return None
+        return _best_temperature(data, index, weights, workers)
+
+
+def _best_temperature(
+    held_out: TrainingData, index: WeightIndex, weights: Array, workers: Workers
+) -> float:
+    """Give the temperature under which these labels are most likely."""
+    held_out = held_out.divide_weights(held_out.mean_weight())
+    log_likelihood = log_likelihood_function(held_out, index, workers)
+    scorer = index.feature_weights(weights).scorer(held_out.corpus)
+    scores = scorer.scores(0, min(held_out.corpus.n_tokens, 5000))[:, : len(index.classes)]
+    return fit_temperature(lambda inverse: -log_likelihood(inverse * weights), scores)

@@ -47,7 +47,8 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
         -------
         ndarray of shape (n_sequences,), dtype object
             A list of labels for each sequence: the best path, or with ``decoder="marginal"``
-            each token's most probable label.
+            the allowed path with the most expected right tokens. With `class_weight` it is the
+            latter, where each token counts by the weight of its class.
         """
         scored = self._conditioned(X, known)
         return split(scored.classes[self._decode(scored)].tolist(), scored.offsets)
@@ -65,7 +66,8 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
         -------
         ndarray of shape (n_sequences,), dtype object
             An array of shape (n_tokens, n_classes) for each sequence. Its columns follow
-            `classes_`, or the states of an HMM.
+            `classes_`, or the states of an HMM. With `class_weight`, each row is multiplied by
+            the weights and normalised.
         """
         scored = self._conditioned(X, known)
         tables = split(scored.marginals(), scored.offsets)
@@ -93,7 +95,7 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
 
     @over_bags
     def predict_nbest(self, X: SequencesLike, n: int, known: LabelsLike | None = None) -> Array:
-        """Give the most probable labellings.
+        """Give the most probable labellings, whatever `decoder` and `class_weight` are.
 
         Parameters
         ----------
@@ -176,4 +178,7 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
 
     def _decode(self, scored: ScoredInput) -> Array:
         check_option("decoder", self.decoder, self._decoders)
-        return scored.max_marginals() if self.decoder == "marginal" else scored.viterbi()
+        # Class weights go on marginals, since in a path's score they would compound along a run.
+        if self.decoder == "marginal" or scored.class_weights is not None:
+            return scored.max_marginal_path()
+        return scored.viterbi()

@@ -1,10 +1,12 @@
 """A tagger as a classifier of a table's rows."""
 
+from copy import copy
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,7 +25,10 @@ from skseq.tables import (
     record_input,
     restore_input,
 )
-from skseq.tagging._queries import DECODERS
+from skseq.tagging._queries import DECODERS, ChainEstimator
+
+# A training table is refused if it has more rows than this, and nearly as many sequences.
+_MAX_UNCHECKED_ROWS, _MAX_SEQUENCES_PER_ROW = 100, 0.9
 
 
 class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
@@ -43,8 +48,9 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     sequence : str or int
         The name or position of the column that says which sequence a row belongs to. Sequences
         may be interleaved. This column is never a feature.
-    decoder : {"marginal", "viterbi"}, default="marginal"
-        Whether `predict` is the arg max of `predict_proba`, or each sequence's best path.
+    decoder : {"marginal", "viterbi", "greedy"}, default="marginal"
+        As in the tagger, whose own `decoder` it replaces. Where there are no constraints,
+        ``"marginal"`` is the arg max of `predict_proba`. Only a `MEMM` can be greedy.
 
     Attributes
     ----------
@@ -93,11 +99,12 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        check_option("decoder", self.decoder, DECODERS)
+        self._check_decoder()
         table = Table(X)
         sequence_format = SequenceFormat.infer(table, self.sequence)
         corpus, order = sequence_format.read(table)
         classes, codes = read_classes(y, len(order))
+        self._check_has_transitions(corpus)
         labels = split(_as_labels(classes)[codes[order]].tolist(), corpus.offsets)
         options = {}
         if sample_weight is not None:
@@ -139,18 +146,34 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows,)
         """
-        check_option("decoder", self.decoder, DECODERS)
-        if self.decoder == "marginal":
-            best = self.predict_proba(X).argmax(axis=1)
-            return self.classes_[best]
         corpus, order = self._read(X)
-        labels = []
-        for ranking in self.tagger_.predict_nbest(corpus, 1):
-            best_path, _ = ranking[0]
-            labels.extend(best_path)
+        paths = _with_decoder(self.tagger_, self.decoder).predict(corpus)
+        labels = [label for path in paths for label in path]
         best = np.empty(len(order), np.intp)
         best[order] = self._class_of_label[np.searchsorted(self.tagger_.classes_, labels)]
         return self.classes_[best]
+
+    def _check_decoder(self) -> None:
+        # Any other tagger, such as a search, is checked when it predicts.
+        is_plain = isinstance(self.tagger, ChainEstimator)
+        check_option(
+            "decoder", self.decoder, self.tagger._decoders if is_plain else (*DECODERS, "greedy")
+        )
+        if is_plain and self.tagger.decoder not in (ChainEstimator.decoder, self.decoder):
+            raise ValueError(
+                f"the tagger has decoder={self.tagger.decoder!r}, but RowClassifier decodes by its "
+                f"own, which is {self.decoder!r}. Set decoder on the RowClassifier instead"
+            )
+
+    def _check_has_transitions(self, corpus: Corpus) -> None:
+        n_rows, n_sequences = corpus.n_tokens, len(corpus)
+        if n_rows > _MAX_UNCHECKED_ROWS and n_sequences > _MAX_SEQUENCES_PER_ROW * n_rows:
+            raise ValueError(
+                f"sequence={self.sequence!r} splits the {n_rows:,} rows of X into {n_sequences:,} "
+                "sequences, which leaves almost no transitions to learn. Name the column of "
+                "sequence ids, which an earlier step such as a ColumnTransformer may have moved. "
+                "If the rows are independent, use MaxEnt"
+            )
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "tagger_"):
@@ -197,6 +220,19 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         table.check_columns(self)
         corpus, order = self._sequence_format.read(table)
         return _with_bias(corpus), order
+
+
+def _with_decoder(tagger: BaseEstimator, decoder: str) -> BaseEstimator:
+    """Give a shallow copy of a fitted tagger, alone or in a pipeline or search, with a decoder."""
+    if hasattr(tagger, "best_estimator_"):
+        return _with_decoder(tagger.best_estimator_, decoder)
+    tagger = copy(tagger)
+    if isinstance(tagger, Pipeline):
+        name, last_step = tagger.steps[-1]
+        tagger.steps = [*tagger.steps[:-1], (name, _with_decoder(last_step, decoder))]
+    else:
+        tagger.decoder = decoder
+    return tagger
 
 
 def _with_bias(corpus: Corpus) -> Corpus:

@@ -53,6 +53,8 @@ class ScoredInput:
     n_jobs : int or None
     no_path_reason : callable
         Says why a sequence has no path, given whether some labels were known.
+    class_weights : ndarray of shape (n_classes,), optional
+        What it is worth to label a token of each class rightly.
     """
 
     _unknown_label = "a label is not in classes_"
@@ -65,10 +67,12 @@ class ScoredInput:
         classes: Array,
         n_jobs: int | None,
         no_path_reason: Callable[[bool], str],
+        class_weights: Array | None = None,
     ) -> None:
         self.offsets, self.scorer = offsets, scorer
         self.chain, self.classes = chain, classes
         self._n_jobs, self._no_path_reason = n_jobs, no_path_reason
+        self.class_weights = class_weights
         self.known: PartialLabels | None = None
 
     def encode_labels(self, y: LabelsLike, name: str) -> PartialLabels:
@@ -90,12 +94,24 @@ class ScoredInput:
         return self.by_block(lambda block: self._path_labels(block.viterbi()))
 
     def marginals(self) -> Array:
-        """Give each label's probability at each token."""
-        return self.by_block(lambda block: block.marginals(self._label_marginals))
+        """Give each label's probability at each token, in proportion to any class weights."""
+        marginals = self.by_block(lambda block: block.marginals(self._label_marginals))
+        if self.class_weights is not None:
+            marginals *= self.class_weights
+            marginals /= marginals.sum(axis=1, keepdims=True)
+        return marginals
 
-    def max_marginals(self) -> Array:
-        """Give each token's most probable label."""
-        return self.by_block(lambda block: block.marginals(self._label_marginals).argmax(axis=1))
+    def max_marginal_path(self) -> Array:
+        """Give the possible paths with the most expected right tokens, counted by class weight."""
+        labels = self._path_labels(np.arange(self.chain.n_labels))
+
+        def gains_of(marginals: Array) -> Array:
+            gains = self._label_marginals(marginals)
+            if self.class_weights is not None:
+                gains = gains * self.class_weights
+            return gains if len(labels) == len(self.classes) else gains[:, labels]
+
+        return self.by_block(lambda block: labels[block.max_gain_path(gains_of)])
 
     def entropy(self) -> Array:
         """Give the entropy of each sequence's distribution over label paths."""

@@ -1,9 +1,10 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
 
-from skseq import CRF
+from skseq import CRF, MEMM, HMMTagger, StructuredPerceptron
 from skseq.spans import convert
 
 BIO = [["B-X", "I-X", "I-X", "B-X", "O"], ["O", "B-Y", "B-X", "I-X"], ["B-Y", "I-Y", "B-Y", "I-Y"]]
@@ -45,7 +46,7 @@ def test_exactly_the_well_formed_paths_are_possible(scheme, named):
         [["B", "I", "O"]],
         [[0, 1]],
         [["O"]],
-        [["B-X", "I-X"]] * 97 + [["O", "I-X"]] * 2,
+        [["B-X", "I-X"]] * 80 + [["O", "I-X"]] * 20,
     ],
 )
 def test_auto_takes_no_scheme(y):
@@ -55,10 +56,10 @@ def test_auto_takes_no_scheme(y):
 
 
 def test_a_slip_is_trained_on_in_valid_form():
-    y = [["B-X", "I-X"]] * 99 + [["O", "I-Y"]]
+    y = [["B-X", "I-X"]] * 95 + [["O", "I-Y"]] * 5
     crf = fit(y)
     assert crf.scheme_ == "bio"
-    assert crf.classes_.tolist() == ["B-X", "B-Y", "I-X", "O"]
+    assert crf.classes_.tolist() == ["B-X", "B-Y", "I-X", "I-Y", "O"]
     assert ("w:I-Y", "B-Y") in crf.state_features_
     assert y[-1] == ["O", "I-Y"]
 
@@ -89,3 +90,45 @@ def test_a_sequence_without_any_allowed_labelling_is_named(method):
     with pytest.raises(ValueError, match="sequence 30000: under the constraints"):
         getattr(crf, method)([[{}]] * 30_000 + [[{}] * 3])
     assert crf.log_likelihood([[{}] * 3], [["A", "B", "A"]])[0] == -np.inf
+
+
+@pytest.mark.parametrize(
+    "names", [("U-turn", "L-turn"), ("B-cell", "T-cell"), ("S-phase", "E-mail"), ("B-road", "I-95")]
+)
+@pytest.mark.parametrize("before", ["O", None])
+def test_class_names_that_look_like_span_labels_stay_as_they_are(names, before):
+    common, rare = names
+    crf = fit([["O", common]] * 300 + [[before, rare]] * 2)
+    assert crf.scheme_ is None
+    assert crf.classes_.tolist() == sorted(["O", *names])
+    assert (f"w:{rare}", rare) in crf.state_features_
+
+
+@pytest.mark.parametrize("kind", [CRF, MEMM, StructuredPerceptron, HMMTagger])
+@pytest.mark.parametrize("hidden", [[], [["O", None]]])
+@pytest.mark.parametrize("scheme", ["bio", "bioes"])
+def test_a_label_that_occurs_only_in_violations_is_still_learnt(kind, hidden, scheme):
+    y = convert([["B-X", "I-X", "O", "B-X"]], scheme) * 30 + [["O", "I-Y"]] * 4 + hidden
+    X = [[{"w": str(label)} for label in labels] for labels in y]
+    tagger = kind().fit(X, y)
+    assert tagger.scheme_ == scheme
+    assert "I-Y" in tagger.classes_
+    assert tagger.predict(X[29:31]).tolist() == convert(y[29:31], scheme)
+
+
+@pytest.mark.parametrize("stray", ["o", "-", "B-X\xa0", "B-X ", "I-X\u200b", "BX", "S-X", "U-turn"])
+@pytest.mark.parametrize("n_copies", [1, 100])
+def test_a_stray_label_is_named(stray, n_copies):
+    clean = BIO * n_copies
+    message = re.escape(f"sequence {len(clean)}, token 1: {stray!r} is not a")
+    with pytest.raises(ValueError, match=message):
+        fit([*clean, ["O", stray]])
+    assert stray in fit([*clean, ["O", stray]], constraints=None).classes_
+    with pytest.raises(ValueError, match="sequence 0, token 0"):
+        fit(clean, solver="sgd").partial_fit([[{}]], [[stray]])
+    with pytest.raises(ValueError, match=f"sequence {len(clean)}, token 1"):
+        fit([*clean, ["O", stray]], constraints="bio")
+
+
+def test_many_labels_of_another_kind_are_classes():
+    assert fit([["B-X", "M-X", "E-X", "O", "O", "O"]] * 20).scheme_ is None

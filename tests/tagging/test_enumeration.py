@@ -57,17 +57,17 @@ class Weights:
             score += x * (self.table.get((name, label), 0) + self.table.get((name, *full[-2:]), 0))
         return score
 
-    def path_score(self, sequence, path, costs):
+    def path_score(self, sequence, path):
         steps = [self.step(token, (None, *path[:t]), path[t]) for t, token in enumerate(sequence)]
         return sum(steps) + self.step({}, (None, *path), None)
 
-    def scores(self, sequence, known=None, costs=None):
+    def scores(self, sequence, known=None):
         """Give the score of each possible labelling that fits `known`."""
         choices = [
             self.classes if k is None else sorted(k) if isinstance(k, set) else [k]
             for k in known or [None] * len(sequence)
         ]
-        found = {p: self.path_score(sequence, p, costs) for p in itertools.product(*choices)}
+        found = {p: self.path_score(sequence, p) for p in itertools.product(*choices)}
         return {path: score for path, score in found.items() if score > -np.inf}
 
     def probabilities(self, sequence, known=None):
@@ -75,19 +75,12 @@ class Weights:
         log_z = logsumexp(list(scores.values()))
         return {path: np.exp(score - log_z) for path, score in scores.items()}
 
-    def objective(self, X, y, c2, costs):
+    def objective(self, X, y, c2):
         loss = c2 * sum(w**2 for w in self.table.values() if np.isfinite(w))
         for sequence, labels in zip(X, y, strict=True):
-            charged = [
-                score
-                + sum(
-                    costs.get(true, 0)
-                    for true, label in zip(labels, path, strict=True)
-                    if isinstance(true, str) and true != label
-                )
-                for path, score in self.scores(sequence).items()
-            ]
-            loss += logsumexp(charged) - logsumexp(list(self.scores(sequence, labels).values()))
+            loss += logsumexp(list(self.scores(sequence).values())) - logsumexp(
+                list(self.scores(sequence, labels).values())
+            )
         return loss
 
 
@@ -106,31 +99,22 @@ class LocalWeights(Weights):
     def step(self, token, before, label):
         return super().step(token | {"intercept": 1}, before, label)
 
-    def path_score(self, sequence, path, costs):
-        if super().path_score(sequence, path, costs) == -np.inf:
+    def path_score(self, sequence, path):
+        if super().path_score(sequence, path) == -np.inf:
             return -np.inf
         total = 0
         for t, token in enumerate(sequence):
             before = (None, *path[:t]) if self.order else ("any",)
-            local = {
-                c: self.step(token, before, c) + (costs[t][c] if costs else 0) for c in self.classes
-            }
+            local = {c: self.step(token, before, c) for c in self.classes}
             total += local[path[t]] - np.logaddexp.reduce(list(local.values()))
         return total
 
-    def objective(self, X, y, c2, costs):
+    def objective(self, X, y, c2):
         loss = c2 * sum(
             w**2 for k, w in self.table.items() if np.isfinite(w) and k[0] != "intercept"
         )
         for sequence, labels in zip(X, y, strict=True):
-            charges = [
-                {
-                    c: costs.get(true, 0) * (c != true) if isinstance(true, str) else 0
-                    for c in self.classes
-                }
-                for true in labels
-            ]
-            loss -= logsumexp(list(self.scores(sequence, labels, charges).values()))
+            loss -= logsumexp(list(self.scores(sequence, labels).values()))
         return loss
 
 
@@ -253,14 +237,13 @@ def test_empty_sequences(crf):
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("partial", [False, True])
-@pytest.mark.parametrize("class_weight", [None, {"B-X": 5, "O": 0.5}])
-def test_training_finds_a_minimum_of_the_stated_objective(model, partial, class_weight):
+def test_training_finds_a_minimum_of_the_stated_objective(model, partial):
     X, y = data([3, 2, 1, 3, 3, 2, 3, 3])
     if partial:
         y[0][1], y[3][0], y[5] = None, {y[3][0], "B-Y", "O"}, [None, None]
-    crf = clone(model).set_params(c2=0.3, class_weight=class_weight, tol=1e-12).fit(X, y)
+    crf = clone(model).set_params(c2=0.3, tol=1e-12).fit(X, y)
     weights = weights_of(crf)
-    arguments = X, y, 0.3, {label: np.log(w) for label, w in (class_weight or {}).items()}
+    arguments = X, y, 0.3
     assert crf.loss_curve_[-1] == pytest.approx(weights.objective(*arguments), rel=1e-9)
 
     fitted, random = weights.table, np.random.default_rng(0)

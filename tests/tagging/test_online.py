@@ -38,7 +38,7 @@ def test_sgd_nears_the_optimum_of_lbfgs(parameters, hidden):
 def test_the_last_loss_is_the_objective():
     X, y = data([3, 2, 1, 3] * 4)
     crf = CRF(c2=0.3, solver="sgd", random_state=0).fit(X, y)
-    assert crf.loss_curve_[-1] == pytest.approx(Weights(crf).objective(X, y, 0.3, {}), rel=1e-5)
+    assert crf.loss_curve_[-1] == pytest.approx(Weights(crf).objective(X, y, 0.3), rel=1e-5)
 
 
 @pytest.mark.parametrize("tagger", [CRF(solver="sgd", random_state=0), StructuredPerceptron()])
@@ -128,8 +128,9 @@ def test_the_scheme_is_that_of_all_labels_so_far(learner):
     assert scheme_after([["O", "O"]]) is None
     assert scheme_after([["B-X", "I-X", "O"]] * 200) == "bio"
     assert scheme_after([["O", "I-Y"]]) == "bio"
-    assert learner.classes_.tolist() == ["B-X", "B-Y", "I-X", "O"]
-    assert scheme_after([["NOUN"]]) is None
+    assert learner.classes_.tolist() == ["B-X", "B-Y", "I-X", "I-Y", "O"]
+    with pytest.raises(ValueError, match="'NOUN' is not a span label"):
+        scheme_after([["NOUN"]])
 
 
 def test_classes_can_be_declared(learner):
@@ -140,10 +141,10 @@ def test_classes_can_be_declared(learner):
 @pytest.mark.parametrize(
     ("parameters", "X", "y", "message"),
     [
-        ({}, [[{"v": [1.0]}]], [["A"]], "expected a vector of 2 values"),
+        ({}, [[{"v": [1.0]}]], [["O"]], "expected a vector of 2 values"),
         ({}, [[{"w": "a"}]], [[1]], "string labels with integer"),
         ({}, [[{"w": np.nan}]], [["A"]], "NaN"),
-        ({"class_weight": "balanced"}, TOY_X, TOY_Y, "balanced"),
+        ({"class_weight": "balanced"}, [[{"w": "a"}]], [["O"]], "balanced"),
         ({"early_stopping": True}, TOY_X, TOY_Y, "early_stopping"),
     ],
 )

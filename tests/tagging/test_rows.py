@@ -138,3 +138,19 @@ def test_bad_tables(machines):
     assert not hasattr(model, "n_features_in_")
     with pytest.raises(ValueError, match="feature names"):
         model.fit(table, y).predict(table[["light", "machine", "reading"]])
+
+
+def test_a_sequence_column_that_has_moved_is_refused(machines):
+    table, y = machines
+    steps = make_column_transformer((StandardScaler(), ["reading"]), ("passthrough", ["machine"]))
+    with pytest.raises(ValueError, match="480 rows of X into 480 sequences"):
+        make_pipeline(steps, RowClassifier(CRF(), 0)).fit(table, y)
+    model = make_pipeline(steps, RowClassifier(CRF(), 1)).fit(table, y)
+    assert len(model.predict(table.assign(machine=np.arange(480)))) == 480
+
+
+def test_the_taggers_own_decoder_is_not_ignored(machines):
+    with pytest.raises(ValueError, match="Set decoder on the RowClassifier"):
+        RowClassifier(CRF(decoder="marginal"), "machine", decoder="viterbi").fit(*machines)
+    with pytest.raises(ValueError, match="decoder must be"):
+        RowClassifier(CRF(), "machine", decoder="greedy").fit(*machines)
