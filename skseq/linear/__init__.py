@@ -5,10 +5,7 @@ such as `fit_lbfgs` takes those two and gives a vector of weights, which becomes
 """
 
 from skseq.linear._data import (
-    MIN_CLASS_WEIGHT,
     TrainingData,
-    class_costs,
-    class_counts,
     read_weighted_labels,
 )
 from skseq.linear._distributed import DistributedData, distributed_index
@@ -33,7 +30,6 @@ from skseq.linear._weights import LinearScorer, SparsityPattern, Weights, share_
 
 __all__ = [
     "MAX_COLUMNS",
-    "MIN_CLASS_WEIGHT",
     "DistributedData",
     "FitCallback",
     "Intercepts",
@@ -48,8 +44,6 @@ __all__ = [
     "WarmStartState",
     "WeightIndex",
     "Weights",
-    "class_costs",
-    "class_counts",
     "decode_labels",
     "distributed_index",
     "fit_cg",

@@ -7,13 +7,10 @@ from numpy.random import RandomState
 from numpy.typing import ArrayLike
 
 from skseq._jit import Array
-from skseq._typing import ClassWeightLike, LabelsLike, SequencesLike
-from skseq._validation import check_class_weight, check_same_lengths, check_sample_weight
+from skseq._typing import LabelsLike, SequencesLike
+from skseq._validation import check_same_lengths, check_sample_weight
 from skseq.corpus import Corpus, PartialLabels, keep_runs, take_runs
 from skseq.learn import hold_out
-
-# A class's cost is the logarithm of its weight, so the weight cannot be zero.
-MIN_CLASS_WEIGHT = 1e-6
 
 
 class TrainingData(NamedTuple):
@@ -26,14 +23,11 @@ class TrainingData(NamedTuple):
     y : PartialLabels
     sample_weight : ndarray of shape (n_sequences,)
         A sequence of weight zero has no tokens.
-    class_costs : ndarray of shape (n_classes,), optional
-        In training, a labelling that misses a token of class c gains ``class_costs[c]``.
     """
 
     corpus: Corpus
     y: PartialLabels
     sample_weight: Array
-    class_costs: Array | None = None
 
     @classmethod
     def encode(
@@ -83,7 +77,7 @@ class TrainingData(NamedTuple):
 
     def _select(self, tokens: Array, offsets: Array, sample_weight: Array) -> "TrainingData":
         corpus, y = self.corpus.take_tokens(tokens, offsets), self.y.take(tokens, offsets)
-        return TrainingData(corpus, y, sample_weight, self.class_costs)
+        return TrainingData(corpus, y, sample_weight)
 
 
 def read_weighted_labels(
@@ -100,19 +94,3 @@ def read_weighted_labels(
     if not weights.all():
         labels = labels.only(weights > 0).without_unused_classes()
     return labels, weights
-
-
-def class_counts(y: PartialLabels, sample_weight: Array) -> Array:
-    """Count each class's tokens, by their sequences' weights."""
-    codes, weights = y.certain().codes, np.repeat(sample_weight, np.diff(y.offsets))
-    return np.bincount(codes[codes >= 0], weights[codes >= 0], len(y.classes))
-
-
-def class_costs(
-    class_weight: ClassWeightLike, y: PartialLabels, sample_weight: Array, is_stream: bool = False
-) -> Array | None:
-    """Give the cost of missing a token of each class, the log of its weight; None for no costs."""
-    if class_weight is None:
-        return None
-    counts = None if is_stream else class_counts(y, sample_weight)
-    return np.log(check_class_weight(class_weight, y.classes, counts, MIN_CLASS_WEIGHT, is_stream))

@@ -11,11 +11,10 @@ The loss is the negative log-likelihood, summed over the training sequences s::
     gradient = sum_s sample_weight[s] * (expected feature counts - observed feature counts)
 
 `LogLinearLoss.block_loss_gradient` computes both. The optimisers add the penalty, which is in
-`skseq/learn/_penalty.py`. There are two variations:
+`skseq/learn/_penalty.py`.
 
-- Where labels are only partly known, ``score(x_s, y_s)`` becomes the log Z of the labellings that
-  agree with them, and the observed counts become the expected counts among those labellings.
-- Class costs make it the softmax-margin loss (Gimpel and Smith 2010).
+Where labels are only partly known, ``score(x_s, y_s)`` becomes the log Z of the labellings that
+agree with them, and the observed counts become the expected counts among those labellings.
 """
 
 from functools import partial
@@ -56,7 +55,7 @@ class LogLinearLoss:
         batches: list[tuple[int, int]] | None = None,
     ) -> None:
         self.index, self._workers = index, workers
-        self._y, self._class_costs = data.y, data.class_costs
+        self._y = data.y
         self._has_partial_labels = not data.y.is_complete
         needs_float64 = index.structure.needs_float64(self._has_partial_labels)
         self.dtype = np.dtype(np.float64 if needs_float64 else dtype)
@@ -117,8 +116,6 @@ class LogLinearLoss:
         The features' gradient covers only the weights that the block touches.
         """
         scores = block.features.dot(feature_weights)  # (n_tokens, n_columns), padded
-        if self._class_costs is not None:
-            _subtract_costs(scores, block.gold_columns[0], self._class_costs)
 
         if self._has_partial_labels:
             free, clamped = inference.partial_label_expectations(scores, block, self._y)
@@ -211,11 +208,3 @@ def _subtract_one_hot(rows: Array, columns: Array, offsets: Array, sample_weight
     for s in range(len(sample_weight)):
         for t in range(offsets[s], offsets[s + 1]):
             rows[t, columns[t]] -= sample_weight[s]
-
-
-@kernel
-def _subtract_costs(scores: Array, labels: Array, class_costs: Array) -> None:
-    """Lower each certain label's score by its cost, which is as if all others gained that."""
-    for t in range(len(labels)):
-        if labels[t] >= 0:
-            scores[t, labels[t]] -= class_costs[labels[t]]

@@ -82,11 +82,6 @@ class _Trainer:
         self._data, self._weights = _kernel_arrays(data, index, weights, timed_updates, rule)
 
         self._mean_weight = data.mean_weight()
-        self._class_costs = np.zeros(len(index.classes))
-        if data.class_costs is not None:
-            # One update moves a score by about this much, so it is the natural unit of a margin.
-            update_size = index.scaler.mean_squared_norm + 1
-            self._class_costs = data.class_costs * update_size * self._mean_weight
 
         corpus, is_labelled = data.corpus, np.diff(data.y.ends) > 0
         n_labelled = np.diff(np.append(0, np.cumsum(is_labelled))[corpus.offsets])
@@ -104,7 +99,7 @@ class _Trainer:
             more_wrong, has_overflowed = train_on_sequences(
                 sequences,
                 self._n_updates,
-                self._class_costs,
+                len(self._index.classes),
                 _TIE_MARGIN * self._mean_weight,
                 self._rule,
                 self._data,

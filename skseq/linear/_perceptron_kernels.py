@@ -164,7 +164,7 @@ def _prefetch_sequences(data: DataArrays, weights: WeightArrays, now: int, follo
 def train_on_sequences(
     sequences: Array,
     n_updates: int,
-    class_costs: Array,
+    n_labels: int,
     tie_margin: float,
     rule: UpdateRule,
     data: DataArrays,
@@ -202,10 +202,8 @@ def train_on_sequences(
                 multiply_row(data.vectors, row, weights.vector_matrix, buffer, spare_row)
                 for j in range(0, buffer.shape[1], lanes(buffer)):
                     store(scores, t - low, j, load(scores, t - low, j) + load(buffer, spare_row, j))
-            is_certain = ends[t + 1] == ends[t] + 1
             for k in range(ends[t], ends[t + 1]):
-                cost = class_costs[labels[k]] if is_certain else 0.0
-                scores[t - low, labels[k]] -= tie_margin + cost
+                scores[t - low, labels[k]] -= tie_margin
 
         if length == 1:  # as every row of a classifier is
             predicted[0] = _best_single_label(scores, weights)
@@ -226,7 +224,7 @@ def train_on_sequences(
             continue
         if not is_complete:  # the best path that agrees with the labels stands in for the truth
             restricted = scores.copy()
-            restrict_scores(scores, ends[low : high + 1], labels, len(class_costs), restricted)
+            restrict_scores(scores, ends[low : high + 1], labels, n_labels, restricted)
             if viterbi(restricted, bounds, leaving, arriving, unscaled, gold) >= 0:
                 return total_wrong, True
 

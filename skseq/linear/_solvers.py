@@ -248,7 +248,7 @@ def log_likelihood_function(
     data: TrainingData, index: WeightIndex, workers: Workers
 ) -> Callable[[Array], float]:
     """Give a function from weights to the log-likelihood of the data."""
-    loss = LogLinearLoss(data._replace(class_costs=None), index, np.float64, workers)
+    loss = LogLinearLoss(data, index, np.float64, workers)
     scales = index.scales()
 
     def log_likelihood(weights: Array) -> float:
