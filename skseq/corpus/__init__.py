@@ -8,6 +8,17 @@ from skseq.corpus._labels import Labels, PartialLabels, keep_runs, restrict_scor
 from skseq.corpus._matrix import Vectoriser
 from skseq.corpus._names import FALSE, MEMBER, NUMBER, STRING, TRUE, Names, Vocabulary, to_text
 from skseq.corpus._observations import Observations, Symbols, is_null
+from skseq.corpus._schema import (
+    NEARLY_ALL,
+    Schema,
+    ShareKnown,
+    check_observations,
+    check_symbols,
+    extend_schema,
+    is_key_lost,
+    read_schema,
+    schema_state,
+)
 from skseq.corpus._tokens import ROW_KEY, mark, unmark
 from skseq.corpus._trees import Trees
 
@@ -15,6 +26,7 @@ __all__ = [
     "FALSE",
     "IS_FALSE",
     "MEMBER",
+    "NEARLY_ALL",
     "NUMBER",
     "ROW_KEY",
     "STRING",
@@ -24,6 +36,8 @@ __all__ = [
     "Names",
     "Observations",
     "PartialLabels",
+    "Schema",
+    "ShareKnown",
     "Symbols",
     "Trees",
     "Vectoriser",
@@ -32,12 +46,18 @@ __all__ = [
     "as_categories",
     "assemble",
     "category_text",
+    "check_observations",
+    "check_symbols",
     "concatenate",
+    "extend_schema",
+    "is_key_lost",
     "is_null",
     "keep_runs",
     "mark",
     "merge_tokens",
+    "read_schema",
     "restrict_scores",
+    "schema_state",
     "split",
     "take_runs",
     "to_text",

@@ -84,6 +84,10 @@ class Vectoriser:
         corpus.check_widths(self.widths)
         return corpus.find_features(self.vocabulary)
 
+    def share_known(self, corpus: Corpus) -> float:
+        """Give the share of a corpus's sparse entries that have a column."""
+        return float(np.mean(self.features_of(corpus)[corpus.ids] >= 0))
+
     def matrix(self, corpus: Corpus) -> csr_array:
         """Give all the tokens' rows."""
         return self.rows(corpus, self.features_of(corpus), 0, corpus.n_tokens)

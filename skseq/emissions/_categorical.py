@@ -142,6 +142,11 @@ class Categorical(Emission):
         codes = np.fromiter(map(self._codes.get, symbols, repeat(_UNSEEN)), np.int32, len(symbols))
         return np.append(codes, np.int32(_MISSING)).take(data_codes)
 
+    def known_fraction(self, observations: Observations) -> float:
+        symbols, codes = self._as_symbols(observations)
+        is_known = np.fromiter(map(self._codes.__contains__, symbols), bool, len(symbols))
+        return 1.0 if is_known.all() else float(is_known[codes[codes >= 0]].mean())
+
     @property
     def has_initial_values(self) -> bool:
         return self.probabilities is not None

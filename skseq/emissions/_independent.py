@@ -181,8 +181,7 @@ class Independent(Emission):
 
     def known_fraction(self, observations: Observations) -> float:
         corpus = self._as_corpus(observations)
-        keys, _ = corpus.names.keys()
-        is_symbol = self._symbol_keys.find(keys) >= 0
+        is_symbol = self._symbol_names.find(corpus.names) >= 0
         is_number = self._number_names.find(corpus.names) >= 0
         is_vector = [key in self._widths for key in corpus.vectors]
         is_known = np.append((is_symbol | is_number)[corpus.ids], is_vector)

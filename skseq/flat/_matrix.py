@@ -72,7 +72,10 @@ class MatrixEstimator(TableInputMixin, BaseEstimator):
 
     def _read_matrix(self, X: TableLike, dtype: DTypes = np.float64) -> Matrix:
         """Read rows to predict, into the columns of the training matrix."""
-        return _as_matrix(read_later_rows(self, X, dtype), self._vectoriser)
+        rows, schema = read_later_rows(self, X, dtype), self._row_format.schema
+        if schema and self._vectoriser:
+            schema.check(rows, self._vectoriser.share_known, are_rows=True)
+        return _as_matrix(rows, self._vectoriser)
 
     def _input_state(self) -> State:
         """Give the fields "input" and "features" of a saved state."""
@@ -109,7 +112,7 @@ def _training_matrix(
         if not vectoriser.n_columns:
             raise ValueError("X has no features")
     matrix = _as_matrix(rows, vectoriser)
-    return matrix, TrainingInput(table, row_format, vectoriser, matrix.shape[1])
+    return matrix, TrainingInput(table, row_format.including(rows), vectoriser, matrix.shape[1])
 
 
 def _feature_names(

@@ -16,7 +16,7 @@ from skseq._tags import TableInputMixin
 from skseq._typing import RandomStateLike, TableLike
 from skseq._validation import check_number, check_option, check_result, check_seed
 from skseq.chain import softmax
-from skseq.corpus import Observations
+from skseq.corpus import Observations, check_observations
 from skseq.emissions import (
     Emission,
     Encoded,
@@ -181,7 +181,7 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
         self.weights_: Array = best.model.weights
         self._set_emission("gaussian", best.model.family)
         self._set_convergence(best.losses, best.converged)
-        record_input(self, X, row_format)
+        record_input(self, X, row_format.including(observations))
         return self
 
     def fit_predict(self, X: TableLike, y: object = None) -> Array:
@@ -260,6 +260,7 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
     def _joint(self, X: TableLike) -> Array:
         """Give log P(row, component), of shape (n_rows, n_components)."""
         observations = Observations(read_later_rows(self, X))
+        check_observations(observations, self._row_format.schema, self.distribution_.known_fraction)
         encoded = self.distribution_.encode(observations)
         joint = score_in_blocks(self.distribution_, encoded, len(self.weights_))
         joint += log(self.weights_)

@@ -15,7 +15,7 @@ from skseq._state import State, StateReader
 from skseq._tags import TableInputMixin
 from skseq._typing import TableLike
 from skseq._validation import check_number, check_sample_weight
-from skseq.corpus import Observations
+from skseq.corpus import Observations, check_observations
 from skseq.emissions import (
     BayesClassifier,
     Emission,
@@ -148,7 +148,9 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
         # Both change in place below, and `atomic` can only restore the originals.
         self.distribution_ = self.distribution_.copy()
         self._statistics = deepcopy(self._statistics)
-        self.distribution_.fit_encoding(_without_unweighted(observations, weights))
+        weighted = _without_unweighted(observations, weights)
+        self.distribution_.fit_encoding(weighted)
+        self._row_format = self._row_format.including(weighted)
         self._add_rows(observations, codes, weights)
         return self
 
@@ -171,7 +173,7 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
         self.class_count_: Array = np.zeros(len(self.classes_))
         self._statistics = None
         self._add_rows(observations, codes, weights)
-        record_input(self, X, row_format)
+        record_input(self, X, row_format.including(weighted))
         return self
 
     def _add_rows(self, observations: Observations, codes: Array, weights: Array) -> None:
@@ -192,7 +194,9 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
 
     def _joint(self, X: TableLike) -> Array:
         check_is_fitted(self)
-        encoded = self.distribution_.encode(Observations(read_later_rows(self, X)))
+        observations = Observations(read_later_rows(self, X))
+        check_observations(observations, self._row_format.schema, self.distribution_.known_fraction)
+        encoded = self.distribution_.encode(observations)
         log_likelihoods = score_in_blocks(self.distribution_, encoded, len(self.classes_))
         return log_likelihoods + log(self.class_prior_)
 

@@ -11,7 +11,7 @@ from skseq._jit import Array, offsets_of
 from skseq._typing import LabelsLike, RandomStateLike, SequencesLike
 from skseq._validation import check_result, check_sample_weight, check_seed
 from skseq.chain import ScoredSequences, forward_filter
-from skseq.corpus import Observations, split
+from skseq.corpus import Observations, Schema, check_observations, split
 from skseq.emissions import HasEmission, is_categorical
 from skseq.hmm._scored import ScoredObservations
 from skseq.hmm._transitions import FirstOrder
@@ -24,6 +24,7 @@ class BaseHMM(HasEmission, ChainEstimator):
 
     random_state: RandomStateLike
     _transitions: FirstOrder
+    _schema: Schema | None = None
 
     # For AIC and BIC, which do not count what `fixed` held.
     _n_transition_parameters: int
@@ -215,7 +216,9 @@ class BaseHMM(HasEmission, ChainEstimator):
 
     def _read(self, X: SequencesLike) -> Observations:
         check_is_fitted(self)
-        return Observations.read(X, is_categorical(self.distribution_))
+        observations = Observations.read(X, is_categorical(self.distribution_))
+        check_observations(observations, self._schema, self.distribution_.known_fraction)
+        return observations
 
     def _apply(self, observations: Observations) -> ScoredObservations:
         return ScoredObservations(observations, self._transitions, self.distribution_, self.n_jobs)

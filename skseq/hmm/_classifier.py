@@ -14,6 +14,7 @@ from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._typing import SequencesLike
 from skseq._validation import check_sample_weight, describe
+from skseq.corpus import Schema
 from skseq.emissions import BayesClassifier, Categorical, log
 from skseq.hmm._data import HMMData
 from skseq.hmm._hmm import HMM, read_observations
@@ -78,13 +79,14 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
             raise ValueError("X has no tokens to train on")
         name, family = template._make_family(kept, kept.n_tokens / len(classes))
         family.fit_scale(family.encode(kept))
-        hmms = []
+        hmms, schema = [], Schema.of(kept)
         for code, label in enumerate(classes.tolist()):
             of_class = observations.only((codes == code) & (weights > 0))
             if of_class.n_tokens == 0:
                 raise ValueError(f"X has no tokens to train on for the class {label!r}")
             hmm = clone(template)
             hmm._run_em(HMMData(of_class, weights), topology, name, family)
+            hmm._schema = schema  # like the family's encoding, that of all classes
             hmms.append(hmm)
             if not hmm.converged_:
                 message = f"the HMM of class {label!r} did not converge; raise its max_iter or tol"

@@ -6,7 +6,7 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq._typing import ConstraintsLike
-from skseq.corpus import Corpus, Observations, PartialLabels, Symbols
+from skseq.corpus import Corpus, Observations, PartialLabels, Schema, Symbols
 from skseq.emissions import Emission, Encoded, Statistics, row_blocks
 from skseq.hmm._parameters import SequenceBlock
 from skseq.hmm._transitions import TransitionModel
@@ -51,6 +51,10 @@ class HMMData(NamedTuple):
     def representatives(self) -> Observations:
         """Give tokens that show every symbol or feature that there is."""
         return self.X
+
+    def schema(self) -> Schema:
+        """Summarise the keys of feature dicts."""
+        return Schema.of(self.X)
 
     def encode(self, family: Emission) -> Self:
         """Give the same data with `encoded` set."""

@@ -10,7 +10,7 @@ import numpy as np
 from skseq._jit import Array, offsets_of
 from skseq._typing import ConstraintsLike
 from skseq._validation import zero_negligible_weights
-from skseq.corpus import Observations
+from skseq.corpus import Observations, Schema
 from skseq.emissions import Emission, Encoded, Statistics
 from skseq.hmm._data import HMMData, LabelCoverage, without_zero_weights
 from skseq.hmm._transitions import TransitionModel
@@ -57,6 +57,10 @@ class DistributedHMMData:
         except (TypeError, ValueError) as error:
             cause = str(error).partition(": ")[2] or error  # its place means nothing to the user
             raise ValueError(f"X: the partitions hold different kinds of token: {cause}") from None
+
+    def schema(self) -> Schema:
+        """Summarise the keys of feature dicts."""
+        return sum(self._shards.gather(HMMData.schema), Schema())
 
     def encode(self, family: Emission) -> "DistributedHMMData":
         """Encode each partition. Indexing `encoded` then fetches those tokens."""

@@ -22,7 +22,7 @@ from skseq._validation import (
     check_seed,
     is_bag,
 )
-from skseq.corpus import Observations
+from skseq.corpus import Observations, read_schema, schema_state
 from skseq.emissions import (
     Categorical,
     Emission,
@@ -300,6 +300,7 @@ class HMM(ConvergenceMixin, BaseHMM):
             raise ValueError("X has no tokens to train on")
         name, family = self._make_family(data.representatives(), n_tokens)
         self._run_em(data, topology, name, family)
+        self._schema = data.schema()
         if not self.converged_:
             warn_unconverged(self, self.n_iter_, self.max_iter)
         return self
@@ -406,6 +407,7 @@ class HMM(ConvergenceMixin, BaseHMM):
             "n_transition_parameters": self._n_transition_parameters,
             "is_emission_fixed": self._is_emission_fixed,
             "convergence": self._convergence_state(),
+            "schema": schema_state(self._schema),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
@@ -418,6 +420,7 @@ class HMM(ConvergenceMixin, BaseHMM):
         self._restore_emission(saved, self._transitions.n_components)
         self._n_transition_parameters = saved.integer("n_transition_parameters", 0, table.size)
         self._is_emission_fixed = saved.flag("is_emission_fixed")
+        self._schema = read_schema(saved)
         self._restore_convergence(saved)
 
     def _check_parameters(self) -> Topology:

@@ -16,16 +16,11 @@ class EmissionScorer:
 
     def __init__(self, family: Emission, observations: Observations, n_components: int) -> None:
         self._family, self._n_components = family, n_components
-        self._observations = observations
         self._encoded = family.encode(observations)
 
     def scores(self, low: int, high: int) -> Array:
         """Score any range of tokens."""
         return self._family.padded_scores(self._encoded[low:high], self._n_components)
-
-    def share_known(self) -> float:
-        """Give the share of the observations' features that the family knows."""
-        return self._family.known_fraction(self._observations)
 
 
 class ScoredObservations(ScoredInput):

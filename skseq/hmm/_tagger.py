@@ -1,7 +1,7 @@
 """The hidden Markov model as a tagger, whose states are the labels."""
 
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
@@ -12,7 +12,7 @@ from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._typing import ConstraintsLike, LabelsLike, RandomStateLike, SequencesLike
 from skseq._validation import check_number, check_option, check_seed, is_bag
-from skseq.corpus import Observations
+from skseq.corpus import Observations, check_observations, read_schema, schema_state
 from skseq.emissions import Emission, Gaussian, HasEmission, Words, is_categorical, make_family
 from skseq.hmm._counting import estimate_emission, estimate_transitions
 from skseq.hmm._data import HMMData, has_words, without_zero_weights
@@ -200,6 +200,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
 
         self._set_transitions(transitions, classes, constraints.scheme)
         self._set_emission(name, family)
+        self._schema = data.schema()
         if not self.converged_:
             warn_unconverged(self, self.n_iter_, self.max_iter)
         return self
@@ -270,6 +271,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
             "transitions": self._transitions.probabilities,
             "emission": self._emission_state(),
             "convergence": self._convergence_state(),
+            "schema": schema_state(self._schema),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
@@ -285,10 +287,14 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
             transitions = SecondOrder(table, allowed=table.sum(axis=0) > 0)
         self._set_transitions(transitions, classes, saved.option("scheme", (None, *SCHEMES)))
         self._restore_emission(saved, len(classes))
+        self._schema = read_schema(saved)
         self._restore_convergence(saved)
 
     def _read(self, X: SequencesLike) -> Observations:
         return Observations.read(X, is_categorical(self.distribution_))
+
+    def _check_input(self, tokens: Any, scorer: object) -> None:
+        check_observations(tokens, self._schema, self.distribution_.known_fraction)
 
     def _scorer(self, observations: Observations) -> EmissionScorer:
         return EmissionScorer(self.distribution_, observations, len(self.classes_))

@@ -18,7 +18,7 @@ from skseq._typing import (
     SequencesLike,
 )
 from skseq._validation import check_number, check_option, check_seed
-from skseq.corpus import Corpus, Observations
+from skseq.corpus import Corpus, Observations, Schema, extend_schema, read_schema, schema_state
 from skseq.learn import (
     ConvergenceMixin,
     EarlyStopping,
@@ -297,6 +297,7 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         )
         if not weights.all():
             tokens = keep_sequences(tokens, weights > 0)
+        self._schema = extend_schema(self._schema if earlier and is_stream else Schema(), tokens)
 
         indexer, pretrained = (earlier.indexer, None) if earlier else self._new_indexer(tokens)
         architecture = self._choose_architecture(earlier, pretrained)
@@ -415,6 +416,7 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
             **self._model.to_state(),
             "convergence": self._convergence_state(),
             "validation_scores": self.validation_scores_,
+            "schema": schema_state(self._schema),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
@@ -423,6 +425,7 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         constraints = Constraints.from_state(saved.section("constraints"), len(classes))
         self._set_model(NeuralModel.from_state(saved, classes, constraints.allowed), constraints)
         self._class_weights = read_class_weights(saved, len(classes))
+        self._schema = read_schema(saved)
         self._restore_convergence(saved)
         self.validation_scores_ = None
         if saved.has("validation_scores"):

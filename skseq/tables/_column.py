@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable
 from functools import cached_property
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from skseq._jit import Array
+from skseq._validation import describe
 from skseq.corpus import Symbols, is_null
 
 # A 1-D array, or a pandas or polars Series. skseq imports neither library.
@@ -65,6 +67,33 @@ class TableColumn:
             row = rows[is_in_minority.argmax()]
             raise TypeError(f"{self._place(row)}: {values[row]!r} mixes strings with numbers")
         return bool(is_category.any())
+
+    def holds_strings(self) -> bool | None:
+        """Say whether the cells that are not missing are strings; None if some are, or if none."""
+        is_string = self._is_string()[1]
+        return bool(is_string[0]) if len(is_string) and (is_string == is_string[0]).all() else None
+
+    def require_type(self, strings: bool) -> None:
+        """Require the cells that are not missing to be all strings, or none of them."""
+        rows, is_string = self._is_string()
+        if (is_string != strings).any():
+            row = rows[np.argmax(is_string != strings)]
+            expected = "strings" if strings else "numbers or bools"
+            raise TypeError(
+                f"{self._place(row)}: the categories were {expected} in training, got "
+                f"{describe(self.values[row : row + 1].tolist()[0])}. Give the column the same "
+                "type as in fit; read a file with dtype=str to keep leading zeros"
+            )
+
+    def _is_string(self) -> tuple[Array, Array]:
+        """Give the rows that are not missing, and whether each holds a string."""
+        values = self.values
+        is_string = np.full(len(values), values.dtype.kind == "U")
+        if values.dtype == object:
+            is_string = np.fromiter(map(isinstance, values, repeat(str)), bool, len(values))
+        is_present = is_string.copy()
+        is_present[~is_string] = ~is_missing(values[~is_string])
+        return np.flatnonzero(is_present), is_string[is_present]
 
     def to_numbers(self, allow_nan: bool) -> Array:
         """Give the cells as float64, or as float32 if they are. Missing ones become NaN."""

@@ -1,5 +1,6 @@
 """What an estimator records about its training table, so that it reads later ones alike."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._state import State, StateReader
 from skseq._typing import Matrix, TableLike
-from skseq.corpus import Corpus
+from skseq.corpus import Corpus, Schema, extend_schema, read_schema, schema_state
 from skseq.tables._table import DTypes, Table
 from skseq.tables._tokens import table_to_corpus
 
@@ -23,11 +24,17 @@ class RowFormat(NamedTuple):
         The feature key of each column of categories, by position.
     allow_nan : bool
         Whether numbers may be missing, as for a generative model, which marginalises them out.
+    schema : Schema or None
+        The keys and features of dicts or categories.
+    holds_strings : dict
+        Whether each column of categories held strings, by position; absent if it held a mix.
     """
 
     has_dicts: bool
     categories: dict[int, str]
     allow_nan: bool = False
+    schema: Schema | None = None
+    holds_strings: Mapping[int, bool] = {}
 
     @classmethod
     def infer(cls, X: TableLike, allow_nan: bool = False, with_bools: bool = False) -> "RowFormat":
@@ -35,8 +42,17 @@ class RowFormat(NamedTuple):
         table = Table.wrap(X)
         table.check_header()
         if table.has_dicts or not table.may_hold_categories(with_bools):
-            return cls(table.has_dicts, {}, allow_nan)
-        return cls(False, table.find_categories(with_bools), allow_nan)
+            return cls(table.has_dicts, {}, allow_nan, Schema())
+        return cls(False, table.find_categories(with_bools), allow_nan, Schema())
+
+    def including(self, rows: object) -> "RowFormat":
+        """Add training rows, as `read` gave them, to the schema."""
+        return self._replace(schema=extend_schema(self.schema, rows, are_rows=True))
+
+    def check_category_types(self, table: Table) -> None:
+        """Refuse numbers in place of strings, or the reverse: 2134 is not the zip code "02134"."""
+        for j, holds_strings in self.holds_strings.items():
+            table.columns[j].require_type(holds_strings)
 
     def read(self, X: TableLike, dtype: DTypes = np.float64) -> Matrix | Corpus:
         """Check rows. Numbers give a matrix; dicts or categories, sequences of one token."""
@@ -54,8 +70,13 @@ class RowFormat(NamedTuple):
 
 def record_input(estimator: BaseEstimator, X: TableLike, row_format: RowFormat) -> None:
     """At the end of a fit, set the format, ``n_features_in_`` and ``feature_names_in_``."""
+    table = Table.wrap(X)
+    if not row_format.holds_strings:
+        kinds = {j: table.columns[j].holds_strings() for j in row_format.categories}
+        holds_strings = {j: kind for j, kind in kinds.items() if kind is not None}
+        row_format = row_format._replace(holds_strings=holds_strings)
     estimator._row_format = row_format
-    Table.wrap(X).record_columns(estimator)
+    table.record_columns(estimator)
 
 
 def read_later_rows(
@@ -71,6 +92,7 @@ def read_later_rows(
         # Categories are read by position, so the columns are compared first.
         table.check_is_2d()
         table.check_columns(estimator)
+        row_format.check_category_types(table)
         return row_format.read(table, dtype)
     matrix = row_format.read(table, dtype)  # which has the better message for a 1-D array
     table.check_columns(estimator)
@@ -84,6 +106,8 @@ def input_state(estimator: BaseEstimator) -> State:
         "n_columns": getattr(estimator, "n_features_in_", None),
         "column_names": getattr(estimator, "feature_names_in_", None),
         "category_columns": estimator._row_format.categories,
+        "holds_strings": dict(estimator._row_format.holds_strings),
+        "schema": schema_state(estimator._row_format.schema),
     }
 
 
@@ -103,4 +127,12 @@ def restore_input(estimator: BaseEstimator, state: StateReader, allow_nan: bool 
         for j, key in categories.items()
     )
     state.require("category_columns", is_valid, "a dict from positions of columns to strings")
-    estimator._row_format = RowFormat(has_dicts, categories, allow_nan)
+    holds_strings = state.instance("holds_strings", dict) if state.has("holds_strings") else {}
+    is_valid = all(
+        isinstance(j, int) and j in categories and isinstance(kind, bool)
+        for j, kind in holds_strings.items()
+    )
+    state.require("holds_strings", is_valid, "a dict from columns of categories to bools")
+    estimator._row_format = RowFormat(
+        has_dicts, categories, allow_nan, read_schema(state), holds_strings
+    )

@@ -7,20 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from skseq._calls import warn
 from skseq._jit import Array
 from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, check_sample_weight
 from skseq.chain import PathDistribution, ScoredSequences
-from skseq.corpus import Corpus, Observations
+from skseq.corpus import Corpus, Observations, Schema, check_symbols
 from skseq.learn import over_bags
 from skseq.spans import Span, parse_label, span_rules
 from skseq.tagging._queries import ChainEstimator
 from skseq.tagging._scored import ScoredInput, TokenScorer
-
-# Input with at least so many tokens gets a warning if the model knows less of its features.
-_MIN_TOKENS_TO_WARN = 100
-_MIN_SHARE_KNOWN = 0.02
 
 
 class BaseTagger(ChainEstimator):
@@ -46,8 +41,9 @@ class BaseTagger(ChainEstimator):
     - Parameters named `decoder` and `n_jobs` work as in `CRF`.
     - ``_read(X)`` reads other input than feature dicts, as `skseq.corpus.Observations.read` does
       words. Its result is what `_scorer` gets.
-    - If the scorer has a method ``share_known()``, the share of the input's features that the
-      model knows, a share close to 0 gives a warning.
+    - If `fit` sets `_schema` to ``skseq.corpus.Schema.of(corpus)``, input that no longer matches
+      that corpus is refused. The scorer may then have a method ``share_known()``, the share of
+      the input's features that the model knows.
     - `scheme_` names the tag scheme that `_chain` enforces, for error messages.
 
     Examples
@@ -83,6 +79,7 @@ class BaseTagger(ChainEstimator):
     scheme_: str | None
     _chain: PathDistribution
     _class_weights: Array | None = None
+    _schema: Schema | None = None
     _requires_y = True
     _no_path_advice = "fit with constraints=None"
 
@@ -182,13 +179,7 @@ class BaseTagger(ChainEstimator):
             check_is_fitted(self)
         corpus = self._read(X)
         scorer = self._scorer(corpus)
-        if corpus.n_tokens >= _MIN_TOKENS_TO_WARN and hasattr(scorer, "share_known"):
-            share = scorer.share_known()
-            if share < _MIN_SHARE_KNOWN:
-                warn(
-                    f"{type(self).__name__} knows only {share:.1%} of the features in X. "
-                    "Were they made in the same way as in training, by the same transformer?"
-                )
+        self._check_input(corpus, scorer)
         return ScoredInput(
             corpus.offsets,
             scorer,
@@ -199,6 +190,13 @@ class BaseTagger(ChainEstimator):
             self._class_weights,
         )
 
+    def _check_input(self, tokens: Corpus | Observations, scorer: TokenScorer) -> None:
+        """Refuse input that no longer matches the training input."""
+        if isinstance(tokens, Observations):
+            check_symbols(tokens, lambda: _share_known(scorer))
+        elif self._schema:
+            self._schema.check(tokens, lambda corpus: _share_known(self._scorer(corpus)))
+
     def _no_path_reason(self, has_known: bool) -> str:
         scheme = getattr(self, "scheme_", None)
         rules = f"the {scheme} scheme" if scheme else "the constraints"
@@ -207,3 +205,7 @@ class BaseTagger(ChainEstimator):
             f"under {rules} the model has no labelling for it{fitting}. "
             f"To allow any labels, {self._no_path_advice}"
         )
+
+
+def _share_known(scorer: TokenScorer) -> float:
+    return scorer.share_known() if hasattr(scorer, "share_known") else 1.0

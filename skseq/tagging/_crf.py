@@ -21,7 +21,7 @@ from skseq._typing import (
     SequencesLike,
 )
 from skseq._validation import check_number, check_option
-from skseq.corpus import Labels, Names, PartialLabels, Vocabulary
+from skseq.corpus import Labels, Names, PartialLabels, Schema, Vocabulary
 from skseq.learn import OptimizeResult, Workers, progress_bar, warn_unconverged
 from skseq.linear import (
     FitCallback,
@@ -337,6 +337,7 @@ class CRF(OnlineTagger):
             data, constraints, self._class_weights = read_bags(
                 X, y, sample_weight, self.constraints, self.class_weight
             )
+            self._schema = sum(data.shards.gather(lambda part: Schema.of(part.corpus)), Schema())
             unfitted = clone(self)  # which is all that the workers need
             transitions = distributed_transitions(
                 data, lambda part: unfitted._choose_transitions(part.y, constraints.allowed, None)

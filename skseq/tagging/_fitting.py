@@ -19,7 +19,7 @@ from skseq._typing import (
     SequencesLike,
 )
 from skseq._validation import check_number, check_option, check_seed, describe, is_bag
-from skseq.corpus import PartialLabels
+from skseq.corpus import PartialLabels, Schema, extend_schema, read_schema, schema_state
 from skseq.learn import (
     ConvergenceMixin,
     EarlyStopping,
@@ -139,6 +139,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         with Workers(self.n_jobs) as workers:
             data, constraints = read_training_data(X, y, sample_weight, self.constraints)
             self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
+            self._schema = Schema.of(data.corpus)
             held_out, early_stopping = None, None
             if self.early_stopping:
                 data, held_out = data.split(self.validation_fraction, random)
@@ -249,6 +250,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
             "convergence": self._convergence_state(),
             "validation_scores": self._validation_scores,
             "solver": solver,
+            "schema": schema_state(self._schema),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
@@ -259,6 +261,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         self._set_model(model, constraints)
         self._class_weights = read_class_weights(saved, len(classes))
         self._temperature = saved.number("temperature", 1e-300, 1e300)
+        self._schema = read_schema(saved)
         self._restore_convergence(saved)
         self._validation_scores = self._solver_state = None
         if saved.has("validation_scores"):
@@ -313,6 +316,7 @@ class OnlineTagger(TrainedTagger):
             self._class_weights = fit_class_weights(
                 self.class_weight, data.y, data.sample_weight, is_stream=True
             )
+            self._schema = extend_schema(self._schema if earlier else Schema(), data.corpus)
             transitions = self._choose_transitions(data.y, constraints.allowed, earlier)
             index = self._build_index(data, transitions, earlier, is_stream=True)
             result, solver_state = self._train_one_pass(data, index, earlier, random, workers)

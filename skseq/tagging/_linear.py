@@ -79,6 +79,7 @@ class LinearTagger(BaseTagger):
         if corpus.n_tokens == 0:
             raise ValueError("the sequence has no token to explain")
         check_number("token", token, 0, integer=True, at_most=corpus.n_tokens - 1)
+        self._check_input(corpus, scorer)
         scores = self._scorer(corpus).scores(0, corpus.n_tokens)
         best = self._chain.viterbi(scores)
         scores[token, best[token]] = -np.inf

@@ -21,7 +21,7 @@ from skseq._typing import (
 )
 from skseq._validation import check_number, describe
 from skseq.chain import LocalSoftmax, ScoredSequences
-from skseq.corpus import Corpus, Labels, PartialLabels
+from skseq.corpus import Corpus, Labels, PartialLabels, Schema, read_schema, schema_state
 from skseq.learn import OptimizeResult, Workers, check_n_jobs
 from skseq.linear import (
     FitCallback,
@@ -165,6 +165,7 @@ class MEMM(TrainedTagger):
         check_n_jobs(self.n_jobs)
         data, constraints = read_training_data(X, y, sample_weight, self.constraints)
         self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
+        self._schema = Schema.of(data.corpus)
         classifier = LocalClassifier.fit(
             _seeded_clone(self.estimator, self.random_state),
             data,
@@ -264,6 +265,7 @@ class MEMM(TrainedTagger):
             "constraints": self._constraints.to_state(),
             "class_weights": self._class_weights,
             "classifier": self._classifier.to_state(),
+            "schema": schema_state(self._schema),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
@@ -276,6 +278,7 @@ class MEMM(TrainedTagger):
         self._class_weights = read_class_weights(saved, len(classes))
         classifier = LocalClassifier.from_state(saved.section("classifier"), constraints.allowed)
         self._set_classifier(classifier, classes, constraints)
+        self._schema = read_schema(saved)
 
     def _scorer(self, corpus: Corpus) -> TokenScorer:
         if self._classifier:

@@ -110,6 +110,8 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if sample_weight is not None:
             options["sample_weight"] = _sequence_weights(sample_weight, order, corpus.offsets)
         tagger = clone(self.tagger).fit(_with_bias(corpus), labels, **options)
+        if table.is_sparse:  # an absent entry is a zero, not a missing value
+            tagger._schema = None
 
         if classes.dtype.kind in "OU":  # repairing an invalid span can add a label
             classes = np.union1d(classes, np.array(tagger.classes_.tolist()))
@@ -218,6 +220,7 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         table = Table(X)
         table.check_is_2d()
         table.check_columns(self)
+        self._row_format.check_category_types(table)
         corpus, order = self._sequence_format.read(table)
         return _with_bias(corpus), order
 

@@ -18,7 +18,7 @@ class TokenScorer(Protocol):
     """A fitted model applied to one corpus.
 
     It may also have a method ``share_known()``, which gives the share of the corpus's features
-    that the model knows. A tagger warns if that is close to 0.
+    that the model knows. A tagger refuses a batch for which that is close to 0.
     """
 
     def scores(self, low: int, high: int) -> Array:

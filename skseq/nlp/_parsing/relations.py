@@ -105,6 +105,8 @@ class RelationLabeller(NamedTuple):
             for part in sequences.dependents_and_roots()
             if weights[part].any()
         ]
+        for tagger in taggers:
+            tagger._schema = None  # these features are our own, and vary with the trees
         # If every sentence has one word, the roots' tagger serves for both.
         return cls(dependent_tagger=taggers[0], root_tagger=taggers[-1])
 
