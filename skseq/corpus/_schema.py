@@ -316,7 +316,7 @@ class Schema:
             return
         share = share_known(varying)
         if share < _MIN_SHARE_KNOWN:
-            example = to_text(names[np.argmax(is_varying & (features < 0))])
+            example = to_text(names[int(np.argmax(is_varying & (features < 0)))])
             raise ValueError(
                 f"the model knows only {share:.1%} of the features in X, not counting constant "
                 f"ones such as a bias. For example, {example!r} is new. Make the features in the "

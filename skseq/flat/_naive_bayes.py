@@ -80,6 +80,7 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
     """
 
     _allows_nan = True
+    _row_format: RowFormat
     _statistics: Statistics  # summed over all rows so far
 
     def __init__(

@@ -343,7 +343,7 @@ def test_a_forgotten_transformer_is_noticed(tagger):
     X, y = tagged(RAGGED)
     words = [[{"word": token["word"]} for token in sequence] for sequence in X]
     tagger.fit(TokenFeatures().transform(words), y)
-    with pytest.warns(UserWarning, match="same transformer"):
+    with pytest.raises(ValueError, match="same features as in fit"):
         tagger.predict(words)
     one_hot = [[{str(i): i == 0 for i in range(100)}] * 100]
-    assert tagger.fit(one_hot, [["A"] * 100]).predict(one_hot)[0] == ["A"] * 100  # no warning
+    assert tagger.fit(one_hot, [["A"] * 100]).predict(one_hot)[0] == ["A"] * 100
