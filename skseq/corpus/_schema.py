@@ -267,8 +267,9 @@ class Schema:
 
     def _advice(self, key: str, found: dict[str, KeyCounts], otherwise: str) -> str:
         new_keys = sorted(found.keys() - self.keys.keys())
-        match = _near_match(key, new_keys) or (new_keys[0] if len(new_keys) == 1 else None)
-        return f"X has {match!r} instead; if that is the same, rename it" if match else otherwise
+        if match := _near_match(key, new_keys):
+            return f"X has {match!r} instead; if that is the same, rename it"
+        return f"{otherwise}; its key {new_keys[0]!r} is new" if new_keys else otherwise
 
     @cached_property
     def _common_features(self) -> tuple[Vocabulary, Array] | None:

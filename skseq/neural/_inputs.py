@@ -144,7 +144,7 @@ class WordIndexer(NamedTuple):
         characters = self.characters.find(Names.from_strings("".join(shortened)))
         is_inside = (positions > 0) & (positions <= lengths)
         spellings[is_inside] = np.where(characters < 0, _UNKNOWN, characters + _N_RESERVED)
-        share_known = float(np.append(characters >= 0, True).mean())
+        share_known = float(np.mean(characters >= 0)) if len(characters) else 1.0
         return NetworkInput(bags, share_known, word_types=codes, spellings=spellings)
 
     def _embedding_rows(self, words: list[str]) -> Array:
