@@ -2,7 +2,7 @@
 
 import reprlib
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from itertools import chain
 from numbers import Integral, Real
 from typing import Any
@@ -20,6 +20,8 @@ LARGEST = 1e100
 
 # The most values that one call may be asked to produce.
 MAX_RESULT = 100_000_000
+
+_MUTABLE = (dict, list, set, np.ndarray)
 
 
 def describe(value: object) -> str:
@@ -52,9 +54,17 @@ def _is_matrix(sequence: object) -> bool:
 
 
 def iter_sequences(
-    data: Any, name: str = "X", items: str = "tokens", keep: Callable[[object], bool] = _is_matrix
+    data: Any,
+    name: str = "X",
+    items: str = "tokens",
+    keep: Callable[[object], bool] = _is_matrix,
+    copy: bool = True,
 ) -> Iterator[Any]:
-    """Yield each sequence of `data` as a list, or as it is if `keep` says so."""
+    """Yield each sequence of `data` as a list, or as it is if `keep` says so.
+
+    A generator may refill one list, dict or array, so what it yields is copied. A caller that is
+    done with each sequence before it asks for the next can pass ``copy=False``.
+    """
     if hasattr(data, "__dask_graph__"):
         raise TypeError(
             f"{name} is a Dask collection, which this call would gather here. Apply it by "
@@ -67,16 +77,28 @@ def iter_sequences(
             f"{name} must be a list of sequences, each a list of {items}, "
             f"got {describe(data)}{advice}"
         )
+    must_copy = copy and is_lazy(data)
     for s, sequence in enumerate(outer):
-        if type(sequence) is list or keep(sequence):
-            yield sequence
+        if type(sequence) is list:
+            yield _copied(sequence) if must_copy else sequence
+        elif keep(sequence):
+            yield sequence.copy() if must_copy and hasattr(sequence, "copy") else sequence
         elif isinstance(sequence, np.ndarray) and sequence.ndim > 0:
-            yield sequence.tolist()
+            yield _copied(sequence.tolist()) if must_copy else sequence.tolist()
         else:
             inner = _iterate(sequence)
             if inner is None:
                 raise _not_a_sequence(sequence, s, name, items)
-            yield list(inner)
+            yield _copied(inner) if must_copy or is_lazy(sequence) else list(inner)
+
+
+def is_lazy(items: object) -> bool:
+    """Say whether iteration may make the items one by one, rather than find them in memory."""
+    return not (isinstance(items, list | tuple) or hasattr(items, "shape"))
+
+
+def _copied(items: Iterable[Any]) -> list[Any]:
+    return [item.copy() if isinstance(item, _MUTABLE) else item for item in items]
 
 
 def _not_a_sequence(value: object, position: int, name: str, items: str) -> TypeError:

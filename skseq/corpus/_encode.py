@@ -1,12 +1,12 @@
 """Reading sequences of tokens, once and a batch at a time, into flat arrays."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq._validation import iter_sequences, locate
+from skseq._validation import is_lazy, iter_sequences, locate
 from skseq.corpus._names import Names, Vocabulary
 from skseq.corpus._tokens import ROW_KEY, check_vectors, entries_of
 from skseq.corpus._walk import walk
@@ -76,16 +76,16 @@ class _Reader:
 
     def read(self, X: Iterable[object]) -> Iterator[_Batch]:
         # A generator may reuse its arrays or dicts, so read each sequence at once.
-        is_lazy = not isinstance(X, Sized)
+        may_reuse = is_lazy(X)
         pending: list[object] = []
-        for sequence in iter_sequences(X):
+        for sequence in iter_sequences(X, copy=False):
             self.lengths.append(len(sequence))
             if isinstance(sequence, np.ndarray):
-                rows = sequence.copy() if is_lazy else sequence
+                rows = sequence.copy() if may_reuse else sequence
                 self._add_array(rows, self._n_read + len(pending))
                 sequence = [{}] * len(sequence)
             pending += sequence
-            if len(pending) >= (1 if is_lazy else BATCH_TOKENS):
+            if len(pending) >= (1 if may_reuse else BATCH_TOKENS):
                 n_batches = max(len(pending) // BATCH_TOKENS, 1)
                 size = -(-len(pending) // n_batches)
                 for start in range(0, len(pending), size):

@@ -130,12 +130,14 @@ def _absent(data: Array, offsets: Array, ids: Array, keys: Array, key_offsets: A
         first, length = key_offsets[j], key_offsets[j + 1] - key_offsets[j] - 1
         wants_number = keys[first + length] == NUMBER
         for name in ids:
-            low = offsets[name]
-            if offsets[name + 1] - low <= length:
-                continue
-            after = data[low + length]
-            is_string = after == COLON or STRING <= after < NUMBER
-            if not (after >= NUMBER if wants_number else is_string):
+            low, size = offsets[name], offsets[name + 1] - offsets[name]
+            if size > length:
+                after = data[low + length]
+                is_string = after == COLON or STRING <= after < NUMBER
+                has_kind = after >= NUMBER if wants_number else is_string
+            else:  # {"w": "fox"} is also the number 1 under the key "w:fox"
+                has_kind = wants_number and size == length and data[low + size - 1] < NUMBER
+            if not has_kind:
                 continue
             i = 0
             while i < length and keys[first + i] == (

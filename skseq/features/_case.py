@@ -37,7 +37,8 @@ class CaseFeatures(SequenceTransformer):
     Attributes
     ----------
     counts_ : ndarray of shape (n_words, 2)
-        How often each lower-cased word was seen without a capital, and with one.
+        How often each lower-cased word was seen without a capital, and with one. The words are
+        in sorted order.
 
     Examples
     --------
@@ -118,8 +119,8 @@ class CaseFeatures(SequenceTransformer):
 
     def _count(self, lower: Names, caps: Column, offsets: Array) -> tuple[Array, Array]:
         """Fit, and give each token's row of `counts_` and what the token added to it."""
-        vocabulary = Vocabulary()
-        word_ids = vocabulary.add(lower)[caps.codes]
+        vocabulary = Vocabulary(lower.sorted_unique())  # their order must not spell out the text
+        word_ids = vocabulary.find(lower)[caps.codes]
         styles = np.array(caps.strings, dtype=object)
         is_lower = styles == "lower"
         has_capital = ~is_lower & (styles != "none")

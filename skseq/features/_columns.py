@@ -1,13 +1,16 @@
 """Reading words, or dicts with a word and extra fields, as columns."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skseq._jit import Array
+from skseq._state import State, StateReader
 from skseq._typing import SequencesLike
 from skseq._validation import check_key, describe, flatten_sequences, locate
+from skseq.corpus import NEARLY_ALL, is_key_lost
 from skseq.features._templates import Column
 
 MAX_COLUMNS = 100
@@ -74,3 +77,66 @@ def to_column(values: list[Any]) -> tuple[Column, list[Any] | None]:
     index[None] = -1
     codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
     return Column(strings, codes), rest
+
+
+class ColumnCounts(NamedTuple):
+    """How many tokens and non-empty sequences there are, and how many have each extra column."""
+
+    n_tokens: int
+    n_sequences: int
+    tokens: Counter[str]
+    sequences: Counter[str]
+
+    @classmethod
+    def of(cls, columns: dict[str, list[Any]], offsets: Array) -> "ColumnCounts":
+        """Count the values that are not None, in the result of `read_columns`."""
+        counts = cls(
+            int(offsets[-1]), int(np.count_nonzero(np.diff(offsets))), Counter(), Counter()
+        )
+        for key, values in columns.items():
+            tokens = np.flatnonzero([value is not None for value in values])
+            counts.tokens[key] = len(tokens)
+            counts.sequences[key] = int(np.count_nonzero(np.diff(np.searchsorted(tokens, offsets))))
+        return counts
+
+    @classmethod
+    def total(cls, parts: Iterable["ColumnCounts"]) -> "ColumnCounts":
+        """Add up the counts of several partitions."""
+        n_tokens, n_sequences, tokens, sequences = zip(*parts, strict=True)
+        return cls(
+            sum(n_tokens), sum(n_sequences), sum(tokens, Counter()), sum(sequences, Counter())
+        )
+
+    @classmethod
+    def from_state(cls, state: StateReader) -> "ColumnCounts":
+        """Undo `to_state`."""
+        n_tokens = state.integer("n_tokens")
+        counts = cls(n_tokens, state.integer("n_sequences", min(n_tokens, 1)), Counter(), Counter())
+        tokens, sequences = state.section("tokens"), state.section("sequences")
+        for key in tokens.field_names():
+            counts.tokens[key] = tokens.integer(key, 0, n_tokens)
+            counts.sequences[key] = sequences.integer(key, 0, counts.n_sequences)
+        return counts
+
+    def to_state(self) -> State:
+        """Give the counts for a model file."""
+        keys = sorted(self.tokens)
+        return self._asdict() | {
+            "tokens": {key: self.tokens[key] for key in keys},
+            "sequences": {key: self.sequences[key] for key in keys},
+        }
+
+    def expected(self) -> list[str]:
+        """List the columns that nearly all tokens have. One gap is allowed in small data too."""
+        at_least = max(min(NEARLY_ALL * self.n_tokens, self.n_tokens - 1), self.n_tokens // 2 + 1)
+        return sorted(key for key, count in self.tokens.items() if count >= at_least)
+
+    def is_lost(self, key: str, columns: dict[str, list[Any]], offsets: Array) -> bool:
+        """Say whether later input lacks a column for another reason than chance."""
+        if any(value is not None for value in columns.get(key, ())):
+            return False
+        if key not in columns and self.tokens[key] >= self.n_tokens - 1:
+            return True
+        return self.n_tokens > 0 and is_key_lost(
+            offsets, self.n_tokens, self.n_sequences, self.tokens[key], self.sequences[key]
+        )

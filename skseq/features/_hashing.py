@@ -2,10 +2,12 @@
 
 import zlib
 from collections.abc import Iterator
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,7 +15,7 @@ from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq._state import State, StateReader
 from skseq._typing import LabelsLike, SequencesLike
-from skseq._validation import check_number, describe, iter_sequences
+from skseq._validation import check_number, describe, is_bag, iter_sequences
 from skseq.corpus import (
     FALSE,
     MEMBER,
@@ -25,6 +27,7 @@ from skseq.corpus import (
     mark,
 )
 from skseq.features._base import SequenceTransformer, needs_fit
+from skseq.features._token_features import TokenFeatures
 from skseq.learn import over_bags
 
 _BATCH_TOKENS = 100_000
@@ -60,7 +63,7 @@ class HashedFeatures(SequenceTransformer):
 
     @atomic
     def fit(self, X: SequencesLike, y: LabelsLike | None = None) -> Self:
-        """Fit a copy of the transformer, if it learns anything.
+        """Fit a copy of the transformer.
 
         Parameters
         ----------
@@ -73,10 +76,11 @@ class HashedFeatures(SequenceTransformer):
         """
         if needs_fit(self.transformer):
             self.transformer_ = clone(self.transformer).fit(X, y)
-        elif hasattr(self, "transformer_"):
-            del self.transformer_
+        else:
+            self._note_input(X)
         return self
 
+    @atomic
     def fit_transform(self, X: SequencesLike, y: LabelsLike | None = None) -> Corpus:
         """Fit and transform. A transformer that learns anything sees all of `X` at once.
 
@@ -90,7 +94,8 @@ class HashedFeatures(SequenceTransformer):
         Corpus
         """
         if not needs_fit(self.transformer):
-            return self.fit(X, y).transform(X)
+            # The fitted copy could refuse a batch that lacks a column, as training data may.
+            return HashedFeatures(self.transformer, self.n_features).transform(self._note_input(X))
         self._check_parameters()
         transformer = clone(self.transformer)
         features = Corpus.from_dicts(transformer.fit_transform(X, y))
@@ -133,6 +138,22 @@ class HashedFeatures(SequenceTransformer):
         transformer = saved.unchecked("transformer")
         saved.require("transformer", hasattr(transformer, "transform"), "a transformer")
         self.transformer_ = transformer
+
+    def _note_input(self, X: SequencesLike) -> SequencesLike:
+        """Fit a transformer that learns nothing, so that it notices a missing column later.
+
+        Of a stream it sees the first batch. Give all of `X` again.
+        """
+        vars(self).pop("transformer_", None)
+        can_fit = isinstance(self.transformer, SequenceTransformer | Pipeline)
+        if not (isinstance(self.transformer, TokenFeatures) if is_bag(X) else can_fit):
+            return X
+        sample = X
+        if isinstance(X, Iterator):
+            sample = list(iter_sequences(next(_batches(X))))
+            X = chain(sample, X)
+        self.transformer_ = clone(self.transformer).fit(sample)
+        return X
 
     def _check_parameters(self) -> None:
         check_number("n_features", self.n_features, 1, integer=True, at_most=2**28)
@@ -181,7 +202,7 @@ class HashedFeatures(SequenceTransformer):
 
 def _batches(X: SequencesLike) -> Iterator[SequencesLike]:
     """Yield generators of sequences, each of which must be used up before the next."""
-    sequences = iter_sequences(X)
+    sequences = iter_sequences(X, copy=False)
     is_finished = False
 
     def batch() -> Iterator[list[object]]:

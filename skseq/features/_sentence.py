@@ -52,7 +52,7 @@ class SentenceFeatures(SequenceTransformer):
                 yield self.function(sequence)
 
         try:
-            corpus = Corpus.from_dicts(featurise(iter_sequences(X)))
+            corpus = Corpus.from_dicts(featurise(iter_sequences(X, copy=False)))
         except (TypeError, ValueError) as error:
             name = getattr(self.function, "__name__", self.function)
             error.add_note(f"Raised while making features with the function {name}.")

@@ -1,9 +1,10 @@
 """The standard features of words in context."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
@@ -11,7 +12,7 @@ from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, describe, is_bag, locate
 from skseq.corpus import Corpus, merge_tokens, split
 from skseq.features._base import SequenceTransformer
-from skseq.features._columns import read_columns, to_column
+from skseq.features._columns import ColumnCounts, read_columns, to_column
 from skseq.features._conjunctions import (
     MAX_OFFSET,
     ConjunctionsLike,
@@ -64,7 +65,8 @@ class TokenFeatures(SequenceTransformer):
     Attributes
     ----------
     columns_ : list of str
-        The extra columns that every training token had. `transform` refuses data without them.
+        The extra columns that nearly every training token had. `transform` refuses data
+        without them.
 
     Examples
     --------
@@ -73,6 +75,8 @@ class TokenFeatures(SequenceTransformer):
     >>> juan["lower[-1]|lower[0]"], juan["shape[0]"], juan["length"]
     ('san|juan', 'Xx', 4.0)
     """
+
+    _counts = ColumnCounts.of({}, np.zeros(1, np.int64))
 
     def __init__(
         self,
@@ -106,10 +110,16 @@ class TokenFeatures(SequenceTransformer):
         -------
         self
         """
-        fields: dict[str, list[object]] = {}
         if not is_bag(X):
-            _, fields, _ = self._read(X)
-        self.columns_ = _complete_columns(fields)
+            self._set_columns(self._count_columns(X))
+            return self
+        import dask
+
+        bag: Any = X
+        parts = map(dask.delayed(clone(self)._count_columns), bag.to_delayed(optimize_graph=False))
+        # Without a cluster, bags would start processes, which only a guarded script survives.
+        scheduler = dask.config.get("scheduler", None) or "synchronous"
+        self._set_columns(ColumnCounts.total(dask.compute(*parts, scheduler=scheduler)))
         return self
 
     def fit_transform(self, X: SequencesLike, y: LabelsLike | None = None) -> Corpus:
@@ -129,7 +139,7 @@ class TokenFeatures(SequenceTransformer):
             return self.fit(X).transform(X)
         words, fields, offsets = self._read(X)
         corpus = self._featurise(words, fields, offsets)
-        self.columns_ = _complete_columns(fields)
+        self._set_columns(ColumnCounts.of(fields, offsets))
         return corpus
 
     @over_bags
@@ -147,19 +157,34 @@ class TokenFeatures(SequenceTransformer):
             With the same sequences and tokens.
         """
         words, fields, offsets = self._read(X)
-        missing = [key for key in getattr(self, "columns_", ()) if key not in fields]
-        if words and missing:
-            raise ValueError(
-                f"every training token had the column {missing[0]!r}, but no token of X has it. "
-                "Give tokens in the same form as in fit"
-            )
+        for key in getattr(self, "columns_", ()):
+            if words and self._counts.is_lost(key, fields, offsets):
+                share = (
+                    "nearly every" if self._counts.tokens[key] < self._counts.n_tokens else "every"
+                )
+                raise ValueError(
+                    f"{share} training token had the column {key!r}, but no token of X has it. "
+                    "Give tokens in the same form as in fit"
+                )
         return self._featurise(words, fields, offsets)
 
     def __skseq_getstate__(self) -> State | None:
-        return {"columns": self.columns_} if hasattr(self, "columns_") else None
+        if not hasattr(self, "columns_"):
+            return None
+        return {"columns": self.columns_, "counts": self._counts.to_state()}
 
     def __skseq_setstate__(self, state: State) -> None:
-        self.columns_ = StateReader(state).list_of("columns", str)
+        saved = StateReader(state)
+        self.columns_ = saved.list_of("columns", str)
+        if saved.has("counts"):
+            self._counts = ColumnCounts.from_state(saved.section("counts"))
+
+    def _count_columns(self, X: SequencesLike) -> ColumnCounts:
+        _, fields, offsets = self._read(X)
+        return ColumnCounts.of(fields, offsets)
+
+    def _set_columns(self, counts: ColumnCounts) -> None:
+        self.columns_, self._counts = counts.expected(), counts
 
     def _read(self, X: SequencesLike) -> tuple[list[str], dict[str, list[object]], Array]:
         self._check_parameters()
@@ -253,10 +278,6 @@ class TokenFeatures(SequenceTransformer):
         if not (isinstance(keys, list | tuple) and all(isinstance(key, str) for key in keys)):
             raise TypeError(f"columns must be None or a list of keys, got {describe(keys)}")
         check_conjunctions(self.conjunctions)
-
-
-def _complete_columns(fields: dict[str, list[object]]) -> list[str]:
-    return [key for key, values in fields.items() if all(value is not None for value in values)]
 
 
 def _as_text(name: str, values: list[object], offsets: Array) -> list[object]:

@@ -78,6 +78,8 @@ class WordVectors(SequenceTransformer):
         """
         entries: Iterator[tuple[str, str, ArrayLike]]
         if isinstance(self.vectors, Mapping):
+            if self.encoding != WordVectors({}).encoding:
+                raise ValueError("encoding applies to a file, but vectors is a mapping")
             entries = ((f"vectors[{word!r}]", word, row) for word, row in self.vectors.items())
         elif isinstance(self.vectors, str | os.PathLike):
             entries = _file_entries(self.vectors, self.encoding)
