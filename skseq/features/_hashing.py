@@ -15,7 +15,7 @@ from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq._state import State, StateReader
 from skseq._typing import LabelsLike, SequencesLike
-from skseq._validation import check_number, describe, is_bag, iter_sequences
+from skseq._validation import check_number, describe, is_bag, is_lazy, iter_sequences
 from skseq.corpus import (
     FALSE,
     MEMBER,
@@ -148,10 +148,14 @@ class HashedFeatures(SequenceTransformer):
         can_fit = isinstance(self.transformer, SequenceTransformer | Pipeline)
         if not (isinstance(self.transformer, TokenFeatures) if is_bag(X) else can_fit):
             return X
-        sample = X
-        if isinstance(X, Iterator):
-            sample = list(iter_sequences(next(_batches(X))))
-            X = chain(sample, X)
+        if is_bag(X) or isinstance(X, Corpus):
+            sample = X
+        elif is_lazy(X):
+            rest = iter_sequences(X, copy=False)
+            sample = list(iter_sequences(next(_batches(rest))))
+            X = chain(sample, rest)
+        else:
+            sample = X = list(iter_sequences(X))
         self.transformer_ = clone(self.transformer).fit(sample)
         return X
 
