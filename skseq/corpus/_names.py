@@ -24,6 +24,9 @@ SLACK = 8
 
 MAX_NAMES = 2**31 - 1
 
+# A sort key has 9 bits for each of these bytes, after the number of its group.
+_BYTES_PER_KEY = 3
+
 # How many names are hashed, and their slots prefetched, at a time.
 _PREFETCH_BATCH = 64
 
@@ -118,9 +121,25 @@ class Names:
         """Select names by index."""
         return self.join(indices[:, None])
 
+    def argsort(self) -> Array:
+        """Give the indices that sort the names. For UTF-8 that is the order of Python's strings."""
+        order, tied = np.arange(len(self)), np.arange(len(self))
+        groups, depth = np.zeros(len(self), np.int64), 0
+        while len(tied):  # sort each group of equal beginnings by its next bytes
+            keys = _sort_keys(self.data, self.offsets, order[tied], groups, depth)
+            by_key = np.argsort(keys)
+            order[tied], keys = order[tied][by_key], keys[by_key]
+            differs = np.diff(keys, prepend=-1, append=-1) != 0
+            has_ended = keys % 512 == 0
+            is_tied = ~(differs[:-1] & differs[1:]) & ~has_ended
+            tied, groups = tied[is_tied], np.cumsum(differs[:-1][is_tied]) - 1
+            depth += _BYTES_PER_KEY
+        return order
+
     def sorted_unique(self) -> "Names":
         """Sort the distinct names, so that a model's columns do not depend on the rows' order."""
-        return Names.pack(sorted(set(self)))
+        distinct = Vocabulary(self).names
+        return distinct.take(distinct.argsort())
 
     def prefixed(self, prefix: bytes) -> "Names":
         """Put the same bytes before every name."""
@@ -339,3 +358,14 @@ def _unmark(data: Array, offsets: Array) -> tuple[Array, Array, Array]:
             plain[ends[i] + key] = COLON
             ends[i + 1] = ends[i] + length
     return plain, ends, marks
+
+
+@kernel
+def _sort_keys(data: Array, offsets: Array, names: Array, groups: Array, depth: int) -> Array:
+    """Pack each name's group, and its bytes from `depth` on: each plus 1, and 0 after its end."""
+    keys = groups.copy()
+    for i in range(len(names)):
+        start, end = offsets[names[i]] + depth, offsets[names[i] + 1]
+        for at in range(start, start + _BYTES_PER_KEY):
+            keys[i] = keys[i] * 512 + (data[at] + 1 if at < end else 0)
+    return keys

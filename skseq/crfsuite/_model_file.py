@@ -66,7 +66,9 @@ def parse_model(data: bytes, name: str, encoding: str = "utf-8") -> tuple[CRF, l
         raise ValueError(f"{name} is cut short or damaged: {error}") from None
     states = _to_matrix(weights, _STATE, (len(names), len(labels)))
     transitions = _to_matrix(weights, _TRANSITION, (len(labels), len(labels)))
-    return CRF.from_weights(labels, names, states.T, transitions.toarray(), c2=1.0), labels
+    return CRF.from_weights(
+        labels, names, states.T, transitions.toarray(), c2=1.0, scale=None
+    ), labels
 
 
 def _to_matrix(weights: Array, kind: int, shape: tuple[int, int]) -> coo_array:

@@ -100,6 +100,7 @@ def train(
         solver="sgd" if algorithm == "l2sgd" else "lbfgs",
         pairs="all" if all_pairs else "seen",
         transitions="all" if settings["all_possible_transitions"] else "seen",
+        scale=None,
         fit_boundaries=False,
         constraints=None,
     )

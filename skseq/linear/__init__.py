@@ -8,7 +8,7 @@ from skseq.linear._data import (
     TrainingData,
     read_weighted_labels,
 )
-from skseq.linear._distributed import DistributedData, distributed_index
+from skseq.linear._distributed import DistributedData, distributed_index, standardise_partitions
 from skseq.linear._index import WeightIndex, select_features, under_keys
 from skseq.linear._local import Intercepts, LocalTransitions
 from skseq.linear._model import LinearModel
@@ -23,6 +23,7 @@ from skseq.linear._solvers import (
     log_likelihood_function,
     partial_fit_sgd,
 )
+from skseq.linear._standardiser import Standardiser
 from skseq.linear._transitions import MAX_COLUMNS, TransitionStructure, decode_labels
 from skseq.linear._update_rules import UpdateRule
 from skseq.linear._warm_start import WarmStartState
@@ -38,6 +39,7 @@ __all__ = [
     "LocalTransitions",
     "LogLinearLoss",
     "SparsityPattern",
+    "Standardiser",
     "TrainingData",
     "TransitionStructure",
     "UpdateRule",
@@ -57,5 +59,6 @@ __all__ = [
     "read_weighted_labels",
     "select_features",
     "share_known",
+    "standardise_partitions",
     "under_keys",
 ]

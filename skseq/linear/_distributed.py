@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import Vocabulary, take_runs
+from skseq.corpus import Names, Vocabulary, take_runs
 from skseq.learn import Shards, Workers
 from skseq.linear._data import TrainingData
 from skseq.linear._index import WeightIndex, check_n_weights, under_keys
+from skseq.linear._numeric_stats import NumericStats, has_real_values, numeric_names
 from skseq.linear._objective import LogLinearLoss
 from skseq.linear._preconditioner import Curvature
+from skseq.linear._standardiser import Standardiser
 from skseq.linear._structure import Structure
 from skseq.linear._weights import SparsityPattern, pack_pairs
 
@@ -33,6 +35,19 @@ class DistributedData(NamedTuple):
     def divide_weights(self, divisor: float) -> "DistributedData":
         """Give the same data with smaller sample weights."""
         return DistributedData(self.shards.map(TrainingData.divide_weights, divisor))
+
+
+def standardise_partitions(data: DistributedData) -> tuple[DistributedData, Standardiser | None]:
+    """Fit one standardiser to all the partitions, and transform each."""
+    if not any(data.shards.gather(lambda part: has_real_values(part.corpus))):
+        return data, None
+    blank = NumericStats.empty().including(Names.concatenate(data.shards.gather(numeric_names)))
+    standardiser = Standardiser.from_stats(
+        reduce(NumericStats.merge, data.shards.gather(blank.measure))
+    )
+    if standardiser is None:
+        return data, None
+    return DistributedData(data.shards.map(standardiser.transform)), standardiser
 
 
 def _sum_and_count_weights(data: TrainingData) -> tuple[float, int]:
@@ -76,11 +91,15 @@ def distributed_index(
     all_pairs: bool,
     min_count: int,
     edge_keys: Sequence[str] | None,
+    standardiser: Standardiser | None,
 ) -> WeightIndex:
     """Give the index that `WeightIndex.build` would for all the partitions in one."""
-    of_partition = partial(_partition_index, all_pairs=all_pairs, edge_keys=edge_keys)
+    of_partition = partial(
+        _partition_index, all_pairs=all_pairs, edge_keys=edge_keys, standardiser=standardiser
+    )
     # No partition alone can tell that a feature is rare, or that a key never occurs.
-    index = _drop_rare_features(data.shards.total(of_partition, structure).index, min_count)
+    index = data.shards.total(of_partition, structure).index
+    index = _drop_rare_features(index, min_count, standardiser)
     if edge_keys is not None:
         under_keys(index.pattern.vocabulary, list(index.pattern.shapes), edge_keys)
     return index
@@ -110,12 +129,21 @@ class _IndexSum:
 
 
 def _partition_index(
-    data: TrainingData, structure: Structure, all_pairs: bool, edge_keys: Sequence[str] | None
+    data: TrainingData,
+    structure: Structure,
+    all_pairs: bool,
+    edge_keys: Sequence[str] | None,
+    standardiser: Standardiser | None,
 ) -> _IndexSum | None:
     if not data.corpus.n_tokens:
         return None
     index = WeightIndex.build(
-        data, structure, all_pairs=all_pairs, edge_keys=edge_keys, more_data_may_come=True
+        data,
+        structure,
+        all_pairs=all_pairs,
+        edge_keys=edge_keys,
+        more_data_may_come=True,
+        standardiser=standardiser,
     )
     # A copy, without the look-up table for this partition's names.
     return _IndexSum(
@@ -123,14 +151,19 @@ def _partition_index(
     )
 
 
-def _drop_rare_features(index: WeightIndex, min_count: int) -> WeightIndex:
+def _drop_rare_features(
+    index: WeightIndex, min_count: int, standardiser: Standardiser | None
+) -> WeightIndex:
     counts, old = index.stats.sparse.n_nonzero, index.pattern
-    kept = np.flatnonzero(counts >= min_count)
-    if len(kept) == len(counts):
-        return index
+    is_kept = counts >= min_count
+    if standardiser:
+        is_kept[old.vocabulary.find(standardiser.dense_names())] = True
+    kept = np.flatnonzero(is_kept)
     entries, _ = take_runs(old.indptr.astype(np.int64), kept)
     vocabulary = Vocabulary(old.vocabulary.names.take(kept))
     indptr = offsets_of(np.diff(old.indptr)[kept])
     pattern = SparsityPattern(vocabulary, indptr, old.columns[entries], old.shapes)
     n_values = index.n_values - int(counts.sum() - counts[kept].sum())
-    return WeightIndex(index.classes, pattern, index.structure, index.stats.take(kept), n_values)
+    return WeightIndex(
+        index.classes, pattern, index.structure, index.stats.take(kept), n_values, standardiser
+    )

@@ -9,6 +9,7 @@ from skseq._jit import Array, kernel, offsets_of
 from skseq.corpus import FALSE, Corpus, Names, Vocabulary, to_text
 from skseq.linear._data import TrainingData
 from skseq.linear._scaling import FeatureScaler, FeatureStats, ValueStats
+from skseq.linear._standardiser import Standardiser
 from skseq.linear._weights import SparsityPattern, Weights, pack_pairs
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class WeightIndex:
         The weights that tie labels together, such as transitions.
     stats : FeatureStats
     scaler : FeatureScaler
+    standardiser : Standardiser or None
+        What the training data has been through.
     size : int
         The number of all weights.
     n_values : int
@@ -43,7 +46,9 @@ class WeightIndex:
         structure: "Structure",
         stats: FeatureStats,
         n_values: int,
+        standardiser: Standardiser | None = None,
     ) -> None:
+        self.standardiser = standardiser
         self.classes, self.pattern, self.structure = classes, pattern, structure
         self.stats, self.scaler = stats, FeatureScaler(stats, pattern)
         self.size, self.n_values = pattern.size + structure.size, n_values
@@ -60,6 +65,7 @@ class WeightIndex:
         edge_keys: Sequence[str] | None = None,
         earlier: "WarmStartState | None" = None,
         more_data_may_come: bool = False,
+        standardiser: Standardiser | None = None,
     ) -> "WeightIndex":
         """Choose the weights for some training data.
 
@@ -77,13 +83,18 @@ class WeightIndex:
             A model whose weights all keep a place, and whose data still counts toward the scales.
         more_data_may_come : bool, default=False
             Whether an edge key may be absent from this data.
+        standardiser : Standardiser, optional
+            What has transformed the data.
         """
         corpus = data.corpus
         widths = {key: vectors.rows.shape[1] for key, vectors in corpus.vectors.items()}
         if earlier:
             earlier.pattern.check(corpus)
             widths |= earlier.pattern.widths
-        selection = select_features(corpus, min_count, earlier and earlier.pattern.vocabulary)
+        always_kept = Vocabulary(earlier.pattern.vocabulary.names if earlier else None)
+        if standardiser:
+            always_kept.add(standardiser.dense_names())
+        selection = select_features(corpus, min_count, always_kept)
         vocabulary, vector_keys = selection.vocabulary, sorted(widths)
 
         # A feature, or a vector, has weights only among the first so many columns.
@@ -106,7 +117,10 @@ class WeightIndex:
             indptr, columns = _seen_pairs(data, structure, selection.features, n_columns)
             pattern = SparsityPattern(vocabulary, indptr, columns, shapes)
             if earlier:
-                pattern = _with_earlier_pairs(pattern, earlier, data.y.classes, structure)
+                pattern = _with_pairs(pattern, _earlier_pairs(earlier, data.y.classes, structure))
+            if standardiser:
+                dense = vocabulary.find(standardiser.dense_names())
+                pattern = _with_pairs(pattern, _all_pairs(dense, n_columns[dense]))
             check_n_weights(pattern.size)
 
         stats = FeatureStats.of(corpus, selection.features, selection.stats)
@@ -114,7 +128,7 @@ class WeightIndex:
             stats = earlier.stats.merge(stats)
         n_values = int(selection.stats.n_nonzero.sum())
         n_values += sum(vectors.rows.size for vectors in corpus.vectors.values())
-        index = cls(data.y.classes, pattern, structure, stats, n_values)
+        index = cls(data.y.classes, pattern, structure, stats, n_values, standardiser)
         index._training_lookup = corpus.names, selection.features
         return index
 
@@ -159,9 +173,9 @@ class FeatureSelection(NamedTuple):
 
 
 def select_features(
-    corpus: Corpus, min_count: int, earlier: Vocabulary | None = None
+    corpus: Corpus, min_count: int, always_kept: Vocabulary | None = None
 ) -> FeatureSelection:
-    """Number the features that are non-zero often enough, after all those of an earlier model.
+    """Number the features that are non-zero often enough, after those that are always kept.
 
     They are numbered as they first occur, so that the model does not depend on how the corpus was
     made, and so that a pass reads the weights nearly in order.
@@ -170,12 +184,12 @@ def select_features(
     names, marks = corpus.names.take(used).plain()
     if (marks == FALSE).any():
         used, names = used[marks != FALSE], names.take(np.flatnonzero(marks != FALSE))
-    earlier_names = None if earlier is None else earlier.names
-    vocabulary = Vocabulary(earlier_names)
-    n_earlier, numbers = len(vocabulary), vocabulary.add(names)
+    first_names = None if always_kept is None else always_kept.names
+    vocabulary = Vocabulary(first_names)
+    n_first, numbers = len(vocabulary), vocabulary.add(names)
     if min_count > 1:
-        is_kept = (np.bincount(numbers, counts[used])[numbers] >= min_count) | (numbers < n_earlier)
-        vocabulary = Vocabulary(earlier_names)
+        is_kept = (np.bincount(numbers, counts[used])[numbers] >= min_count) | (numbers < n_first)
+        vocabulary = Vocabulary(first_names)
         used, numbers = used[is_kept], vocabulary.add(names.take(np.flatnonzero(is_kept)))
     features = np.full(len(corpus.names), -1, np.int32)
     features[used] = numbers
@@ -234,14 +248,24 @@ def _seen_pairs(
     )
 
 
-def _with_earlier_pairs(
-    pattern: SparsityPattern, earlier: "WarmStartState", classes: Array, structure: "Structure"
-) -> SparsityPattern:
-    """Add an earlier model's pairs, whose features have the same numbers."""
+def _earlier_pairs(earlier: "WarmStartState", classes: Array, structure: "Structure") -> Array:
+    """List an earlier model's pairs, whose features have the same numbers, by `pack_pairs`."""
     new_column = np.full(earlier.structure.n_columns + 1, -1)  # the last is for those it lacked
     new_column[earlier.find_columns(classes, structure)] = np.arange(structure.n_columns)
-    old = pack_pairs(earlier.pattern.rows(), new_column[earlier.pattern.columns])
-    pairs = np.sort(np.append(old[old >= 0], pattern.pairs()), kind="stable")  # merges sorted runs
+    pairs = pack_pairs(earlier.pattern.rows(), new_column[earlier.pattern.columns])
+    return pairs[pairs >= 0]
+
+
+def _all_pairs(features: Array, n_columns: Array) -> Array:
+    """Pair each feature with its first so many columns."""
+    offsets = offsets_of(n_columns)
+    check_n_weights(offsets[-1])
+    columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1], n_columns)
+    return pack_pairs(np.repeat(features, n_columns), columns)
+
+
+def _with_pairs(pattern: SparsityPattern, more: Array) -> SparsityPattern:
+    pairs = np.sort(np.append(more, pattern.pairs()), kind="stable")  # which merges sorted runs
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     return SparsityPattern.from_pairs(pattern.vocabulary, pairs, pattern.shapes)
 

@@ -4,7 +4,7 @@ That is a MEMM. At order 0, where no softmax sees an earlier label, it is logist
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -92,6 +92,10 @@ class Intercepts(LocalTransitions):
     def to_state(self, weights: Array) -> State:
         """Give the intercepts for a model file."""
         return {"order": 0, "intercepts": self._intercepts(weights)}
+
+    def with_offsets(self, weights: Array, offsets: Array) -> tuple[Self, Array]:
+        """Add an offset to each intercept."""
+        return self, weights + offsets
 
     def pair_scores(self, weights: Array) -> Array:
         """Give a table in which every allowed transition scores its label's intercept."""

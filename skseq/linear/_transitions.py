@@ -166,6 +166,20 @@ class TransitionStructure:
         structure._weighted_arcs = np.union1d(self._weighted_arcs, other._weighted_arcs)
         return structure
 
+    def with_offsets(self, weights: Array, offsets: Array) -> tuple[Self, Array]:
+        """Add to each transition the offsets of the columns of the scores that it reads.
+
+        Every token is entered by one transition, so this is the same as adding them to the scores.
+        """
+        added = np.zeros(self.allowed.shape)
+        added[:, :-1] = offsets[: self.n_labels]
+        added[self.edge_pairs[:, 0], self.edge_pairs[:, 1]] += offsets[self.n_labels :]
+        structure = copy(self)
+        structure.weighted = self.weighted | (self.allowed & (added != 0))
+        _, triple_weights = self._split(weights)
+        pair_weights = (self.pair_scores(weights) + added)[structure.weighted]
+        return structure, np.append(pair_weights, triple_weights)
+
     # What the training labels use.
 
     def seen_columns(self, y: PartialLabels) -> tuple[Array, Array]:

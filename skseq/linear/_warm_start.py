@@ -8,9 +8,11 @@ import numpy as np
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq.linear._index import WeightIndex
+from skseq.linear._raw_units import restandardise
 from skseq.linear._scaling import FeatureStats
+from skseq.linear._standardiser import Standardiser
 from skseq.linear._structure import Structure
-from skseq.linear._weights import SparsityPattern, pack_pairs
+from skseq.linear._weights import SparsityPattern
 
 
 class WarmStartState(NamedTuple):
@@ -28,6 +30,8 @@ class WarmStartState(NamedTuple):
         The sample weight that the solver took for 1.
     n_updates : int
         How many sequences a perceptron has seen.
+    standardiser : Standardiser, optional
+        If there is one, the weights are for the values that it gives.
     """
 
     classes: Array
@@ -38,6 +42,7 @@ class WarmStartState(NamedTuple):
     stats: FeatureStats | None = None
     mean_sample_weight: float | None = None
     n_updates: int = 0
+    standardiser: Standardiser | None = None
 
     @classmethod
     def of(
@@ -49,38 +54,67 @@ class WarmStartState(NamedTuple):
         n_updates: int = 0,
     ) -> "WarmStartState":
         """Keep the end of a stochastic fit."""
-        model = index.classes, index.pattern, index.structure
-        return cls(*model, weights, accumulators, index.stats, mean_sample_weight, n_updates)
+        return cls(
+            index.classes,
+            index.pattern,
+            index.structure,
+            weights,
+            accumulators,
+            index.stats,
+            mean_sample_weight,
+            n_updates,
+            index.standardiser,
+        )
 
     @classmethod
     def from_state(
-        cls, state: StateReader, classes: Array, pattern: SparsityPattern, structure: Structure
+        cls,
+        state: StateReader,
+        classes: Array,
+        pattern: SparsityPattern,
+        structure: Structure,
+        standardiser: Standardiser | None = None,
     ) -> "WarmStartState":
         """Undo `to_state`."""
         shape = (pattern.size + structure.size,)
         accumulators = state.section("accumulators")
-        stats = state.section("feature_statistics")
+        stats, mean_sample_weight = None, None
+        if state.has("feature_statistics"):
+            saved = state.section("feature_statistics")
+            stats = FeatureStats.from_state(saved, len(pattern.vocabulary), pattern.widths)
+            mean_sample_weight = state.number("mean_sample_weight", 1e-300)
         return cls(
             classes,
             pattern,
             structure,
             state.floats("weights", shape),
             {name: accumulators.floats(name, shape) for name in accumulators.field_names()},
-            FeatureStats.from_state(stats, len(pattern.vocabulary), pattern.widths),
-            state.number("mean_sample_weight", 1e-300),
+            stats,
+            mean_sample_weight,
             state.integer("n_updates"),
+            standardiser,
         )
 
     def to_state(self) -> State:
         """Give the solver's part for a model file. The caller says what its weights belong to."""
-        assert self.stats is not None
         return {
             "weights": self.weights,
             "accumulators": self.accumulators,
-            "feature_statistics": self.stats.to_state(),
+            "feature_statistics": self.stats.to_state() if self.stats else None,
             "mean_sample_weight": self.mean_sample_weight,
             "n_updates": self.n_updates,
         }
+
+    def sorted_by_name(self) -> "WarmStartState":
+        """Sort the features, as `Weights.by_name` does."""
+        pattern, features, places = self.pattern.sorted_by_name()
+        places = np.append(places, np.arange(len(places), len(self.weights)))
+        return self._replace(
+            pattern=pattern,
+            weights=self.weights[places],
+            accumulators={name: values[places] for name, values in self.accumulators.items()},
+            stats=self.stats.take(features) if self.stats else None,
+        )
 
     def align(self, index: WeightIndex) -> tuple[Array, dict[str, Array]]:
         """Lay the weights and accumulators out for another model, with zeros for what is new."""
@@ -95,7 +129,16 @@ class WarmStartState(NamedTuple):
             return np.append(values, 0)[places]  # the place -1 reads the zero
 
         accumulators = {name: aligned(values) for name, values in self.accumulators.items()}
-        return aligned(self.weights), accumulators
+        weights = aligned(self.weights)
+        if self.standardiser or index.standardiser:
+            # Of the accumulators, only a perceptron's is a sum of weights.
+            for vector in (weights, accumulators.get("timed_updates")):
+                if vector is not None:
+                    of_features, _ = index.split(vector)
+                    of_features[:] = restandardise(
+                        self.standardiser, index.standardiser, index.pattern, of_features
+                    )
+        return weights, accumulators
 
     def find_columns(self, classes: Array, structure: Structure) -> Array:
         """Give our column for each column of another model's scores, or -1."""
@@ -114,11 +157,8 @@ def _find(wanted: Sequence[Hashable], known: Sequence[Hashable]) -> Array:
 def _find_feature_weights(new: SparsityPattern, old: SparsityPattern, old_columns: Array) -> Array:
     """Give each new weight's place in the old pattern, or -1. Column c was ``old_columns[c]``."""
     places = np.full(new.size, -1)
-    if len(old.columns):
-        old_features = old.vocabulary.find(new.vocabulary.names)
-        wanted, known = pack_pairs(old_features[new.rows()], old_columns[new.columns]), old.pairs()
-        nearest = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-        places[: len(wanted)] = np.where(known[nearest] == wanted, nearest, -1)
+    old_features = old.vocabulary.find(new.vocabulary.names)
+    places[: len(new.columns)] = old.find(old_features[new.rows()], old_columns[new.columns])
     old_matrices = old.vector_matrices(np.arange(old.size)) if old.shapes else {}
     for key, matrix in new.vector_matrices(places).items():
         if key in old_matrices and len(old_matrices[key]) == len(matrix):

@@ -15,6 +15,7 @@ from skseq.corpus import (
     IS_FALSE,
     Corpus,
     Vocabulary,
+    take_runs,
     to_text,
 )
 from skseq.linear._dense import DenseBlock
@@ -94,6 +95,27 @@ class SparsityPattern:
         """Give each sparse weight's feature and column, by `pack_pairs`."""
         return pack_pairs(self.rows(), self.columns)
 
+    def all_columns(self) -> Array:
+        """Give the column of every weight, sparse and dense."""
+        dense = [np.tile(np.arange(n), width) for width, n in self.shapes.values()]
+        return np.concatenate([self.columns.astype(np.int64), *dense])
+
+    def find(self, features: Array, columns: Array) -> Array:
+        """Give the place of each sparse feature's weight for its column, or -1 if it has none."""
+        if not (len(self.columns) and len(features)):
+            return np.full(len(features), -1)
+        wanted, known = pack_pairs(features, columns), self.pairs()
+        nearest = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        return np.where(known[nearest] == wanted, nearest, -1)
+
+    def sorted_by_name(self) -> tuple["SparsityPattern", Array, Array]:
+        """Sort the features. Give the new pattern, and its features' and weights' old places."""
+        features = self.vocabulary.names.argsort()
+        places, indptr = take_runs(self.indptr.astype(np.int64), features)
+        vocabulary = Vocabulary(self.vocabulary.names.take(features))
+        pattern = SparsityPattern(vocabulary, indptr, self.columns[places], self.shapes)
+        return pattern, features, np.append(places, np.arange(len(places), self.size))
+
     def vector_matrices(self, values: Array) -> dict[str, Array]:
         """View the matrices of the dense vectors among the values of all weights."""
         matrices, start = {}, len(self.columns)
@@ -163,10 +185,19 @@ class Weights:
 
     def to_state(self) -> State:
         """Give the weights for a model file."""
-        return self.pattern.to_state() | {"values": self.values}
+        return self.by_name.pattern.to_state() | {"values": self.by_name.values}
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Weights, (self.pattern, self.values, self.n_columns)
+        return Weights, (self.by_name.pattern, self.by_name.values, self.n_columns)
+
+    @cached_property
+    def by_name(self) -> "Weights":
+        """The same weights with their features sorted, for all that a user sees or stores.
+
+        Training numbers features as they first occur, an order that would spell out its text.
+        """
+        pattern, _, places = self.pattern.sorted_by_name()
+        return Weights(pattern, self.values[places], self.n_columns)
 
     @cached_property
     def scoring_tables(self) -> tuple[Array, Array]:
@@ -196,11 +227,11 @@ class Weights:
             parts.append(csr_array(np.pad(matrix, [(0, 0), (0, self.n_columns - matrix.shape[1])])))
         return vstack(parts, format="csr")
 
-    def scorer(self, corpus: Corpus) -> "LinearScorer":
+    def scorer(self, corpus: Corpus, intercept: Array | None = None) -> "LinearScorer":
         """Check a corpus against these weights, and look its names up."""
         self.pattern.check(corpus)
         features, (_, locations) = self.pattern.features_of(corpus), self.scoring_tables
-        return LinearScorer(self, corpus, features, locations.take(features, axis=0))
+        return LinearScorer(self, corpus, features, locations.take(features, axis=0), intercept)
 
     def _sparse_matrix(self) -> csr_array:
         columns, indptr = self.pattern.columns, self.pattern.indptr
@@ -215,6 +246,7 @@ class LinearScorer(NamedTuple):
     corpus: Corpus
     features: Array
     locations: Array
+    intercept: Array | None
 
     def scores(self, low: int, high: int) -> Array:
         """Score the tokens ``low:high``, in rows padded with zeros."""
@@ -235,6 +267,8 @@ class LinearScorer(NamedTuple):
             if key in corpus.vectors:
                 vectors = DenseBlock(corpus.vectors[key], low, high, np.ones(1), scores.dtype)
                 vectors.add_dot(matrix, scores)
+        if self.intercept is not None:
+            scores[:, : weights.n_columns] += self.intercept
         if (len(corpus.values) or corpus.vectors) and not np.isfinite(scores).all():
             token = low + int(np.isfinite(scores).all(axis=1).argmin())
             raise ValueError(

@@ -36,9 +36,10 @@ from skseq.linear import (
     fit_lbfgs,
     fit_sgd,
     partial_fit_sgd,
+    standardise_partitions,
 )
 from skseq.tagging._bags import distributed_transitions, read_bags
-from skseq.tagging._constraints import MAX_LABELS, Constraints
+from skseq.tagging._constraints import MAX_LABELS, apply_constraints
 from skseq.tagging._fitting import OnlineTagger, read_edge_keys
 
 
@@ -51,7 +52,8 @@ def _has_sgd(crf: "CRF") -> bool:
 class CRF(OnlineTagger):
     """Linear-chain conditional random field (Lafferty, McCallum and Pereira 2001).
 
-    Training minimises CRFsuite's objective, so tuned `c1` and `c2` carry over::
+    Training minimises CRFsuite's objective, so tuned `c1` and `c2` carry over (for real-valued
+    features, with ``scale=None``)::
 
         sum(sample_weight * -log P(y | x)) + c1 * sum(abs(w)) + c2 * sum(w ** 2)
 
@@ -67,6 +69,10 @@ class CRF(OnlineTagger):
     order : {1, 2}, default=1
         How many earlier labels a transition sees. Order 2 adds a weight for each three labels in
         a row, and its time follows the number of triples that the constraints allow.
+    scale : "auto" or None, default="auto"
+        ``"auto"`` standardises real-valued features inside the fit and sets outliers aside, so
+        that units and offsets do not matter and no bias feature is needed. Features of 0 and 1 stay
+        as they are, and weights are shown for the raw values. None penalises those raw weights.
     pairs : {"seen", "all"}, default="seen"
         Whether a feature has weights only for the labels that it occurs with, or for all.
         Dense vectors always have weights for all.
@@ -143,6 +149,7 @@ class CRF(OnlineTagger):
         *,
         solver: str = "lbfgs",
         order: int = 1,
+        scale: str | None = "auto",
         pairs: str = "seen",
         transitions: str = "all",
         min_count: int = 1,
@@ -165,6 +172,7 @@ class CRF(OnlineTagger):
         self.c2 = c2
         self.solver = solver
         self.order = order
+        self.scale = scale
         self.pairs = pairs
         self.transitions = transitions
         self.min_count = min_count
@@ -192,7 +200,7 @@ class CRF(OnlineTagger):
         transitions: ArrayLike,
         **parameters: Any,
     ) -> Self:
-        """Build a model that is ready to use, without constraints or weights on its boundaries.
+        """Build a model that is ready to use, without weights on its boundaries.
 
         Parameters
         ----------
@@ -203,7 +211,7 @@ class CRF(OnlineTagger):
         transitions : array-like of shape (n_classes, n_classes)
             From the row's label to the column's.
         **parameters
-            Others of `CRF`.
+            Others of `CRF`. `constraints` may name a scheme or list pairs, and is None by default.
 
         Returns
         -------
@@ -222,14 +230,22 @@ class CRF(OnlineTagger):
         rows = matrix[order].T.tocsr()
         rows.sum_duplicates()
         rows.eliminate_zeros()
-        constraints = Constraints.none(n)
+        crf = cls(**{"fit_boundaries": False, "constraints": None, **parameters})
+        crf._check_parameters()
+        if crf.order != 1 or crf.edge_features:
+            raise ValueError("from_weights builds a model of order 1, without edge features")
+        if isinstance(crf.constraints, str) and crf.constraints == "auto":
+            raise ValueError(
+                "constraints='auto' needs training labels. Name the scheme, such as 'bio'"
+            )
+        no_labels = PartialLabels.encode([]).including(labels.classes)
+        _, constraints = apply_constraints(crf.constraints, no_labels)
         model = LinearModel(
             labels.classes,
             Weights(SparsityPattern(vocabulary, rows.indptr, rows.indices, {}), rows.data, n),
             TransitionStructure.all_allowed(constraints.allowed, start=False, stop=False),
-            table[np.ix_(order, order)].ravel(),
+            table[np.ix_(order, order)][constraints.allowed[:n, :n]],
         )
-        crf = cls(**{"fit_boundaries": False, "constraints": None, **parameters})
         crf._set_model(model, constraints)
         return crf
 
@@ -243,6 +259,7 @@ class CRF(OnlineTagger):
             and model.transitions.order == 1
             and not model.transitions.has_edge_features
             and not model.weights.vector_matrices
+            and not model.changes_input
         )
 
     @available_if(_has_sgd)
@@ -338,6 +355,9 @@ class CRF(OnlineTagger):
                 X, y, sample_weight, self.constraints, self.class_weight
             )
             self._schema = sum(data.shards.gather(lambda part: Schema.of(part.corpus)), Schema())
+            standardiser = None
+            if self.scale is not None:
+                data, standardiser = standardise_partitions(data)
             unfitted = clone(self)  # which is all that the workers need
             transitions = distributed_transitions(
                 data, lambda part: unfitted._choose_transitions(part.y, constraints.allowed, None)
@@ -348,6 +368,7 @@ class CRF(OnlineTagger):
                 all_pairs=self.pairs == "all",
                 min_count=self.min_count,
                 edge_keys=self._edge_keys(),
+                standardiser=standardiser,
             )
             result = fit_lbfgs(
                 data,

@@ -19,7 +19,7 @@ from skseq._typing import (
     SequencesLike,
 )
 from skseq._validation import check_number, check_option, check_seed, describe, is_bag
-from skseq.corpus import PartialLabels, Schema, extend_schema, read_schema, schema_state
+from skseq.corpus import Corpus, PartialLabels, Schema, extend_schema, read_schema, schema_state
 from skseq.learn import (
     ConvergenceMixin,
     EarlyStopping,
@@ -33,6 +33,7 @@ from skseq.linear import (
     FitCallback,
     LinearModel,
     SparsityPattern,
+    Standardiser,
     TrainingData,
     TransitionStructure,
     WarmStartState,
@@ -50,6 +51,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
     A subclass has the parameters below. It says which transitions have weights, and how to learn.
     """
 
+    scale: str | None
     pairs: str
     min_count: int
     constraints: ConstraintsLike
@@ -140,11 +142,12 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
             data, constraints = read_training_data(X, y, sample_weight, self.constraints)
             self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
             self._schema = Schema.of(data.corpus)
+            data, standardiser = self._standardise(data, X)
             held_out, early_stopping = None, None
             if self.early_stopping:
                 data, held_out = data.split(self.validation_fraction, random)
             transitions = self._choose_transitions(data.y, constraints.allowed, None)
-            index = self._build_index(data, transitions)
+            index = self._build_index(data, transitions, standardiser)
             if held_out:
                 score = self._validation_score(held_out, index, workers)
                 early_stopping = EarlyStopping(score, self.n_iter_no_change)
@@ -187,14 +190,31 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         check_number("validation_fraction", self.validation_fraction, 0, at_most=1)
         for name in ("early_stopping", "warm_start"):
             check_option(name, getattr(self, name), (True, False))
+        check_option("scale", self.scale, ("auto", None))
         check_option("pairs", self.pairs, ("seen", "all"))
         check_option("decoder", self.decoder, self._decoders)
         self._edge_keys()
+
+    def _standardise(
+        self, data: TrainingData, X: SequencesLike, earlier: WarmStartState | None = None
+    ) -> tuple[TrainingData, Standardiser | None]:
+        """Standardise the data that was read from `X`, in a stream after the `earlier` data."""
+        previous = earlier.standardiser if earlier else None
+        if self.scale is None:
+            if previous:
+                raise ValueError("scale has changed, so partial_fit cannot go on; call fit")
+            return data, None
+        standardiser = Standardiser.fit(data, previous)
+        if standardiser is None:
+            return data, None
+        # The vectors are our own copy, unless the caller encoded them.
+        return standardiser.transform(data, overwrite=not isinstance(X, Corpus)), standardiser
 
     def _build_index(
         self,
         data: TrainingData,
         transitions: TransitionStructure,
+        standardiser: Standardiser | None,
         earlier: WarmStartState | None = None,
         is_stream: bool = False,
     ) -> WeightIndex:
@@ -206,6 +226,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
             edge_keys=self._edge_keys(),
             earlier=earlier,
             more_data_may_come=is_stream,
+            standardiser=standardiser,
         )
 
     def _warm_start_state(self) -> WarmStartState | None:
@@ -224,7 +245,10 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
     ) -> None:
         """Take a solver's result as the fitted model."""
         weights = result.x if temperature == 1 else apply_temperature(result.x, temperature)
-        self._set_model(LinearModel.from_vector(index, weights), constraints)
+        self._set_model(LinearModel.in_raw_units(index, weights), constraints)
+        if index.standardiser and solver_state is None:  # a warm start needs the solver's units
+            solver_state = LinearModel.from_vector(index, weights).to_warm_start()
+            solver_state = solver_state._replace(standardiser=index.standardiser)
         self._set_convergence(result.losses, result.converged)
         self._solver_state, self._temperature = solver_state, temperature
         self._validation_scores = None
@@ -235,12 +259,19 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         self._chain = model.transitions.chain(model.transition_weights)
         self.classes_, self.scheme_ = model.classes, constraints.scheme
 
+    def __getstate__(self) -> dict[str, object]:
+        state = dict(super().__getstate__())
+        if self._solver_state:  # so that no pickle keeps the order of the training text
+            state["_solver_state"] = self._solver_state.sorted_by_name()
+        return state
+
     def __skseq_getstate__(self) -> State | None:
         if self._model is None:
             return None
         solver = None
         if self._solver_state:
-            solver = self._solver_state.pattern.to_state() | self._solver_state.to_state()
+            solver_state = self._solver_state.sorted_by_name()
+            solver = solver_state.pattern.to_state() | solver_state.to_state()
         return {
             "classes": self.classes_,
             "constraints": self._constraints.to_state(),
@@ -269,7 +300,9 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         if saved.has("solver"):
             solver, transitions = saved.section("solver"), model.transitions
             pattern = SparsityPattern.from_state(solver, transitions.n_columns)
-            self._solver_state = WarmStartState.from_state(solver, classes, pattern, transitions)
+            self._solver_state = WarmStartState.from_state(
+                solver, classes, pattern, transitions, model.standardiser
+            )
 
 
 class OnlineTagger(TrainedTagger):
@@ -317,8 +350,9 @@ class OnlineTagger(TrainedTagger):
                 self.class_weight, data.y, data.sample_weight, is_stream=True
             )
             self._schema = extend_schema(self._schema if earlier else Schema(), data.corpus)
+            data, standardiser = self._standardise(data, X, earlier)
             transitions = self._choose_transitions(data.y, constraints.allowed, earlier)
-            index = self._build_index(data, transitions, earlier, is_stream=True)
+            index = self._build_index(data, transitions, standardiser, earlier, is_stream=True)
             result, solver_state = self._train_one_pass(data, index, earlier, random, workers)
             temperature = self._stream_temperature(data, index, result.x, workers)
         result = result._replace(losses=[*getattr(self, "loss_curve_", ()), *result.losses])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
-from skseq._jit import Array
+from skseq._jit import Array, as_input
 from skseq._typing import Label
 from skseq._validation import check_number
 from skseq.chain import NoPathError
@@ -32,8 +32,11 @@ class LinearTagger(BaseTagger):
             )
         return self._model
 
+    def _shown_model(self) -> LinearModel:
+        return self._require_model().as_shown()
+
     def _scorer(self, corpus: Corpus) -> TokenScorer:
-        return self._require_model().weights.scorer(corpus)
+        return self._require_model().scorer(corpus)
 
     def _log_normalisers(self, scorer: LinearScorer, path: Array) -> Array:
         """Give what a locally normalised model takes off a path's score at each token."""
@@ -75,7 +78,7 @@ class LinearTagger(BaseTagger):
         Explanation
         """
         model, corpus = self._require_model(), Corpus.from_dicts([sequence])
-        scorer = model.weights.scorer(corpus)
+        scorer = model.scorer(corpus)
         if corpus.n_tokens == 0:
             raise ValueError("the sequence has no token to explain")
         check_number("token", token, 0, integer=True, at_most=corpus.n_tokens - 1)
@@ -88,17 +91,18 @@ class LinearTagger(BaseTagger):
         except NoPathError:
             raise ValueError(f"token {token} can have no other label") from None
         gains = self._log_normalisers(scorer, rival) - self._log_normalisers(scorer, best)
-        return explain_difference(model, scorer, best, rival, token, gains)
+        shown = model.as_shown()
+        return explain_difference(shown, shown.scorer(corpus), best, rival, token, gains)
 
     @property
     def feature_names_(self) -> Array:
         """The features that have weights, of shape (n_features,). A vector's are ``key[i]``."""
-        return np.array(self._require_model().weights.feature_names(), dtype=object)
+        return np.array(self._shown_model().weights.feature_names(), dtype=object)
 
     @property
     def coef_(self) -> csr_array:
         """The features' weights for labels, as a sparse copy of shape (n_classes, n_features)."""
-        return self._require_model().weights.to_matrix().T.tocsr()[: len(self.classes_)]
+        return self._shown_model().weights.to_matrix().T.tocsr()[: len(self.classes_)]
 
     @property
     def transitions_(self) -> Array:
@@ -128,7 +132,7 @@ class LinearTagger(BaseTagger):
     @property
     def transition_features_(self) -> dict[tuple[Any, ...], float]:
         """A new dict from two labels in a row, or three at order 2, to each non-zero weight."""
-        model = self._require_model()
+        model = self._shown_model()
         names = model.transitions.weight_names(model.classes)
         return {
             labels: weight
@@ -137,11 +141,12 @@ class LinearTagger(BaseTagger):
         }
 
     def _pair_scores(self) -> Array:
-        model = self._require_model()
-        return model.transitions.pair_scores(model.transition_weights)
+        model = self._shown_model()
+        # Read-only, since a change to this copy would not reach the model.
+        return as_input(model.transitions.pair_scores(model.transition_weights), np.float64)
 
     def _weights_by_name(self, n_labels: int) -> dict[tuple[Any, ...], float]:
-        model = self._require_model()
+        model = self._shown_model()
         matrix, labels = (
             model.weights.to_matrix().tocoo(),
             model.transitions.column_names(model.classes),

@@ -13,7 +13,7 @@ from skseq._jit import Array, filled_bounds, padded
 from skseq._state import State, StateReader
 from skseq._validation import locate
 from skseq.chain import Arcs, Chain, LabelHistories, Lattice, LocalSoftmax, PathDistribution
-from skseq.corpus import Corpus, Vectoriser
+from skseq.corpus import Corpus, Vectoriser, Vocabulary
 from skseq.linear import MAX_COLUMNS, TrainingData, select_features, share_known, under_keys
 
 # Trees and neighbours give zeros. With a floor, constraints and known labels always leave a path.
@@ -62,7 +62,8 @@ class LocalClassifier:
     ) -> "LocalClassifier":
         """Fit the estimator on the tokens whose label and history are certain."""
         corpus, y = data.corpus, data.y
-        vocabulary = select_features(corpus, min_count).vocabulary
+        names = select_features(corpus, min_count).vocabulary.names
+        vocabulary = Vocabulary(names.sorted_unique())  # so their order tells nothing
         widths = {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
         self = cls(Vectoriser(vocabulary, widths), allowed, order)
         has_edges = np.full(len(vocabulary) + len(widths), has_edge_features)

@@ -69,7 +69,7 @@ class MEMM(TrainedTagger):
     c1 : float, default=0.0
     c2 : float, default=0.5
         L1 and L2 penalties, as in `CRF`.
-    pairs, min_count, constraints, class_weight, max_iter, tol, early_stopping
+    scale, pairs, min_count, constraints, class_weight, max_iter, tol, early_stopping
         As in `CRF`.
     validation_fraction, n_iter_no_change, warm_start, n_jobs, random_state, verbose
         As in `CRF`.
@@ -106,6 +106,7 @@ class MEMM(TrainedTagger):
         *,
         c1: float = 0.0,
         c2: float = 0.5,
+        scale: str | None = "auto",
         pairs: str = "seen",
         min_count: int = 1,
         constraints: ConstraintsLike = "auto",
@@ -126,6 +127,7 @@ class MEMM(TrainedTagger):
         self.edge_features = edge_features
         self.c1 = c1
         self.c2 = c2
+        self.scale = scale
         self.pairs = pairs
         self.min_count = min_count
         self.constraints = constraints
@@ -284,7 +286,7 @@ class MEMM(TrainedTagger):
         if self._classifier:
             return self._classifier.scorer(corpus)
         model = self._require_model()
-        scorer = model.weights.scorer(corpus)
+        scorer = model.scorer(corpus)
         return _NormalisedScorer(scorer, self._softmax) if model.transitions.order else scorer
 
     def _decode(self, scored: ScoredInput) -> Array:

@@ -52,7 +52,7 @@ class StructuredPerceptron(OnlineTagger):
     calibrate : bool, default=True
         Whether to fit the temperature, which nearly doubles the time: another perceptron is
         trained without a share of the sequences, and scores them. The labels do not change.
-    pairs, min_count, constraints, fit_boundaries, class_weight, decoder
+    scale, pairs, min_count, constraints, fit_boundaries, class_weight, decoder
         As in `CRF`.
     max_iter : int, default=1000
         The most passes over the data.
@@ -97,6 +97,7 @@ class StructuredPerceptron(OnlineTagger):
         average: bool = True,
         calibrate: bool = True,
         *,
+        scale: str | None = "auto",
         pairs: str = "seen",
         min_count: int = 1,
         constraints: ConstraintsLike = "auto",
@@ -115,6 +116,7 @@ class StructuredPerceptron(OnlineTagger):
     ) -> None:
         self.average = average
         self.calibrate = calibrate
+        self.scale = scale
         self.pairs = pairs
         self.min_count = min_count
         self.constraints = constraints
@@ -235,7 +237,7 @@ class StructuredPerceptron(OnlineTagger):
             data, held_out = data.split(self.validation_fraction, random)
             # The pairs are chosen afresh: those seen only when held out would leak the labels.
             assert isinstance(index.structure, TransitionStructure)
-            index = self._build_index(data, index.structure)
+            index = self._build_index(data, index.structure, index.standardiser)
             result, _ = self._train(data, index, None, lambda *_: False, random, workers)
             weights = result.x
         return _best_temperature(held_out, index, weights, workers)

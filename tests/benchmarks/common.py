@@ -29,7 +29,9 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 def ours(**parameters):
     """Our form of the peer's model."""
-    return CRF(**{"c2": 1, "fit_boundaries": False, "constraints": None, **parameters})
+    return CRF(
+        **{"c2": 1, "scale": None, "fit_boundaries": False, "constraints": None, **parameters}
+    )
 
 
 def peer(**parameters):

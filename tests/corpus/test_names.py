@@ -35,3 +35,10 @@ def test_join_skips_missing_pieces():
     names = Names.pack([b"a", b"", b"cd"])
     assert list(names.join([[2, 0, 2], [-1, 1, 0]])) == [b"cdacd", b"a"]
     assert list(names.prefixed(b"x")) == [b"xa", b"x", b"xcd"]
+
+
+@given(st.lists(st.text("ab\0é形", max_size=9)))
+def test_names_sort_as_strings_do(strings):
+    order = Names.from_strings(strings).argsort()
+    assert [strings[i] for i in order] == sorted(strings)
+    assert sorted(order) == list(range(len(strings)))

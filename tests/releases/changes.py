@@ -3,7 +3,9 @@
 import re
 
 # A pattern for the names of cases, one for the start of the answers' names, and the reason.
-CHANGES = []
+CHANGES = [
+    ("memm_estimator_.*", "refit > estimator_", "a new fit sorts the estimator's columns"),
+]
 
 
 def unchanged(case, answers):

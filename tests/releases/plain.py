@@ -15,6 +15,10 @@ from skseq.graph import Factor
 from skseq.nlp import Index
 
 
+class Parameters(dict):
+    """An estimator's parameters. A later release may have more."""
+
+
 def plain(value):
     """Convert a value. Mappings get the reprs of their keys, so that 1 and "1" stay apart."""
     match value:
@@ -47,7 +51,7 @@ def plain(value):
         case Index():
             return plain({"ids": value.ids, "lengths": value.lengths, "size": value.n_postings})
         case BaseEstimator():
-            return {type(value).__name__: plain(value.get_params(deep=False))}
+            return {type(value).__name__: Parameters(plain(value.get_params(deep=False)))}
         case _ if sparse.issparse(value):
             return value.toarray().tolist()
     raise NotImplementedError(f"no plain form for {type(value)}")
@@ -64,6 +68,8 @@ def first_difference(found, expected, tolerance):
 
     The tolerance is relative for floats above 1, and absolute below.
     """
+    if isinstance(found, Parameters) and isinstance(expected, dict):
+        found, expected = {key: found[key] for key in found.keys() & expected}, dict(expected)
     if type(found) is not type(expected):
         return f": {found!r:.150}, expected {expected!r:.60}"
     if isinstance(expected, dict):

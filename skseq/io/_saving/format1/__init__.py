@@ -34,6 +34,13 @@ _CONVERTERS = {
     **rows.CONVERTERS,
 }
 
+# Parameters that came later, with the value that keeps an old model as it was.
+_LATER_PARAMETERS = {
+    "skseq.CRF": {"scale": None},
+    "skseq.MEMM": {"scale": None},
+    "skseq.StructuredPerceptron": {"scale": None},
+}
+
 
 def upgrade(objects: list[StoredObject]) -> None:
     """Give each public object its new state, in place. Nothing then refers to the inner ones."""
@@ -43,4 +50,5 @@ def upgrade(objects: list[StoredObject]) -> None:
     }
     for stored in objects:
         stored.output = dict((stored.state or {}).get("_sklearn_output_config", {}))
+        stored.parameters |= _LATER_PARAMETERS.get(stored.class_name, {})
         stored.state = states.get(stored)
