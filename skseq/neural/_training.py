@@ -152,7 +152,6 @@ class NetworkTrainer:
             network, dropout = self._network, self._dropout
         else:
             network, dropout = self._averaged_network, None
-            targets = targets
         scores = network(embedded, data, tokens, targets.offsets, dropout)
         if not scores.isfinite().all():
             raise ValueError("training has diverged; lower learning_rate")
