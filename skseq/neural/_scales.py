@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 from skseq._jit import Array, offsets_of
 from skseq._state import State, StateReader
 
-# A sparse feature is centred only if its median is this many deviations from zero, as a year's is.
+# A feature that some tokens lack is centred only if its median is this many deviations from zero,
+# as a year's is.
 _MAX_UNCENTRED = 5
 
 _MAX_SAMPLED_ROWS = 5_000
@@ -34,7 +35,9 @@ class RobustScaling(NamedTuple):
         medians, deviations = _medians_and_deviations(columns, values, n_columns)
         magnitudes = _medians(columns, np.abs(values), n_columns)
         magnitudes[matrix.indices[~is_numeric]] = 1
-        is_centred = (deviations > 0) & (np.abs(medians) / _MAX_UNCENTRED > deviations)
+        is_everywhere = np.bincount(columns, minlength=n_columns) == matrix.shape[0]
+        is_far_from_zero = np.abs(medians) / _MAX_UNCENTRED > deviations
+        is_centred = (deviations > 0) & (is_everywhere | is_far_from_zero)
         # The centre is below the median, so that a typical value still differs from an absent one.
         return cls(
             centres=np.where(is_centred, medians - 2 * deviations, 0.0),

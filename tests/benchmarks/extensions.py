@@ -1,7 +1,8 @@
-"""Measure second order, hidden labels, span probabilities, table rows and dense vectors."""
+"""Measure second order, hidden labels, span probabilities, class weights, rows and vectors."""
 
 import gzip
 import statistics
+import tarfile
 import time
 import warnings
 from unittest.mock import patch
@@ -11,7 +12,8 @@ from common import DATA, in_new_process, ours, peer, row, seconds, table, worklo
 from memory import added_by_fit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.metrics import f1_score, recall_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 from skseq import CRF, RowClassifier, TokenFeatures
@@ -86,6 +88,35 @@ def letters():
         row(f"OCR letters, `CRF()` on arrays of {name}: accuracy", result)
 
 
+def activities():
+    with tarfile.open(DATA / "older_people_rfid/healthy_older_people.tar.gz") as archive:
+        room_1 = sorted(name for name in archive.getnames() if "/d1p" in name)
+        tables = [np.loadtxt(archive.extractfile(name), delimiter=",") for name in room_1]
+    trials, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.vstack(tables)
+    X, y = np.column_stack([trials, rows[:, 1:-1]]), rows[:, -1]
+    for crf in (CRF(), CRF(class_weight="balanced")):
+        predicted = cross_val_predict(RowClassifier(crf, 0), X, y, groups=trials, cv=GroupKFold(3))
+        recalls = 100 * recall_score(y, predicted, average=None)
+        macro_f1 = 100 * f1_score(y, predicted, average="macro")
+        result = f"{recalls.mean():.1f}; lowest recall {recalls.min():.1f}; macro F1 {macro_f1:.1f}"
+        row(f"RFID activities, `{crf}`: balanced accuracy", result)
+
+
+def rare_entities():
+    names = ("wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated")
+    splits = (read_conll(DATA / f"wnut17/{name}.gz") for name in names)
+    train, dev, test = ((TokenFeatures().transform(X), y) for X, y in splits)
+    models = {w: CRF(class_weight={"O": 1 / w}).fit(*train) for w in (1, 3, 10, 30, 100)}
+
+    def f1(weight, split):
+        X, y = split
+        return 100 * span_f1_score(y, models[weight].predict(X))
+
+    best = max(models, key=lambda weight: f1(weight, dev))
+    result = "; ".join(f"{f1(weight, test):.2f} at {weight}" for weight in (1, 3, best))
+    row("WNUT-17, by the weight of entities: span F1", result)
+
+
 def dense_data(n_sequences=None):
     y = workloads.load("ner")[1][:n_sequences]
     random = np.random.default_rng(0)
@@ -135,4 +166,6 @@ if __name__ == "__main__":
     dense_vectors()
     noun_phrases()
     letters()
+    activities()
+    rare_entities()
     spanish()

@@ -151,7 +151,7 @@ def test_the_units_of_numbers_do_not_matter():
         return np.vstack(small(max_iter=5).fit(tokens, y).predict_proba(tokens))
 
     assert (fitted(X).argmax(axis=1) == y.ravel()).mean() > 0.9
-    assert_allclose(fitted(X * [1e-9, 1e200, 2024] + [5, 0, 0]), fitted(X), atol=1e-3)
+    assert_allclose(fitted(X * [1e-9, 1e200, 2024] + [5, 0, -3000]), fitted(X), atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -218,6 +218,21 @@ def test_class_weight_trades_precision_for_recall(output):
     taggers = (small(output=output, class_weight=own, max_iter=9) for own in (None, {"X": 30}))
     plain, weighted = (own.fit(X, y).predict_proba(X)[0][0, 1] for own in taggers)
     assert weighted > plain + 0.1
+
+
+def test_the_order_of_the_vocabulary_tells_nothing_of_the_text():
+    words = ["zebra", "Yak", "ant"]
+    for tokens in (words, [{word: True} for word in words]):
+        states = [
+            small(max_iter=1).fit([sequence], [["A", "B", "A"]]).__skseq_getstate__()
+            for sequence in (tokens, tokens[::-1])
+        ]
+        np.testing.assert_equal(*([state["vocabulary"], state["features"]] for state in states))
+
+
+def test_a_stream_cannot_stop_early():
+    with pytest.raises(ValueError, match="early_stopping=False"):
+        small(early_stopping=True).partial_fit([["a"]], [["A"]])
 
 
 def test_long_spans_may_cross_the_pieces_of_a_long_sequence():

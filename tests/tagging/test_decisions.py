@@ -77,8 +77,9 @@ def test_an_hmm_takes_no_impossible_transition(emit_on):
     hmm = HMM(3, allowed=allowed, emit_on=emit_on, decoder="marginal", max_iter=2, random_state=0)
     X = np.random.default_rng(0).choice(list("abc"), (60, 5)).tolist()
     assert_best_expected_gain(hmm.fit(X), X, np.ones(3))
-    arg_max = np.stack(hmm.predict_proba(X)).argmax(axis=2)
-    assert not allowed[arg_max[:, :-1], arg_max[:, 1:]].all()
+    if emit_on == "states":  # here the tokens' likeliest states are no path
+        arg_max = np.stack(hmm.predict_proba(X)).argmax(axis=2)
+        assert not allowed[arg_max[:, :-1], arg_max[:, 1:]].all()
 
 
 def test_a_long_sequence_is_decoded_alike_in_segments(monkeypatch):

@@ -154,3 +154,34 @@ def test_the_taggers_own_decoder_is_not_ignored(machines):
         RowClassifier(CRF(decoder="marginal"), "machine", decoder="viterbi").fit(*machines)
     with pytest.raises(ValueError, match="decoder must be"):
         RowClassifier(CRF(), "machine", decoder="greedy").fit(*machines)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.assign(reading=2000 + 3 * table.reading),
+        lambda table: table.assign(reading=table.reading / -1000),
+        lambda table: table.assign(reading=table.reading.astype(np.float32)),
+        lambda table: table[["light", "machine", "reading"]],
+        lambda table: table.assign(machine=-table.machine.str[1:].astype(int)),
+        lambda table: table.assign(light=table.light.astype("category")),
+    ],
+    ids=["offset", "units", "float32", "column order", "renamed sequences", "categorical"],
+)
+def test_the_form_of_the_table_changes_no_answer(machines, change):
+    table, y = machines
+    model = RowClassifier(CRF(tol=1e-10, class_weight={"on": 2}), "machine")
+    expected = model.fit(table, y).predict_proba(table)
+    assert_allclose(model.fit(change(table), y).predict_proba(change(table)), expected, atol=1e-3)
+
+
+def test_nor_do_renamed_classes_interleaving_or_copies_for_weights(machines):
+    table, y = machines
+    model = RowClassifier(CRF(tol=1e-10, class_weight="balanced"), "machine")
+    is_copied = (table.machine == "m3").to_numpy()
+    expected = model.fit(table, y, 1 + is_copied).predict_proba(table)
+    longer = pd.concat([table, table[is_copied].assign(machine="copy")])
+    codes = (np.append(y, y[is_copied]) == "off").astype(int)
+    order = np.argsort(longer.machine.to_numpy(), kind="stable")
+    model.fit(longer.iloc[order], codes[order])
+    assert_allclose(model.predict_proba(table)[:, ::-1], expected, atol=1e-3)
