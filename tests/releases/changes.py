@@ -5,6 +5,13 @@ import re
 # A pattern for the names of cases, one for the start of the answers' names, and the reason.
 CHANGES = [
     ("memm_estimator_.*", "refit > estimator_", "a new fit sorts the estimator's columns"),
+    (
+        "crf_(class_weight|balanced|unfitted)|memm_partial_labels|perceptron_tagger_large_values"
+        "|neural_streamed",
+        "(warm_start|partial_fit) > ",
+        "class_weight now weighs marginals when predicting, and is no cost in training",
+    ),
+    ("neural_word_vectors", "partial_fit", "partial_fit refuses early_stopping=True"),
 ]
 
 
