@@ -3,22 +3,26 @@
 from skseq.emissions._arrays import (
     SUM_TOLERANCE,
     as_distributions,
+    ascending_order,
     given_array,
     log,
     one_hot,
     read_distributions,
+    read_only,
 )
+from skseq.emissions._automatic import refuse_sparse_counts
 from skseq.emissions._base import Emission, Encoded, Matrix, Statistics
 from skseq.emissions._bayes import BayesClassifier, most_probable, posterior
 from skseq.emissions._blocks import (
     initialise_from_clusters,
     iter_blocks,
+    reordered,
     row_blocks,
     sample_rows,
     score_in_blocks,
 )
 from skseq.emissions._categorical import Categorical
-from skseq.emissions._choice import is_categorical, make_family
+from skseq.emissions._choice import check_family_uses, is_categorical, make_family
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
 from skseq.emissions._gaussian import Gaussian
 from skseq.emissions._has_emission import HasEmission
@@ -43,6 +47,8 @@ __all__ = [
     "Statistics",
     "Words",
     "as_distributions",
+    "ascending_order",
+    "check_family_uses",
     "given_array",
     "initialise_from_clusters",
     "is_categorical",
@@ -53,6 +59,9 @@ __all__ = [
     "one_hot",
     "posterior",
     "read_distributions",
+    "read_only",
+    "refuse_sparse_counts",
+    "reordered",
     "row_blocks",
     "sample_rows",
     "score_in_blocks",

@@ -13,6 +13,8 @@ SUM_TOLERANCE = 0.002
 
 MAX_CELLS = 250_000_000
 
+_MAX_SORT_KEYS = 100
+
 # A table without columns takes no room in a file, so its number of rows needs a limit.
 _MAX_EMPTY_ROWS = 1 << 20
 
@@ -21,6 +23,27 @@ def log(probabilities: ArrayLike) -> Array:
     """Take logarithms, where that of zero is -inf without a warning."""
     with np.errstate(divide="ignore"):
         return np.log(probabilities)
+
+
+def read_only(array: Array) -> Array:
+    """Give a view that refuses writes, for an attribute whose changes the model would not see."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def ascending_order(keys: Array) -> Array:
+    """Give the order that sorts rows by their first column, and near ties by the later ones."""
+    keys = keys[:, np.ptp(keys, axis=0) > 0][:, :_MAX_SORT_KEYS]
+    spread = np.ptp(keys, axis=0)
+    rounded = np.round((keys - keys.min(axis=0)) / spread, 3)
+    rows = np.hstack([rounded, keys]).tolist()
+    return np.array(sorted(range(len(rows)), key=rows.__getitem__))
+
+
+def mean_positions(probabilities: Array) -> Array:
+    """Give a sort key for each row, which is low if its first columns are the likely ones."""
+    return probabilities @ np.arange(probabilities.shape[1])[:, None]
 
 
 def one_hot(labels: Array, n_components: int, weights: Array | float = 1.0) -> Array:

@@ -34,8 +34,8 @@ class Emission(BaseEstimator, ABC):
     """A distribution over observations for each component: a state, class or cluster.
 
     To add a family, write `statistics`, `update` and `log_prob`. Their `X` is a float array of
-    shape (n, n_values) without NaN. Add `log_prior`, `n_parameters`, `mean` and `sample` if you
-    need them; every other method has a default that suits rows of numbers.
+    shape (n, n_values) without NaN. Add `log_prior`, `n_parameters`, `mean`, `sample` and `reorder`
+    if you need them; every other method has a default that suits rows of numbers.
 
     Parameters follow scikit-learn's rules, so that they can be cloned and searched. Fitted
     attributes end in an underscore, and `skseq.save` keeps those. With `n_jobs`, `statistics` and
@@ -129,6 +129,17 @@ class Emission(BaseEstimator, ABC):
         """Draw an observation from each of the listed components."""
         raise NotImplementedError(f"{type(self).__name__} cannot draw samples")
 
+    def reorder(self, order: Array) -> None:
+        """Renumber the components, so that the new component k is the old ``order[k]``.
+
+        With this and `mean`, EM's components are sorted, rather than in an order set by the seed.
+        """
+        raise NotImplementedError(f"{type(self).__name__} cannot reorder its components")
+
+    def sort_keys(self) -> Array:
+        """Give a row of numbers for each component, by which they are sorted."""
+        return self.mean()
+
     # Reading observations. Extend these to check parameters, or to refuse values.
 
     def fit_encoding(self, observations: Observations) -> None:
@@ -183,6 +194,11 @@ class Emission(BaseEstimator, ABC):
     def has_initial_values(self) -> bool:
         """Whether the constructor's parameters say where EM starts."""
         return False
+
+    @property
+    def has_any_initial_values(self) -> bool:
+        """Whether they give any values, even too few to start from."""
+        return self.has_initial_values
 
     def use_initial_values(self, n_components: int) -> None:
         """Make any initial values that the constructor was given the fitted ones."""
@@ -306,17 +322,31 @@ def is_fitted_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def kmeans_responsibilities(X: Matrix, n_components: int, random: RandomState) -> Array:
+def kmeans_responsibilities(
+    X: Matrix, n_components: int, random: RandomState, scale_columns: bool = False
+) -> Array:
     """Give each row wholly to its k-means cluster, in shape (n, n_components)."""
     X = _impute(X)
     n_clusters = min(n_components, X.shape[0])
     labels = np.zeros(X.shape[0], np.int64)
     if n_clusters > 1 and X.shape[1] > 0:
-        scaled = X / max(abs(X).max(), 1e-300)
+        scaled = _divide_by_range(X) if scale_columns else X / max(abs(X).max(), 1e-300)
         # It warns if there are fewer distinct rows than clusters, which does no harm here.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             _, labels, _ = k_means(scaled, n_clusters, random_state=random)
     return one_hot(labels, n_components)
+
+
+def _divide_by_range(X: Matrix) -> Matrix:
+    """Remove the columns' units. Unlike the deviation, the range does not shrink a bimodal one."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    if issparse(X):
+        low, high = low.toarray().ravel(), high.toarray().ravel()
+    half_ranges = high / 2 - low / 2  # the whole may overflow
+    half_ranges[half_ranges <= 1e-14 * np.abs(high)] = np.inf  # constant, but for rounding
+    if issparse(X):
+        return csr_array((X.data / half_ranges[X.indices], X.indices, X.indptr), shape=X.shape)
+    return X / half_ranges
 
 
 def _impute(X: Matrix) -> Matrix:

@@ -37,6 +37,21 @@ def score_in_blocks(family: Emission, X: Encoded, n_components: int) -> Array:
     return np.concatenate(scores)
 
 
+def reordered(family: Emission, order: Array, X: Encoded) -> Emission:
+    """Give a copy whose component k is the family's ``order[k]``. `X` is the training data.
+
+    Raise NotImplementedError if the family cannot do that.
+    """
+    copy = family.copy()
+    copy.reorder(order)
+    # A subclass may hold parameters that the `reorder` it inherits knows nothing of.
+    sample = X[np.arange(min(X.shape[0], 100))]
+    before, after = family.scores(sample, len(order)), copy.scores(sample, len(order))
+    if not np.allclose(before[:, order], after):
+        raise NotImplementedError(f"{type(family).__name__} cannot reorder its components")
+    return copy
+
+
 def sample_rows(n_rows: int, n_components: int, random: RandomState) -> Array:
     """Choose the observations that EM starts from, as sorted indices."""
     size = max(SAMPLE_SIZE, 50 * n_components)

@@ -19,7 +19,9 @@ from skseq.emissions._arrays import (
     draw_columns,
     given_array,
     log,
+    mean_positions,
     read_log_probabilities,
+    read_only,
     read_sums,
 )
 from skseq.emissions._base import Emission, Encoded
@@ -60,7 +62,6 @@ class Categorical(Emission):
 
     takes_missing = True
 
-    _restored_attributes = ("unseen_",)
     _codes: dict[Any, int]  # from each known symbol
 
     def __init__(
@@ -76,12 +77,17 @@ class Categorical(Emission):
     @property
     def symbols_(self) -> Array:
         """The known symbols."""
-        return np.fromiter(self._codes, object, len(self._codes))
+        return read_only(np.fromiter(self._codes, object, len(self._codes)))
 
     @property
     def probabilities_(self) -> Array:
         """P(symbol | component), given that the symbol is a known one."""
-        return np.exp(self._log_probs[:_UNSEEN].T) / (1 - self.unseen_)
+        return read_only(np.exp(self._log_probs[:_UNSEEN].T) / (1 - self.unseen_))
+
+    @property
+    def unseen_(self) -> float:
+        """The probability of an unseen symbol. `set_unseen_probability` changes it."""
+        return self._unseen
 
     def statistics(self, X: Array, weights: Array) -> SymbolCounts:
         check_table_size(len(self._codes), weights.shape[1])
@@ -121,6 +127,12 @@ class Categorical(Emission):
     def sample(self, components: Array, random: RandomState) -> list[Hashable]:
         return self.symbols_[draw_columns(self.probabilities_, components, random)].tolist()
 
+    def reorder(self, order: Array) -> None:
+        self._set_log_probs(self._log_probs[:_UNSEEN, order], self.unseen_)
+
+    def sort_keys(self) -> Array:
+        return mean_positions(self.probabilities_)
+
     def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
         symbols, codes = self._as_symbols(observations)
@@ -132,7 +144,7 @@ class Categorical(Emission):
         if self.has_initial_values and not self._is_fitted():
             place = observations.place(int(np.argmax(codes == symbols.index(new[0]))))
             raise ValueError(f"{place}: the given probabilities have no column for {new[0]!r}")
-        self._codes |= dict(zip(_sorted_if_possible(new), count(len(self._codes))))
+        self._codes |= dict(zip(_sorted_symbols(new), count(len(self._codes))))
         if self._is_fitted():  # EM could never raise a probability of zero
             new_rows = np.full((len(new), self._n_components), 1e-9)
             self._set_probabilities(np.vstack([self.probabilities_.T, new_rows]), self.unseen_)
@@ -233,7 +245,7 @@ class Categorical(Emission):
 
     def _set_log_probs(self, log_probs: Array, unseen: float) -> None:
         n_symbols, self._n_components = log_probs.shape
-        self.unseen_ = float(unseen)
+        self._unseen = float(unseen)
         width = padded_width(self._n_components, np.float64)
         self._padded_log_probs: Array = np.zeros((n_symbols + 2, width))
         self._log_probs[:_UNSEEN] = log_probs
@@ -267,8 +279,11 @@ class Categorical(Emission):
         raise TypeError(f"the model takes one symbol for each token, but X holds {given}")
 
 
-def _sorted_if_possible(symbols: list[Any]) -> list[Any]:
+def _sorted_symbols(symbols: list[Any]) -> list[Any]:
+    """Sort symbols of any types, so that their order tells nothing of the data's."""
+    if any(isinstance(symbol, frozenset) for symbol in symbols):  # < would compare subsets
+        return sorted(symbols, key=repr)
     try:
         return sorted(symbols)
     except TypeError:  # they are of several types
-        return symbols
+        return sorted(symbols, key=repr)

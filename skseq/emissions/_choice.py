@@ -1,11 +1,11 @@
 """From an estimator's `emission` parameter to a family that suits the data."""
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import clone
 
 from skseq._validation import describe
-from skseq.corpus import Corpus, Observations, Symbols
+from skseq.corpus import Corpus, Observations
+from skseq.emissions._automatic import automatic_name
 from skseq.emissions._base import Emission
 from skseq.emissions._categorical import Categorical
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
@@ -22,11 +22,16 @@ def is_categorical(emission: object) -> bool:
 
 
 def make_family(
-    emission: str | Emission, observations: Observations, alpha: float, gaussian: Gaussian
+    emission: str | Emission,
+    observations: Observations,
+    alpha: float,
+    gaussian: Gaussian,
+    n_tokens: int | None = None,
 ) -> tuple[str, Emission]:
     """Give the family's name, and a new family whose encoding is fitted to the observations.
 
-    A family that is given by name is made from `alpha` and `gaussian`.
+    A family that is given by name is made from `alpha` and `gaussian`. `n_tokens` is the size of
+    the data, if the observations are only its representatives.
     """
     by_name: dict[str, Emission] = {
         "categorical": Categorical(alpha),
@@ -40,7 +45,9 @@ def make_family(
     if isinstance(emission, Emission):
         name, family = type(emission).__name__.lower(), clone(emission)
     elif isinstance(emission, str) and emission in ("auto", *by_name):
-        name = _automatic_name(observations) if emission == "auto" else emission
+        name = emission
+        if emission == "auto":
+            name = automatic_name(observations, n_tokens or observations.n_tokens)
         family = by_name[name]
     else:
         raise ValueError(
@@ -52,12 +59,32 @@ def make_family(
     return name, family
 
 
-def _automatic_name(observations: Observations) -> str:
-    if isinstance(observations.values, Symbols):
-        return "categorical"
-    if isinstance(observations.values, Corpus):
-        return "independent"
-    return "multinomial" if issparse(observations.values) else "gaussian"
+def check_family_uses(family: Emission, **parameters: object) -> None:
+    """Refuse any of these parameters, set on an estimator, that its family would ignore."""
+    for name, value in parameters.items():
+        in_use = [getattr(part, name) for part in _nested_families(family) if hasattr(part, name)]
+        is_switched_off = not in_use and value == 0  # as asked, there is no smoothing or floor
+        if value in in_use or is_switched_off:
+            continue
+        if in_use:
+            raise ValueError(
+                f"{name}={value!r} would be ignored, because emission={family} has its "
+                f"own {name}={in_use[0]!r}. Set it only there"
+            )
+        raise ValueError(
+            f"{name}={value!r} would be ignored, because {type(family).__name__} "
+            "emissions have no such parameter. Leave it at its default, or set another emission"
+        )
+
+
+def _nested_families(family: Emission) -> list[Emission]:
+    """List a family whose encoding is fitted, and those inside it."""
+    inner = []
+    if isinstance(family, Mixture):
+        inner = [family.parts_]
+    elif isinstance(family, Independent):
+        inner = family.numeric_families()
+    return [family, *(nested for part in inner for nested in _nested_families(part))]
 
 
 def _adapt(family: Emission, observations: Observations, alpha: float) -> Emission:

@@ -13,8 +13,11 @@ from skseq.corpus import Corpus, Observations, Vectoriser
 from skseq.emissions._arrays import (
     check_table_size,
     given_component_rows,
+    log,
+    mean_positions,
     read_component_rows,
     read_log_probabilities,
+    read_only,
     read_sums,
 )
 from skseq.emissions._base import Emission, Matrix
@@ -42,10 +45,16 @@ class _BagOfFeatures(Emission):
     @property
     def feature_names_(self) -> Array:
         """The columns' names, if the model was fitted on feature dicts."""
-        return np.array(self._vectoriser.feature_names(), dtype=object)
+        return read_only(np.array(self._vectoriser.feature_names(), dtype=object))
 
     def mean(self) -> Array:
         return np.exp(self._log_probs.T)
+
+    def reorder(self, order: Array) -> None:
+        self._log_probs = self._log_probs.take(order, axis=1)
+
+    def sort_keys(self) -> Array:
+        return mean_positions(self.mean())
 
     def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
@@ -109,7 +118,7 @@ class Multinomial(_BagOfFeatures):
     @property
     def probabilities_(self) -> Array:
         """P(column | component)."""
-        return np.exp(self._log_probs.T)
+        return read_only(np.exp(self._log_probs.T))
 
     def statistics(self, X: Matrix, weights: Array) -> Array:
         check_table_size(X.shape[1], weights.shape[1])
@@ -118,7 +127,7 @@ class Multinomial(_BagOfFeatures):
 
     def update(self, statistics: Array) -> None:
         counts = pad_rows(statistics, self.n_values_) + max(self.alpha, MIN_ALPHA)
-        self._log_probs = np.log(counts / self._normaliser(counts))
+        self._log_probs = log(counts) - log(self._normaliser(counts))  # a ratio may underflow
 
     def log_prob(self, X: Matrix) -> Array:
         counts, _ = _split_missing(X)
@@ -163,7 +172,7 @@ class Bernoulli(_BagOfFeatures):
     @property
     def probabilities_(self) -> Array:
         """P(present | component)."""
-        return np.exp(self._log_probs.T)
+        return read_only(np.exp(self._log_probs.T))
 
     def statistics(self, X: Matrix, weights: Array) -> tuple[Array, Array, Array]:
         # Absences are left implicit, so that a column that comes later was absent until then.
@@ -195,6 +204,10 @@ class Bernoulli(_BagOfFeatures):
 
     def sample(self, components: Array, random: RandomState) -> Array:
         return random.binomial(1, self.probabilities_[components])
+
+    def reorder(self, order: Array) -> None:
+        super().reorder(order)
+        self._log_absent = self._log_absent.take(order, axis=1)
 
     def statistics_to_state(self, statistics: tuple[Array, Array, Array]) -> State:
         present, missing, totals = statistics
@@ -262,6 +275,9 @@ class Poisson(Emission):
 
     def sample(self, components: Array, random: RandomState) -> Array:
         return random.poisson(self.rates_[components])
+
+    def reorder(self, order: Array) -> None:
+        self.rates_ = self.rates_[order]
 
     def encode(self, observations: Observations) -> Matrix:
         X = super().encode(observations)

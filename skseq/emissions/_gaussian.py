@@ -16,8 +16,9 @@ from skseq.emissions._arrays import (
     given_array,
     given_component_rows,
     read_component_rows,
+    read_only,
 )
-from skseq.emissions._base import Emission, Encoded, Matrix
+from skseq.emissions._base import Emission, Encoded, Matrix, kmeans_responsibilities
 from skseq.emissions._diagonal import DiagonalDensity, diagonal_moments
 from skseq.emissions._full import (
     FullDensity,
@@ -62,7 +63,6 @@ class Gaussian(Emission):
 
     takes_missing = takes_sparse = True
 
-    _restored_attributes = ("n_values_", "means_", "covariances_")
     _density: DiagonalDensity | FullDensity
     _variance_floor: Array | None = None  # for each column; each fit finds it afresh
     _data_scale: ColumnScale | None = None  # from `fit_scale`
@@ -85,6 +85,28 @@ class Gaussian(Emission):
     def is_diagonal(self) -> bool:
         """Whether the columns are independent."""
         return self.covariance_type in DIAGONAL_TYPES
+
+    @property
+    def means_(self) -> Array:
+        """The means. They can be replaced, but not changed in place."""
+        return read_only(self._means)
+
+    @means_.setter
+    def means_(self, means: ArrayLike) -> None:
+        self._require_fitted("means")
+        means = given_component_rows("means_", means, *self._means.shape)
+        self._set_parameters(means, self._covariances, self._fitted_type)
+
+    @property
+    def covariances_(self) -> Array:
+        """The covariances. They can be replaced, but not changed in place."""
+        return read_only(self._covariances)
+
+    @covariances_.setter
+    def covariances_(self, covariances: ArrayLike) -> None:
+        self._require_fitted("covariances")
+        covariances = self._checked_covariances(covariances, self._fitted_type, len(self._means))
+        self._set_parameters(self._means, covariances, self._fitted_type)
 
     def statistics(self, X: Encoded, weights: Array) -> Moments:
         n_values, n_components = X.shape[1], weights.shape[1]
@@ -155,6 +177,10 @@ class Gaussian(Emission):
                 noise[components == k] @= np.linalg.cholesky(self._density.covariance(k)).T
         return self.means_[components] + noise
 
+    def reorder(self, order: Array) -> None:
+        covariances = self.covariances_ if self._fitted_type == "tied" else self.covariances_[order]
+        self._set_parameters(self.means_[order], covariances, self._fitted_type)
+
     def fit_encoding(self, observations: Observations) -> None:
         check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         check_number("min_variance", self.min_variance, 0)
@@ -177,6 +203,15 @@ class Gaussian(Emission):
     def has_initial_values(self) -> bool:
         return self.means is not None
 
+    @property
+    def has_any_initial_values(self) -> bool:
+        return self.means is not None or self.covariances is not None
+
+    def initial_responsibilities(self, X: Encoded, n_components: int, random: RandomState) -> Array:
+        # Only one variance for all columns says that they share their units.
+        scale_columns = self.covariance_type != "spherical"
+        return kmeans_responsibilities(X, n_components, random, scale_columns)
+
     def use_initial_values(self, n_components: int) -> None:
         if not self._is_fitted() and (self.means is None or self.covariances is None):
             raise ValueError("without data, a Gaussian needs both means and covariances")
@@ -189,7 +224,9 @@ class Gaussian(Emission):
         if self.covariances is None:
             covariances = self.covariances_
         else:
-            covariances = self._given_covariances(n_components)
+            covariances = self._checked_covariances(
+                self.covariances, self.covariance_type, n_components
+            )
         self._set_parameters(means, covariances, self.covariance_type)
         self._variance_floor = None
 
@@ -233,15 +270,22 @@ class Gaussian(Emission):
             mean = scale.floats("mean", (self.n_values_,))
             self._data_scale = ColumnScale(mean, scale.floats("variance", mean.shape, 0))
 
-    def _given_covariances(self, n_components: int) -> Array:
-        check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
-        shape = _covariances_shape(self.covariance_type, n_components, self.n_values_)
+    def _require_fitted(self, parameter: str) -> None:
+        if not self._is_fitted():
+            raise AttributeError(f"before a fit, give the values as Gaussian({parameter}=...)")
+
+    def _checked_covariances(
+        self, values: object, covariance_type: str, n_components: int
+    ) -> Array:
+        check_option("covariance_type", covariance_type, COVARIANCE_TYPES)
+        shape = _covariances_shape(covariance_type, n_components, self.n_values_)
         shapes = [shape]
-        if self.n_values_ == 1 and self.covariance_type != "tied":
+        if self.n_values_ == 1 and covariance_type != "tied":
             shapes.append((n_components,))
-        name = f"covariances of type {self.covariance_type!r}"
-        covariances = given_array(name, self.covariances, *shapes).reshape(shape)
-        if not (self.is_diagonal or np.allclose(covariances, covariances.swapaxes(-1, -2))):
+        name = f"covariances of type {covariance_type!r}"
+        covariances = given_array(name, values, *shapes).reshape(shape)
+        is_diagonal = covariance_type in DIAGONAL_TYPES
+        if not (is_diagonal or np.allclose(covariances, covariances.swapaxes(-1, -2))):
             raise ValueError("covariances must be symmetric")
         return covariances
 
@@ -320,8 +364,8 @@ class Gaussian(Emission):
                 "a component's covariance is not positive definite. If it was not given so, the "
                 "component has collapsed onto too few points: raise min_variance"
             ) from None
-        self.means_: Array = means
-        self.covariances_: Array = covariances
+        self._means: Array = means
+        self._covariances: Array = covariances
         self._fitted_type: str = covariance_type
 
 

@@ -10,10 +10,9 @@ from numpy.random import RandomState
 from scipy.sparse import csr_array, hstack
 from sklearn.base import clone
 
-from skseq._calls import warn
 from skseq._jit import Array
 from skseq._state import State, StateReader
-from skseq._validation import check_number
+from skseq._validation import check_number, describe
 from skseq.corpus import (
     FALSE,
     MEMBER,
@@ -136,8 +135,25 @@ class Independent(Emission):
     def n_parameters(self) -> int:
         return sum(family.n_parameters() for family in self._families.values())
 
+    def reorder(self, order: Array) -> None:
+        for slot in self._fitted_slots:
+            self._families[slot].reorder(order)
+
+    def sort_keys(self) -> Array:
+        families = [*self.numeric_families(), self._symbol_family]
+        return np.hstack([family.sort_keys() for family in families])
+
+    @property
+    def has_any_initial_values(self) -> bool:
+        return isinstance(self.numbers, Emission) and self.numbers.has_any_initial_values
+
     def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
+        if not (isinstance(self.numbers, Emission | None) or str(self.numbers) == "categorical"):
+            raise ValueError(
+                "numbers must be None, 'categorical' or a family, such as Poisson(), "
+                f"got {describe(self.numbers)}"
+            )
         if not hasattr(self, "_families"):
             self._start_encoding(observations)
         corpus = self._as_corpus(observations)
@@ -154,7 +170,6 @@ class Independent(Emission):
             family = self._families.setdefault(slot, clone(template))
             family.n_values_ = width
             family.fit_encoding(Observations(np.zeros((0, width))))
-        self._warn_of_counts(corpus)
 
     def encode(self, observations: Observations) -> "_EncodedDicts":
         corpus, n_rows = self._as_corpus(observations), observations.n_tokens
@@ -322,7 +337,7 @@ class Independent(Emission):
         present = corpus.ids[~np.isnan(corpus.values)] if len(corpus.values) else corpus.ids
         names = corpus.names.take(np.unique(present))
         _, marks = names.keys()
-        self._symbol_names.add(names.take(np.flatnonzero(marks != NUMBER)))
+        self._symbol_names.add(names.take(np.flatnonzero(marks != NUMBER)).sorted_unique())
         self._number_names.add(names.take(np.flatnonzero(marks == NUMBER)).sorted_unique())
         self._group_symbols()
         self._widths |= {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
@@ -370,15 +385,6 @@ class Independent(Emission):
             raise TypeError(
                 f"{observations.place(token)}, key {to_text(keys[corpus.ids[entry]])!r}: "
                 "a key must hold numbers or else strings and bools, but this one has both"
-            )
-
-    def _warn_of_counts(self, corpus: Corpus) -> None:
-        n_keys = len(self._number_names)
-        n_present = (self._number_names.find(corpus.names)[corpus.ids] >= 0).sum()
-        if n_keys > 100 and n_present < 0.1 * n_keys * corpus.n_tokens:
-            warn(
-                "most numeric keys are absent from each dict, and are read as missing values. If "
-                "they are counts, for which absent means zero, use emission='multinomial'"
             )
 
 

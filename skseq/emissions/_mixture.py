@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
-from skseq._validation import check_number
+from skseq._validation import check_number, describe
 from skseq.chain import softmax
 from skseq.corpus import Observations
 from skseq.emissions._arrays import (
@@ -84,6 +84,15 @@ class Mixture(Emission):
         parts = components * n_parts + draw_columns(self.weights_, components, random)
         return self.parts_.sample(parts, random)
 
+    def reorder(self, order: Array) -> None:
+        parts = np.arange(self.weights_.size).reshape(self.weights_.shape)
+        self.parts_.reorder(parts[order].ravel())
+        self.weights_ = self.weights_[order]
+
+    def sort_keys(self) -> Array:
+        keys = self.parts_.sort_keys().reshape(*self.weights_.shape, -1)
+        return (self.weights_[:, :, None] * keys).sum(axis=1)
+
     def fit_encoding(self, observations: Observations) -> None:
         self._make_parts()
         self.parts_.fit_encoding(observations)
@@ -96,7 +105,12 @@ class Mixture(Emission):
 
     @property
     def has_initial_values(self) -> bool:
-        return self.emission is not None and self.emission.has_initial_values
+        return isinstance(self.emission, Emission) and self.emission.has_initial_values
+
+    @property
+    def has_any_initial_values(self) -> bool:
+        parts_have_values = self.emission is not None and self.emission.has_any_initial_values
+        return parts_have_values or self.weights is not None
 
     def use_initial_values(self, n_components: int) -> None:
         self._make_parts()
@@ -139,8 +153,13 @@ class Mixture(Emission):
         self.parts_.check_fitted(self.weights_.size)
 
     def _make_parts(self) -> None:
-        """Check `n_parts`, and set `parts_` unless an earlier fit did."""
+        """Check the parameters, and set `parts_` unless an earlier fit did."""
         check_number("n_parts", self.n_parts, 1, integer=True)
+        if not isinstance(self.emission, Emission | None):
+            raise TypeError(
+                f"Mixture's emission must be a family, such as Poisson(), "
+                f"got {describe(self.emission)}"
+            )
         if not hasattr(self, "parts_"):
             self.parts_ = Gaussian() if self.emission is None else clone(self.emission)
 

@@ -8,7 +8,7 @@ import numpy as np
 from skseq._jit import Array
 from skseq._state import State, StateReader
 
-# Words with at most this count stand for the unknown ones.
+# Words with at most this count stand for the unknown ones. If there are none, the rarest do.
 MAX_RARE_COUNT = 30
 
 MAX_SUFFIX = 5
@@ -57,7 +57,8 @@ class SpellingModel(NamedTuple):
     def fit(cls, words: list[str], counts: Array) -> "SpellingModel":
         """Learn from the words' counts, of shape (n_words, n_components)."""
         totals = counts.sum(axis=1)
-        rare = np.flatnonzero((totals > 0) & (totals <= MAX_RARE_COUNT))
+        max_count = max(MAX_RARE_COUNT, totals.min(where=totals > 0, initial=np.inf))
+        rare = np.flatnonzero((totals > 0) & (totals <= max_count))
         proportions = counts[rare] / totals[rare, None]
         prior = (proportions.sum(axis=0) + 0.1) / (len(rare) + 0.1 * counts.shape[1])
         rare_contexts = _contexts([words[i] for i in rare])

@@ -20,7 +20,7 @@ from skseq._state import State, StateReader
 from skseq._typing import RandomStateLike, TableLike
 from skseq._validation import check_number, check_option, check_sample_weight, check_seed
 from skseq.chain import softmax
-from skseq.emissions import Matrix, given_array
+from skseq.emissions import Matrix, ascending_order, given_array
 from skseq.flat._lloyd import Clustering, Lloyd
 from skseq.flat._matrix import MatrixEstimator, finite_scores
 from skseq.flat._offsets import column_offsets, subtract_offsets
@@ -40,7 +40,8 @@ class KMeans(
     """K-means clustering from k-means++ seeds, with soft assignments.
 
     `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts, in which a string is
-    a column of its own and an absent key is zero. The seeding is scikit-learn's.
+    a column of its own and an absent key is zero. The seeding is scikit-learn's. Unless `init` is
+    given, the clusters are numbered in ascending order of their centres.
 
     Parameters
     ----------
@@ -221,6 +222,12 @@ class KMeans(
         lloyd = Lloyd(rows, squared_norms, weights, on_sphere=is_cosine)
         runs = (lloyd.run(seeds.astype(np.float64), self.max_iter, min_shift) for seeds in seedings)
         best = min(runs, key=lambda run: run.losses[-1])
+        if init is None:
+            order = ascending_order(best.centres)
+            labels = order.argsort().astype(best.labels.dtype)[best.labels]
+            if is_cosine:  # a row of zeros ties, and goes to the first cluster as in `predict`
+                labels[squared_norms == 0] = 0
+            best = best._replace(centres=best.centres[order], labels=labels)
         return best._replace(centres=best.centres + origin)
 
     def _seed(

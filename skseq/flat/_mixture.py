@@ -16,7 +16,7 @@ from skseq._tags import TableInputMixin
 from skseq._typing import RandomStateLike, TableLike
 from skseq._validation import check_number, check_option, check_result, check_seed
 from skseq.chain import softmax
-from skseq.corpus import Observations, check_observations
+from skseq.corpus import Corpus, Observations, check_observations
 from skseq.emissions import (
     Emission,
     Encoded,
@@ -25,6 +25,7 @@ from skseq.emissions import (
     Independent,
     Statistics,
     as_distributions,
+    ascending_order,
     given_array,
     initialise_from_clusters,
     iter_blocks,
@@ -33,6 +34,7 @@ from skseq.emissions import (
     most_probable,
     posterior,
     read_distributions,
+    refuse_sparse_counts,
     score_in_blocks,
 )
 from skseq.learn import (
@@ -58,7 +60,8 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
 
     `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts. A sparse matrix is
     never made dense. None, NaN and absent keys are missing values, and are summed out. Strings and
-    bools are categorical, and independent within a component.
+    bools are categorical, and independent within a component. Unless initial values are given,
+    the components are numbered in ascending order of their means.
 
     Parameters
     ----------
@@ -100,6 +103,7 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
     """
 
     _allows_nan = True
+    _assignment_advice = "To start EM from known values, pass means_init and covariances_init"
 
     def __init__(
         self,
@@ -178,6 +182,8 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
         if not best.converged:
             warn_unconverged(self, len(best.losses), self.max_iter)
 
+        if not (is_warm or family.has_any_initial_values or self.weights_init is not None):
+            best.model.sort_components()
         self.weights_: Array = best.model.weights
         self._set_emission("gaussian", best.model.family)
         self._set_convergence(best.losses, best.converged)
@@ -231,6 +237,12 @@ class GaussianMixture(TableInputMixin, ConvergenceMixin, HasEmission, DensityMix
         check_option("warm_start", self.warm_start, (True, False))
 
     def _new_family(self, observations: Observations) -> Emission:
+        if isinstance(observations.values, Corpus):
+            refuse_sparse_counts(
+                observations.values,
+                "If absent means zero, use a DictVectorizer first. If it means missing, pass an "
+                "array or DataFrame with NaN",
+            )
         gaussian = Gaussian(
             self.covariance_type, self.min_variance, self.means_init, self.covariances_init
         )
@@ -306,6 +318,11 @@ class _MixtureModel:
         counts, family_statistics = statistics
         self.weights = counts / counts.sum()
         self.family.update(family_statistics)
+
+    def sort_components(self) -> None:
+        order = ascending_order(self.family.sort_keys())
+        self.weights = self.weights[order]
+        self.family.reorder(order)
 
     def log_prior(self) -> float:
         return self.family.log_prior()

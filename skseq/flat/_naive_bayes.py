@@ -24,6 +24,7 @@ from skseq.emissions import (
     Multinomial,
     Statistics,
     as_distributions,
+    check_family_uses,
     given_array,
     is_categorical,
     iter_blocks,
@@ -166,10 +167,12 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
         weights = check_sample_weight(sample_weight, len(codes), "row")
         weighted = _without_unweighted(observations, weights)
         name, family = make_family(self.emission, weighted, self.alpha, Gaussian())
-        if family.has_initial_values:
+        if family.has_any_initial_values:
             raise ValueError("NaiveBayes only counts, so its emission can hold no starting values")
         if family.is_iterative:
             raise ValueError(f"NaiveBayes only counts, which does not fit {name} emissions")
+        if self.alpha != 1:
+            check_family_uses(family, alpha=self.alpha)
         self._set_emission(name, family)
         self.class_count_: Array = np.zeros(len(self.classes_))
         self._statistics = None

@@ -1,5 +1,7 @@
 """What a fitted HMM can tell as a model of the observations, beyond the queries of any chain."""
 
+from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,17 @@ from skseq.hmm._scored import ScoredObservations
 from skseq.hmm._transitions import FirstOrder
 from skseq.learn import over_bags
 from skseq.tagging import ChainEstimator
+
+
+def refuse_lengths(y: object, n_sequences: int) -> None:
+    """Refuse hmmlearn's `lengths` in the place of `y`, which is otherwise ignored."""
+    if not isinstance(y, Collection) or len(y) == n_sequences:
+        return
+    if all(isinstance(length, Real) for length in y) and sum(y) == n_sequences:
+        raise TypeError(
+            "X must be a list of sequences, but the second argument looks like hmmlearn's lengths. "
+            "Pass numpy.split(X, numpy.cumsum(lengths)[:-1]) alone"
+        )
 
 
 class BaseHMM(HasEmission, ChainEstimator):
@@ -182,7 +195,9 @@ class BaseHMM(HasEmission, ChainEstimator):
         -------
         float
         """
-        return self._mean_log_likelihood(self._read(X), sample_weight)
+        observations = self._read(X)
+        refuse_lengths(y, len(observations))
+        return self._mean_log_likelihood(observations, sample_weight)
 
     def aic(self, X: SequencesLike) -> float:
         """Give Akaike's criterion, ``2 * n_parameters - 2 * log-likelihood``; lower is better."""

@@ -14,10 +14,10 @@ from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._typing import SequencesLike
 from skseq._validation import check_sample_weight, describe
-from skseq.corpus import Schema
-from skseq.emissions import BayesClassifier, Categorical, log
+from skseq.corpus import Observations, Schema
+from skseq.emissions import BayesClassifier, Categorical, is_categorical, log
 from skseq.hmm._data import HMMData
-from skseq.hmm._hmm import HMM, read_observations
+from skseq.hmm._hmm import HMM
 from skseq.tables import read_classes
 
 
@@ -71,13 +71,14 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         if not isinstance(template, HMM):
             raise TypeError(f"hmm must be an HMM, got {describe(self.hmm)}")
         topology = template._check_parameters()
-        observations = read_observations(X, template.emission)
+        observations = Observations.read(X, is_categorical(template.emission))
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
         kept = observations.only(weights > 0)
         if kept.n_tokens == 0:
             raise ValueError("X has no tokens to train on")
-        name, family = template._make_family(kept, kept.n_tokens / len(classes))
+        template._check_has_transitions(kept.offsets)
+        name, family = template._make_family(kept, kept.n_tokens, len(classes))
         family.fit_scale(family.encode(kept))
         hmms, schema = [], Schema.of(kept)
         for code, label in enumerate(classes.tolist()):

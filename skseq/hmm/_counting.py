@@ -25,7 +25,7 @@ def estimate_transitions(
     """Smooth a bordered table of counts by Witten-Bell interpolation with the lower orders.
 
     The smoothing is kept as a prior, which these counts fix once and for all. So EM has one
-    objective throughout. If `earlier` probabilities are given, the counts set only that prior.
+    objective throughout. If `earlier` probabilities are given, EM goes on from those.
     """
     allowed = allowed.copy()
     allowed[-1, -1] = False  # an empty sequence is no event
@@ -37,8 +37,11 @@ def estimate_transitions(
         lower_order = normalise_rows(smoothed_bigrams, lower_order)
     prior = TransitionPrior(_pseudo_counts(counts, lower_order, alpha), fallback=lower_order)
 
-    smoothed = counts + prior.pseudo_counts if earlier is None else earlier * allowed
-    probabilities = normalise_rows(smoothed, lower_order)
+    probabilities = normalise_rows(counts + prior.pseudo_counts, lower_order)
+    if earlier is not None:
+        # What earlier constraints forbade starts from its estimate, as EM cannot raise a zero.
+        merged = np.where(earlier > 0, earlier * allowed, probabilities)
+        probabilities = normalise_rows(merged, lower_order)
     if counts.ndim == 3:
         return SecondOrder(probabilities, allowed, prior)
     return FirstOrder(probabilities, has_end=True, prior=prior)

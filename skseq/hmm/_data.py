@@ -135,6 +135,24 @@ def has_words(observations: Observations) -> bool:
     return isinstance(values, Symbols) and set(map(type, values.symbols)) == {str}
 
 
+def is_whole_column(observations: Observations) -> bool:
+    """Say whether the tokens are single floats, each of them whole or NaN."""
+    values = observations.values
+    is_column = isinstance(values, np.ndarray) and values.shape[1] == 1
+    return is_column and not (np.floor(values) < values).any()
+
+
+def few_representatives(observations: Observations) -> Observations:
+    """Give a few tokens from which the same family is chosen as from all of them."""
+    values = observations.values
+    if is_whole_column(observations):
+        _, first_tokens = np.unique(values, return_index=True)
+        return observations.take(first_tokens)
+    if isinstance(values, np.ndarray) and values.shape[1] == 1:
+        return observations.take(np.flatnonzero(np.floor(values) < values)[:1])
+    return observations.representatives()
+
+
 def without_zero_weights(observations: Observations, weights: Array) -> Observations:
     """Empty the sequences of weight zero."""
     return observations if weights.all() else observations.only(weights > 0)

@@ -12,7 +12,7 @@ from skseq._typing import ConstraintsLike
 from skseq._validation import zero_negligible_weights
 from skseq.corpus import Observations, Schema
 from skseq.emissions import Emission, Encoded, Statistics
-from skseq.hmm._data import HMMData, LabelCoverage, without_zero_weights
+from skseq.hmm._data import HMMData, LabelCoverage, few_representatives, without_zero_weights
 from skseq.hmm._transitions import TransitionModel
 from skseq.learn import Shards
 from skseq.tagging import Constraints, constrain_shards, largest_weight
@@ -51,7 +51,7 @@ class DistributedHMMData:
 
     def representatives(self) -> Observations:
         """Fetch a few tokens that show every symbol or feature that there is."""
-        parts = self._shards.gather(lambda part: part.X.representatives())
+        parts = self._shards.gather(lambda part: few_representatives(part.X))
         try:
             return Observations.join(parts)
         except (TypeError, ValueError) as error:

@@ -22,19 +22,22 @@ from skseq._validation import (
     check_seed,
     is_bag,
 )
-from skseq.corpus import Observations, read_schema, schema_state
+from skseq.corpus import Observations, Symbols, read_schema, schema_state
 from skseq.emissions import (
     Categorical,
     Emission,
     Gaussian,
+    check_family_uses,
     given_array,
     is_categorical,
     make_family,
+    read_only,
 )
-from skseq.hmm._base import BaseHMM
-from skseq.hmm._data import HMMData, without_zero_weights
+from skseq.hmm._base import BaseHMM, refuse_lengths
+from skseq.hmm._data import HMMData, is_whole_column, without_zero_weights
 from skseq.hmm._distributed import DistributedHMMData
 from skseq.hmm._parameters import HMMParameters
+from skseq.hmm._sorting import sort_states
 from skseq.hmm._starts import START_STRATEGIES, StartStrategy, initialise_emission
 from skseq.hmm._topology import Topology
 from skseq.hmm._transitions import (
@@ -70,7 +73,8 @@ class HMM(ConvergenceMixin, BaseHMM):
     dicts, or an array or sparse matrix with a row for each token. None and NaN are missing.
 
     It answers a tagger's queries, such as `predict_nbest` and `sample_labels`. Their labels are
-    the states, numbered from 0.
+    the states, numbered from 0 in ascending order of their emissions' means, unless starting
+    values or `allowed` give them an order.
 
     Parameters
     ----------
@@ -79,15 +83,17 @@ class HMM(ConvergenceMixin, BaseHMM):
     emission : str or Emission, default="auto"
         ``"categorical"``, ``"gaussian"``, ``"mixture"`` (of two Gaussians), ``"poisson"``,
         ``"multinomial"``, ``"bernoulli"``, or a family from `skseq.emissions`, which may hold
-        starting values. ``"auto"`` goes by type: strings, bools and integers are categorical,
-        floats and rows are Gaussian, sparse rows are multinomial, and each key of a dict goes
-        by its own values.
+        starting values. ``"auto"`` goes by the values: strings, bools and up to ten distinct whole
+        numbers are categorical, fractions and rows are Gaussian, sparse rows are multinomial, and
+        each key of a dict goes by its own values. If whole numbers may be symbols or measurements,
+        it raises an error that asks which.
     em : {"soft", "hard"}, default="soft"
         Baum-Welch, or Viterbi training, which counts only each sequence's best path.
     n_init : int, default=6
         How many starts to try. They expect states to last from one token to hundreds. Each runs
         until it gains under 1e-4 a token, and the best then goes on to `tol`.
-    covariance_type : {"spherical", "diag", "tied", "full"}, default="full"
+    covariance_type : {"auto", "spherical", "diag", "tied", "full"}, default="auto"
+        ``"auto"`` is ``"full"``, unless `emission` is a family, which has its own.
     min_variance : float or "auto", default="auto"
         As in `skseq.emissions.Gaussian`, if `emission` is a name. ``"auto"`` is 1e-6, but full
         covariances from few rows are held wider: ``3 * (n_values - 1)`` over a state's mean number
@@ -95,7 +101,10 @@ class HMM(ConvergenceMixin, BaseHMM):
     alpha : float, default=0.01
         Added to every symbol's count, if `emission` is a name.
     transition_alpha : float, default=1e-6
-        Added to the count of every allowed start, transition and end.
+        Added to the count of every allowed transition and end.
+    start_alpha : float or "auto", default="auto"
+        Added to the count of every allowed start. A sequence shows only one start, so ``"auto"``
+        is 1, unless `transition_alpha` is 0, which turns this off too.
     emit_on : {"states", "transitions"}, default="states"
         With ``"transitions"``, a symbol depends on the states left and entered, and a token's state
         is the one entered. `start` then describes the state before the first symbol.
@@ -145,6 +154,12 @@ class HMM(ConvergenceMixin, BaseHMM):
     True
     """
 
+    _derived_attributes = BaseHMM._derived_attributes | {"weights_", "symbols_"}
+    _assignment_advice = (
+        "To build a model from known values, use HMM.from_tables(start, transitions, emissions). "
+        "To start EM from them, pass start, transitions and a family such as Gaussian(means=...)"
+    )
+
     def __init__(
         self,
         n_components: int = 2,
@@ -152,10 +167,11 @@ class HMM(ConvergenceMixin, BaseHMM):
         em: str = "soft",
         n_init: int = 6,
         *,
-        covariance_type: str = "full",
+        covariance_type: str = "auto",
         min_variance: float | str = "auto",
         alpha: float = 0.01,
         transition_alpha: float = 1e-6,
+        start_alpha: float | str = "auto",
         emit_on: str = "states",
         allowed: str | ArrayLike | None = None,
         start: ArrayLike | None = None,
@@ -178,6 +194,7 @@ class HMM(ConvergenceMixin, BaseHMM):
         self.min_variance = min_variance
         self.alpha = alpha
         self.transition_alpha = transition_alpha
+        self.start_alpha = start_alpha
         self.emit_on = emit_on
         self.allowed = allowed
         self.start = start
@@ -239,15 +256,17 @@ class HMM(ConvergenceMixin, BaseHMM):
         end = False if end is None else end
         hmm = cls(n, emissions, start=start, transitions=transitions, end=end, **parameters)
         topology = hmm._check_parameters()
-        if emissions.has_initial_values:
-            family = clone(emissions)
-        elif any(name.endswith("_") for name in vars(emissions)):  # fitted by another model
+        if emissions._is_fitted():
             family = emissions.copy()
+            family.check_fitted(hmm._n_emission_components())
+        elif emissions.has_initial_values:
+            family = clone(emissions)
+            family.use_initial_values(hmm._n_emission_components())
         else:
             raise ValueError(
                 f"emissions must hold given or fitted values, but {emissions} has none"
             )
-        family.use_initial_values(hmm._n_emission_components())
+        hmm._check_family_uses_parameters(family)
         model = hmm._parameters_for(topology.given, family, topology)
         hmm._set_parameters(type(family).__name__.lower(), model)
         return hmm
@@ -256,20 +275,20 @@ class HMM(ConvergenceMixin, BaseHMM):
     def start_(self) -> Array:
         """P(first state)."""
         check_is_fitted(self)
-        return self._transitions.probabilities[-1, :-1].copy()
+        return read_only(self._transitions.probabilities[-1, :-1])
 
     @property
     def transitions_(self) -> Array:
         """P(next state | state), from row to column."""
         check_is_fitted(self)
-        return self._transitions.probabilities[:-1, :-1].copy()
+        return read_only(self._transitions.probabilities[:-1, :-1])
 
     @property
     def end_(self) -> Array | None:
         """P(end | state), if there is an end state."""
         check_is_fitted(self)
         end = self._transitions.probabilities[:-1, -1]
-        return end.copy() if end.any() else None
+        return read_only(end) if end.any() else None
 
     @atomic
     def fit(
@@ -295,9 +314,11 @@ class HMM(ConvergenceMixin, BaseHMM):
             data = DistributedHMMData.from_shards(shards_of(read, X=X, sample_weight=sample_weight))
         else:
             data = _read_data(X, sample_weight, self.emission)
+            refuse_lengths(y, len(data.X))
         n_tokens = data.offsets[-1]
         if n_tokens == 0:
             raise ValueError("X has no tokens to train on")
+        self._check_has_transitions(data.offsets)
         name, family = self._make_family(data.representatives(), n_tokens)
         self._run_em(data, topology, name, family)
         self._schema = data.schema()
@@ -305,27 +326,62 @@ class HMM(ConvergenceMixin, BaseHMM):
             warn_unconverged(self, self.n_iter_, self.max_iter)
         return self
 
-    def _make_family(self, observations: Observations, n_tokens: float) -> tuple[str, Emission]:
+    def _check_has_transitions(self, offsets: Array) -> None:
+        """Refuse data that is really one series, with each token wrapped as a sequence."""
+        if self.n_components == 1 or "transitions" in check_names("fixed", self.fixed, _FIXABLE):
+            return
+        lengths = np.diff(offsets)
+        n_single, n_sequences = np.count_nonzero(lengths == 1), np.count_nonzero(lengths)
+        n_transitions = offsets[-1] - n_sequences
+        if n_sequences > 1 and n_transitions < 0.05 * n_sequences:
+            raise ValueError(
+                f"{n_single:,} of the {n_sequences:,} sequences in X have only one token, so there "
+                "are too few transitions to learn from. If they are the tokens of one sequence, "
+                "pass [X]"
+            )
+
+    def _make_family(
+        self, observations: Observations, n_tokens: int, n_models: int = 1
+    ) -> tuple[str, Emission]:
         """Give the name of the family, and one that can encode tokens like these.
 
-        `n_tokens` is how many tokens the model will learn from.
+        `n_tokens` is the size of the data, which `n_models` copies of this model will share.
         """
         if self._is_warm_start():
             self._check_same_family("warm_start")
             family = self.distribution_.copy()
             family.fit_encoding(observations)
             return self.emission_, family
-        gaussian = Gaussian(self.covariance_type, self._min_variance(observations, n_tokens))
-        name, family = make_family(self.emission, observations, self.alpha, gaussian)
+        min_variance = self._min_variance(observations, n_tokens / n_models)
+        gaussian = Gaussian(self._covariance_type(), min_variance)
+        emission = self.emission
+        if self.emit_on == "transitions" and str(emission) == "auto":
+            is_whole = isinstance(observations.values, Symbols) or is_whole_column(observations)
+            emission = "categorical" if is_whole else emission
+        name, family = make_family(emission, observations, self.alpha, gaussian, n_tokens)
         if self.emit_on == "transitions" and not isinstance(family, Categorical):
             raise ValueError(f"emit_on='transitions' needs symbols, but the emissions are {name}")
+        self._check_family_uses_parameters(family)
         return name, family
+
+    def _check_family_uses_parameters(self, family: Emission) -> None:
+        defaults = {"alpha": 0.01, "covariance_type": "auto", "min_variance": "auto"}
+        values = {name: getattr(self, name) for name in defaults}
+        check_family_uses(family, **{k: v for k, v in values.items() if v != defaults[k]})
+
+    def _covariance_type(self) -> str:
+        return "full" if str(self.covariance_type) == "auto" else self.covariance_type
+
+    def _start_alpha(self) -> float:
+        if isinstance(self.start_alpha, str):
+            return 1.0 if self.transition_alpha else 0.0
+        return self.start_alpha
 
     def _min_variance(self, observations: Observations, n_tokens: float) -> Any:
         """Resolve "auto". `Gaussian` checks any other value."""
         if str(self.min_variance) != "auto":
             return self.min_variance
-        if not (isinstance(observations.values, np.ndarray) and self.covariance_type == "full"):
+        if not (isinstance(observations.values, np.ndarray) and self._covariance_type() == "full"):
             return 1e-6
         n_values, rows_per_state = observations.values.shape[1], n_tokens / self.n_components
         return float(np.clip(3 * (n_values - 1) / rows_per_state, 1e-6, 0.5))
@@ -351,6 +407,9 @@ class HMM(ConvergenceMixin, BaseHMM):
 
         with Workers(self.n_jobs) as workers, progress_bar("HMM", self.verbose) as show:
             best = best_em_run(runs(workers), n_starts, self.max_iter, self.tol, show)
+        is_numbered = self._is_warm_start() or family.has_any_initial_values or topology.has_order
+        if not is_numbered:
+            sort_states(best.model, data.encoded)
         self._set_parameters(name, best.model)
         self._set_convergence(best.losses, best.converged)
 
@@ -384,7 +443,9 @@ class HMM(ConvergenceMixin, BaseHMM):
             free[-1] = False
         if "transitions" in fixed:
             free[:-1] = False
-        prior = TransitionPrior(self.transition_alpha, free, min_probability=1e-300)
+        pseudo_counts = np.full((len(free), 1), float(self.transition_alpha))
+        pseudo_counts[-1] = self._start_alpha()
+        prior = TransitionPrior(pseudo_counts, free, min_probability=1e-300)
         transitions = _TRANSITION_CLASSES[self.emit_on](probabilities, topology.has_end, prior)
         return HMMParameters(
             transitions, family, is_hard=self.em == "hard", learns_emission="emission" not in fixed
@@ -431,6 +492,8 @@ class HMM(ConvergenceMixin, BaseHMM):
         check_number("max_iter", self.max_iter, 1, integer=True)
         for name in ("alpha", "transition_alpha", "tol"):
             check_number(name, getattr(self, name), 0)
+        if str(self.start_alpha) != "auto":
+            check_number("start_alpha", self.start_alpha, 0)
         check_option("em", self.em, ("soft", "hard"))
         check_option("decoder", self.decoder, self._decoders)
         check_option("warm_start", self.warm_start, (True, False))
@@ -464,21 +527,15 @@ class HMM(ConvergenceMixin, BaseHMM):
         return n_states**2 if self.emit_on == "transitions" else n_states
 
 
-def read_observations(X: SequencesLike, emission: str | Emission) -> Observations:
-    """Read the training sequences of an HMM that has this parameter `emission`."""
-    is_integer_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
-    if is_integer_table and not (str(emission) == "auto" or is_categorical(emission)):
-        # These are numbers, and a table of numbers is refused: it may well be one sequence.
-        X = np.asarray(X, np.float64)
-    return Observations.read(X, is_categorical(emission))
-
-
 def _read_data(
     X: SequencesLike,
     sample_weight: ArrayLike | None,
     emission: str | Emission,
     is_part: bool = False,
 ) -> HMMData:
-    observations = read_observations(X, emission)
+    is_integer_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
+    if is_integer_table and not is_categorical(emission):
+        X = np.asarray(X, np.float64)  # which is refused, as it may well be one sequence
+    observations = Observations.read(X, is_categorical(emission))
     weights = check_sample_weight(sample_weight, len(observations), is_part=is_part)
     return HMMData(without_zero_weights(observations, weights), weights)

@@ -7,7 +7,7 @@ from skseq.chain import PathDistribution, ScoredSequences, ScoreFunction
 from skseq.corpus import Observations, PartialLabels
 from skseq.emissions import Emission
 from skseq.hmm._parameters import ZERO_PROBABILITY
-from skseq.hmm._transitions import FirstOrder
+from skseq.hmm._transitions import EmitOnTransitions, FirstOrder
 from skseq.tagging import ScoredInput
 
 
@@ -21,6 +21,24 @@ class EmissionScorer:
     def scores(self, low: int, high: int) -> Array:
         """Score any range of tokens."""
         return self._family.padded_scores(self._encoded[low:high], self._n_components)
+
+
+class _StartSummedOut:
+    """The `TokenScorer` for Viterbi on transitions, which sums out the state before the start."""
+
+    def __init__(
+        self, scorer: EmissionScorer, transitions: EmitOnTransitions, offsets: Array
+    ) -> None:
+        self._scorer, self._transitions = scorer, transitions
+        self._first_tokens = np.unique(offsets)
+
+    def scores(self, low: int, high: int) -> Array:
+        """Score any range of tokens."""
+        scores = self._scorer.scores(low, high)
+        start, stop = np.searchsorted(self._first_tokens, [low, high])
+        cells = self._first_tokens[start:stop] - low, slice(self._transitions.n_components)
+        scores[cells] = self._transitions.sum_out_start(scores[cells])
+        return scores
 
 
 class ScoredObservations(ScoredInput):
@@ -40,7 +58,14 @@ class ScoredObservations(ScoredInput):
         super().__init__(
             observations.offsets, scorer, transitions.chain, states, n_jobs, _no_path_reason
         )
-        self._transitions = transitions
+        self._transitions, self._emissions = transitions, scorer
+
+    def viterbi(self) -> Array:
+        """Give each token's state on the best path."""
+        if not isinstance(self._transitions, EmitOnTransitions):
+            return super().viterbi()
+        scorer = _StartSummedOut(self._emissions, self._transitions, self.offsets)
+        return self.by_block(lambda block: self._path_labels(block.viterbi()), scorer)
 
     def _cut_blocks(self) -> list[tuple[int, int]]:
         return self._transitions.cut_blocks(self.offsets)

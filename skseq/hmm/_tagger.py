@@ -13,7 +13,16 @@ from skseq._state import State, StateReader
 from skseq._typing import ConstraintsLike, LabelsLike, RandomStateLike, SequencesLike
 from skseq._validation import check_number, check_option, check_seed, is_bag
 from skseq.corpus import Observations, check_observations, read_schema, schema_state
-from skseq.emissions import Emission, Gaussian, HasEmission, Words, is_categorical, make_family
+from skseq.emissions import (
+    Emission,
+    Gaussian,
+    HasEmission,
+    Words,
+    check_family_uses,
+    is_categorical,
+    make_family,
+    read_only,
+)
 from skseq.hmm._counting import estimate_emission, estimate_transitions
 from skseq.hmm._data import HMMData, has_words, without_zero_weights
 from skseq.hmm._distributed import DistributedHMMData
@@ -135,19 +144,19 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         """P(first label)."""
         check_is_fitted(self)
         table = self._transitions.probabilities
-        return table.reshape(-1, len(table))[-1, :-1].copy()
+        return read_only(table.reshape(-1, len(table))[-1, :-1])
 
     @property
     def transitions_(self) -> Array:
         """P(next label | labels)."""
         check_is_fitted(self)
-        return self._transitions.probabilities[..., :-1, :-1].copy()
+        return read_only(self._transitions.probabilities[..., :-1, :-1])
 
     @property
     def end_(self) -> Array:
         """P(end | labels)."""
         check_is_fitted(self)
-        return self._transitions.probabilities[..., :-1, -1].copy()
+        return read_only(self._transitions.probabilities[..., :-1, -1])
 
     @atomic
     def fit(self, X: SequencesLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -182,7 +191,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         is_fully_labelled = data.is_fully_labelled()
         earlier = self._warm_start_probabilities(classes, is_fully_labelled)
         is_warm_start = earlier is not None
-        name, family = self._make_family(data.representatives(), len(classes), is_warm_start)
+        name, family = self._make_family(data, len(classes), is_warm_start)
         data = data.encode(family)
 
         random = check_seed(self.random_state)
@@ -237,9 +246,10 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         return limit / max(coverage.unlabelled, limit)
 
     def _make_family(
-        self, observations: Observations, n_classes: int, is_warm_start: bool
+        self, data: HMMData | DistributedHMMData, n_classes: int, is_warm_start: bool
     ) -> tuple[str, Emission]:
-        """Give the name of the family, and one that can encode tokens like these."""
+        """Give the name of the family, and one that can encode the data's tokens."""
+        observations, n_tokens = data.representatives(), int(data.offsets[-1])
         gaussian = Gaussian(self.covariance_type)
         if is_warm_start:
             name, family = self.emission_, self.distribution_.copy()
@@ -249,10 +259,12 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
             _, family = make_family(Words(self.alpha), observations, self.alpha, gaussian)
         else:
             name, family = make_family(
-                self.emission, observations, self.alpha / n_classes, gaussian
+                self.emission, observations, self.alpha / n_classes, gaussian, n_tokens
             )
-        if family.has_initial_values and not family.is_iterative:
+        if family.has_any_initial_values and not family.is_iterative:
             raise ValueError("HMMTagger starts from counts, so its emission can hold no values")
+        if self.covariance_type != "diag":
+            check_family_uses(family, covariance_type=self.covariance_type)
         return name, family
 
     def _set_transitions(

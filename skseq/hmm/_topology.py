@@ -86,6 +86,11 @@ class Topology(NamedTuple):
         return bool(self.allowed[:, -1].any())
 
     @property
+    def has_order(self) -> bool:
+        """Whether given probabilities or forbidden transitions tell the states apart."""
+        return bool(self.given.any() or not self.allowed[:, :-1].all())
+
+    @property
     def is_left_to_right(self) -> bool:
         """Whether no transition leads to an earlier state, though some lead to a later one."""
         between = self.allowed[:-1, :-1]

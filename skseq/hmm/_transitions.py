@@ -190,6 +190,23 @@ class FirstOrder(TransitionModel):
         """Turn rows of the components' probabilities into new rows of the states'."""
         return probabilities.copy()
 
+    def mean_by_state(self, values: Array) -> Array:
+        """Turn a row of values for each component into a row for each state."""
+        return values
+
+    def component_order(self, order: Array) -> Array:
+        """Give the order of the components that goes with an order of the states."""
+        return order
+
+    def reorder(self, order: Array) -> None:
+        """Renumber the states, so that the new state k is the old ``order[k]``."""
+        bordered = np.append(order, self.n_states)
+        cells = np.ix_(bordered, bordered)
+        free = np.broadcast_to(self._prior.free, self.probabilities.shape)
+        self._prior = self._prior._replace(free=free[cells])
+        self.probabilities = self.probabilities[cells]
+        self._build_chain()
+
     def state_paths(self, scores: Array, offsets: Array) -> tuple[PathDistribution, Array]:
         """Give the distribution over paths of states, and its scores, from the components'."""
         return self.chain, scores
@@ -240,6 +257,25 @@ class EmitOnTransitions(FirstOrder):
     def sum_by_state(self, probabilities: Array) -> Array:
         """Turn rows of the components' probabilities into those of the states entered."""
         return probabilities.reshape(len(probabilities), self.n_states, self.n_states).sum(axis=1)
+
+    def mean_by_state(self, values: Array) -> Array:
+        """Average the transitions' rows of values over those that leave each state."""
+        n = self.n_states
+        return (self.probabilities[:n, :n, None] * values.reshape(n, n, -1)).sum(axis=1)
+
+    def component_order(self, order: Array) -> Array:
+        """Give the order of the transitions that goes with an order of the states."""
+        return (order[:, None] * self.n_states + order).ravel()
+
+    def sum_out_start(self, scores: Array) -> Array:
+        """Rescore first tokens, so that each pair (i, j) has the probability of entering j at all.
+
+        The best path of pairs then gives the best path of the tokens' states.
+        """
+        n = self.n_states
+        log_priors = log(self.component_table[-1, :-1]).reshape(n, n)
+        entered = logsumexp(log_priors + scores.reshape(-1, n, n), axis=1, keepdims=True)
+        return (entered - np.where(log_priors > -np.inf, log_priors, 0)).reshape(-1, n * n)
 
     def state_paths(self, scores: Array, offsets: Array) -> tuple[PathDistribution, Array]:
         """Give a lattice of the states, and its scores, with the state before the start summed out.

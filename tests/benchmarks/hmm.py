@@ -35,7 +35,7 @@ def words(n_states, as_strings=False):
     given = peer.startprob_, peer.transmat_, peer.emissionprob_
     if not as_strings:
         X, symbols = np.split(codes, np.cumsum(list(map(len, X)))[:-1]), None
-    ours = HMM.from_tables(*given, symbols=symbols, alpha=0, max_iter=N_ITER, tol=0)
+    ours = HMM.from_tables(*given, symbols=symbols, alpha=0, start_alpha=0, max_iter=N_ITER, tol=0)
     return ours, X, peer, (codes[:, None], list(map(len, X)))
 
 
@@ -45,7 +45,9 @@ def frames(n_sequences):
     peer.startprob_, peer.transmat_ = tables(8, random)
     peer.means_, peer.covars_ = random.normal(size=(8, 12)), np.ones((8, 12))
     family = Gaussian(means=peer.means_, covariances=np.ones((8, 12)))
-    ours = HMM.from_tables(peer.startprob_, peer.transmat_, family, max_iter=N_ITER, tol=0)
+    ours = HMM.from_tables(
+        peer.startprob_, peer.transmat_, family, start_alpha=0, max_iter=N_ITER, tol=0
+    )
     X = ours.sample(200_000 // n_sequences, n_sequences, random_state=0)[0]
     return ours, X, peer, (np.vstack(X), list(map(len, X)))
 
@@ -70,7 +72,7 @@ def threads(name, model, X):
 def ten_million():
     warnings.simplefilter("ignore", ConvergenceWarning)
     X = [np.random.default_rng(0).integers(20, size=10_000_000).tolist()]
-    model = HMM(4, n_init=1, max_iter=3, random_state=0)
+    model = HMM(4, "categorical", n_init=1, max_iter=3, random_state=0)
     times = seconds(model.fit, X) / 3, seconds(model.predict, X)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return "{:.1f} s an iteration, {:.1f} s to decode, a peak of {:.0f} MB".format(*times, peak)
@@ -97,8 +99,8 @@ def accuracy():
         row(f"EWT UPOS, `HMMTagger({order})`", f"{100 * model.score(*test):.2f}, in {taken:.1f} s")
     X = [np.loadtxt(DATA / "earthquakes/earthquakes.csv", delimiter=",", skiprows=1)[:, 1]]
     for n in (2, 3):
-        found = HMM(n, "poisson", random_state=0).fit(X).score_samples(X)[0]
-        row(f"earthquakes, Poisson, {n} states: log-likelihood", f"{found:.4f}")
+        found = HMM(n, "poisson", start_alpha=0, random_state=0).fit(X).score_samples(X)[0]
+        row(f"earthquakes, Poisson, {n} states, `start_alpha=0`: log-likelihood", f"{found:.4f}")
 
 
 if __name__ == "__main__":

@@ -140,7 +140,9 @@ def test_a_subclass_of_a_built_in_family_keeps_its_own_fitted_attributes(base, X
 
 @pytest.mark.parametrize("emission", ["auto", "multinomial", "bernoulli"])
 def test_keys_that_came_while_the_emissions_were_fixed_can_be_saved(emission):
-    hmm = HMM(2, emission, covariance_type="diag", max_iter=3, random_state=0).fit([DICTS])
+    covariance_type = "auto" if emission in ("multinomial", "bernoulli") else "diag"
+    hmm = HMM(2, emission, covariance_type=covariance_type, max_iter=3, random_state=0)
+    hmm.fit([DICTS])
     more = [row | {"sky": "grey", "wind": 2.0} for row in DICTS]
     hmm.set_params(warm_start=True, fixed=["emission"]).fit([more])
     assert reloaded(hmm).score([more]) == hmm.score([more])
@@ -215,6 +217,8 @@ def test_a_symbol_of_a_dict_must_be_text_with_one_mark(name):
 )
 def test_naive_bayes_of_extreme_data_loads_and_goes_on(emission, X, alpha):
     y, weights = [0, 1, 0], [1e100, 1, 1e10]
+    if isinstance(X, np.ndarray) or emission == "poisson" or isinstance(emission, Gaussian):
+        alpha = 1  # these families have no smoothing
     model = NaiveBayes(emission, alpha).partial_fit(X, y, [0, 1, 2], weights)
     loaded = reloaded(model).partial_fit(X, y)
     expected = model.partial_fit(X, y).predict_joint_log_proba(X)

@@ -216,8 +216,13 @@ def test_a_column_that_was_never_seen_tells_nothing(kind):
 
 
 def test_counts_in_dicts_are_noticed():
-    with pytest.warns(UserWarning, match="emission='multinomial'"):
-        NaiveBayes().fit([{str(i): 1} for i in range(200)], [0, 1] * 100)
+    X, y = [{str(i): 1} for i in range(20)], [0, 1] * 10
+    with pytest.raises(ValueError, match="emission='multinomial'"):
+        NaiveBayes().fit(X, y)
+    with pytest.raises(ValueError, match="DictVectorizer"):
+        GaussianMixture().fit(X)
+    assert NaiveBayes("multinomial").fit(X, y).score(X, y) == 1
+    assert len(NaiveBayes("independent").fit(X, y).number_keys_) == 20
 
 
 @unfinished
@@ -314,6 +319,7 @@ def test_sparse_documents_stay_sparse(kind):
 def test_kmeans_is_scikit_learns_with_soft_assignments(form):
     X = make_blobs(200, 3, centers=4, cluster_std=4, random_state=0)[0]
     ours, theirs = KMeans(4, random_state=0).fit(form(X)), cluster.KMeans(4, random_state=0).fit(X)
+    theirs.cluster_centers_ = theirs.cluster_centers_[theirs.cluster_centers_[:, 0].argsort()]
     assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
     assert_allclose(ours.transform(form(X)), theirs.transform(X))
     assert ours.score(form(X)) == pytest.approx(-ours.inertia_)

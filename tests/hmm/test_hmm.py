@@ -207,7 +207,7 @@ def test_a_state_that_is_never_left_or_used_stays_sound():
 
 
 @pytest.mark.parametrize(
-    "X", [[[1.0] * 9], [[0.0, 1.0] * 9], [[3.0]], [["a"]], [[None, "a"]], [[{"a": 1}]]]
+    "X", [[[1.5] * 9], [[0.0, 1.5] * 9], [[3.5]], [[3.0]], [["a"]], [[None, "a"]], [[{"a": 1}]]]
 )
 @pytest.mark.parametrize("n_components", [1, 4])
 def test_degenerate_data(X, n_components):
@@ -312,7 +312,7 @@ def test_a_weight_is_a_number_of_copies_and_warm_start_goes_on():
         ({}, [[1.0], [2.0, np.inf]], "sequence 1, token 1: expected a finite"),
         ({}, [np.ones((2, 2)), np.ones((2, 3))], "sequence 1, token 0.*vector of 2"),
         ({}, [[{"k": 1}, {"k": "a"}]], "key 'k': a key must hold numbers or else"),
-        ({}, [[1e200, -1e200]], "overflows"),
+        ({}, [[1e200, -1e200, 0.5]], "overflows"),
         ({"emission": "poisson"}, [[1], [2, -1]], "sequence 1, token 1: expected a whole count"),
         ({"emission": "poisson"}, [[1.5]], "whole count"),
         ({"emission": "gaussian"}, [[1, "a"]], "token 1: Gaussian emissions are numbers"),
@@ -324,7 +324,7 @@ def test_a_weight_is_a_number_of_copies_and_warm_start_goes_on():
             "sequence 1.*zero",
         ),
         ({"emission": "normal"}, [[1.0]], "emission must be"),
-        ({"emit_on": "transitions"}, [[1.0]], "needs symbols"),
+        ({"emit_on": "transitions"}, [[1.5]], "needs symbols"),
         ({"n_components": 0}, [[1]], "n_components"),
         ({"n_components": 10**6}, [[1]], "n_components"),
         ({"em": "viterbi"}, [[1]], "em must"),
@@ -370,12 +370,12 @@ def test_scikit_learns_checks_that_need_no_data(check):
 @pytest.mark.parametrize("seed", range(3))
 def test_earthquakes(data, n_states, expected, seed):
     X = [pd.read_csv(data / "earthquakes/earthquakes.csv")["count"]]
-    hmm = HMM(n_states, "poisson", random_state=seed).fit(X)
+    hmm = HMM(n_states, "poisson", start_alpha=0, random_state=seed).fit(X)
     assert hmm.score_samples(X)[0] == pytest.approx(expected, abs=5e-4)
 
 
-def test_one_float_makes_numbers_wherever_it_stands():
-    assert HMM(1).fit([[1, 2, 3], [1.0, 2.0, 3.0]]).emission_ == "gaussian"
+def test_one_fraction_makes_numbers_wherever_it_stands():
+    assert HMM(1).fit([[1, 2, 3], [1.0, 2.5, 3.0]]).emission_ == "gaussian"
     assert HMM(1).fit([[1, np.nan, 3]]).emission_ == "categorical"
 
 
@@ -391,5 +391,5 @@ def test_statistics_may_be_a_list(monkeypatch):
 
 def test_a_fitted_family_must_have_as_many_components():
     family = HMM(3, n_init=1).fit([list("aabbcc")]).distribution_
-    with pytest.raises(ValueError, match="must give shape"):
-        HMM.from_tables([0.2] * 5, np.full((5, 5), 0.2), family).score([["a"]])
+    with pytest.raises(ValueError, match="have 3 components, but the model needs 5"):
+        HMM.from_tables([0.2] * 5, np.full((5, 5), 0.2), family)

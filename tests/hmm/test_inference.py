@@ -103,7 +103,10 @@ def test_inference_agrees_with_enumeration(tables, sequence, in_segments):
         assert_allclose(hmm.predict_proba(X)[1], marginals_of(paths, len(sequence), n), atol=1e-12)
         best = tuple(hmm.predict(X)[1])
         alike = [p for path, p in paths.items() if path[-len(best) :] == best]
-        assert max(alike) == pytest.approx(max(paths.values()))
+        by_states = Counter()
+        for path, p in paths.items():  # which sums out any state before the first token
+            by_states[path[-len(best) :]] += p
+        assert sum(alike) == pytest.approx(max(by_states.values()))
         assert np.exp(hmm.log_joint(X, [[], best])[1]) == pytest.approx(sum(alike))
         for t, row in enumerate(hmm.filter(X)[1], 1):
             assert_allclose(
@@ -211,6 +214,7 @@ def test_a_long_sequence_is_never_scored_whole(monkeypatch, on_transitions):
 @given(models(), st.lists(sequences, min_size=1, max_size=3), st.booleans(), st.booleans())
 def test_an_em_step_agrees_with_enumeration(tables, X, in_segments, is_hard):
     start, _, emissions, end = tables
+    X = X if max(map(len, X)) > 1 else X[:1]  # several without a transition are refused
     n, weights, loss = len(start), np.arange(1.0, len(X) + 1), 0
     steps, emitted = np.zeros((n + 1, n + 1)), np.zeros(emissions.shape)
     for sequence, weight in zip(X, weights, strict=True):

@@ -144,7 +144,7 @@ def test_the_classifier_is_bayes_rule_over_its_hmms():
         (HMMTagger(), [[1]], ["a"], "hmm must be an HMM"),
         (None, [[1], [2]], ["a"], "2 sequences but y has 1"),
         (None, [[1], []], ["a", "b"], "no tokens to train on for the class 'b'"),
-        (HMM(emission="poisson"), [[1], [-1]], ["a", "b"], "sequence 1, token 0"),
+        (HMM(emission="poisson"), [[1, 2], [-1]], ["a", "b"], "sequence 1, token 0"),
     ],
 )
 def test_the_classifiers_errors(hmm, X, y, message):

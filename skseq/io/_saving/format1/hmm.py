@@ -8,15 +8,22 @@ from skseq.io._saving.values import StoredObject
 
 
 def _hmm(old: StoredObject) -> Fields | None:
+    # Starts were smoothed like transitions, and "full" was the default even where it had no use.
+    old.parameters["start_alpha"] = old.parameters.get("transition_alpha", 1e-6)
+    if str(old.parameters.get("covariance_type")) == "full":
+        old.parameters["covariance_type"] = "auto"
     hmm = fields(old)
     if "_model" not in hmm:
         return None
+    family = emission(old)
+    if family["settings"].get("covariance_type") == "'full'":
+        family["settings"] = family["settings"] | {"covariance_type": "'auto'"}
     model = fields(hmm["_model"])
     rules = fields(model["rules"])
     return {
         "emit_on": "transitions" if model["on_steps"] else "states",
         "transitions": model["steps"],
-        "emission": emission(old),
+        "emission": family,
         "n_transition_parameters": int(np.maximum(rules["free"].sum(axis=1) - 1, 0).sum()),
         "is_emission_fixed": not rules["learns_emission"],
         "convergence": convergence(old),
