@@ -146,7 +146,9 @@ def test_whole_numbers_go_by_their_values(numbers, name):
         assert hmm.emission_ == name
         assert np.mean(hmm.predict([tokens])[0] == STATES) > 0.95
         assert HMMTagger().fit([tokens], [STATES]).emission_ == name
-        assert HMMClassifier(HMM(1)).fit([tokens[:90], tokens[90:]], [0, 1]).hmms_[0].emission_ == name
+        assert (
+            HMMClassifier(HMM(1)).fit([tokens[:90], tokens[90:]], [0, 1]).hmms_[0].emission_ == name
+        )
 
 
 @pytest.mark.parametrize(

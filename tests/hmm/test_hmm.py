@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
-from skseq import HMM, Corpus
+from skseq import HMM, Corpus, load
 from skseq.emissions import Categorical, Emission, Gaussian, Mixture, Poisson
 from skseq.learn import _workers
 from tests.naive import CHECKS_WITHOUT_DATA
@@ -393,3 +394,9 @@ def test_a_fitted_family_must_have_as_many_components():
     family = HMM(3, n_init=1).fit([list("aabbcc")]).distribution_
     with pytest.raises(ValueError, match="have 3 components, but the model needs 5"):
         HMM.from_tables([0.2] * 5, np.full((5, 5), 0.2), family)
+
+
+def test_a_model_of_the_first_release_keeps_its_free_start():
+    hmm = load(Path(__file__).parents[1] / "io/stored/format-1/hmm_poisson.skseq")
+    assert (hmm.start_alpha, hmm.covariance_type) == (hmm.transition_alpha, "auto")
+    assert hmm.fit([np.repeat([1, 20, 1], 30)]).start_.max() > 0.999

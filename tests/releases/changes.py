@@ -4,6 +4,16 @@ import re
 
 # A pattern for the names of cases, one for the start of the answers' names, and the reason.
 CHANGES = [
+    (
+        "(stored_)?hmm_(?!tagger).*",
+        r"(\w+ > )?(hmms_\[\d+\]\.)?parameters",
+        "covariance_type='full' is now called 'auto'; test_hmm.py checks the conversion",
+    ),
+    (
+        "hmm_classifier_(letters|series)",
+        "refit > ",
+        "a new fit sorts its states, and its start ignores the columns' units",
+    ),
     ("memm_estimator_.*", "refit > estimator_", "a new fit sorts the estimator's columns"),
     (
         "crf_(class_weight|balanced|unfitted)|memm_partial_labels|perceptron_tagger_large_values"
