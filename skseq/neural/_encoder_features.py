@@ -4,27 +4,37 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from tqdm.auto import tqdm
 
 from skseq._files import FilePath
 from skseq._jit import Array
-from skseq._typing import SequencesLike
+from skseq._state import State, StateReader
+from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, check_option, describe
 from skseq.corpus import Corpus, Names, Vectors, assemble
 from skseq.features import SequenceTransformer, read_columns
 from skseq.neural._cache import open_cache
 from skseq.neural._devices import check_device
+from skseq.neural._fingerprint import changed_parts
 from skseq.neural._pretrained import PretrainedEncoder, load_encoder
+
+_HOW_TO_RELOCATE = (
+    "If the original is in another folder, call set_params(model=folder) on the fitted "
+    "EncoderFeatures. A TokenUnion has it in transformers_, and HashedFeatures in transformer_"
+)
 
 
 class EncoderFeatures(SequenceTransformer):
     """Give each word its vector in context from a Hugging Face encoder, under the key ``vector``.
 
-    The encoder is not trained, and is no part of a saved model. A sentence that is too long for it
-    is read in windows that overlap by half. A word with no subword is read as the unknown one.
+    The encoder is not trained, and is no part of a saved model. Instead `fit` records which encoder
+    it is, and `transform` then refuses any other.
+
+    A sentence that is too long for the encoder is read in windows that overlap by half. A word with
+    no subword is read as the unknown one.
 
     Parameters
     ----------
@@ -41,6 +51,13 @@ class EncoderFeatures(SequenceTransformer):
         Where a token that is a dict has its word.
     device : str, default="cpu"
     verbose : bool, default=False
+
+    Attributes
+    ----------
+    revision_ : str or None
+        The encoder's commit on the hub, which `transform` keeps to. None for a folder.
+    fingerprint_ : dict of str
+        Digests of the encoder's weights and tokenizer, and its settings.
     """
 
     def __init__(
@@ -62,6 +79,24 @@ class EncoderFeatures(SequenceTransformer):
         self.device = device
         self.verbose = verbose
 
+    def fit(self, X: SequencesLike | None, y: LabelsLike | None = None) -> Self:
+        """Record the encoder's revision and fingerprint.
+
+        Parameters
+        ----------
+        X, y
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        encoder = load_encoder(os.fspath(self.model), check_device(self.device))
+        self._layers(encoder.n_layers)
+        self.revision_, self.fingerprint_ = encoder.revision, dict(encoder.fingerprint)
+        return self
+
     def transform(self, X: SequencesLike) -> Corpus:
         """Encode the sentences.
 
@@ -75,13 +110,9 @@ class EncoderFeatures(SequenceTransformer):
         Corpus
             With float32 vectors.
         """
-        check_option("pooling", self.pooling, ("mean", "first"))
-        if not isinstance(self.model, str | os.PathLike):
-            raise TypeError(f"model must be a string or a path, got {describe(self.model)}")
-        if not isinstance(self.cache, str | os.PathLike | None):
-            raise TypeError(f"cache must be a string or a path, got {describe(self.cache)}")
+        self._check_parameters()
         words, _, offsets = read_columns(X, self.word_key, ())
-        encoder = load_encoder(os.fspath(self.model), check_device(self.device))
+        encoder = self._load_encoder()
         layers = self._layers(encoder.n_layers)
 
         starts: dict[tuple[str, ...], list[int]] = {}  # of each distinct sentence's occurrences
@@ -95,6 +126,41 @@ class EncoderFeatures(SequenceTransformer):
         nothing = Names.pack([]), np.empty(0), np.empty(0), np.zeros(len(words) + 1)
         return assemble(*nothing, offsets, {"vector": Vectors(np.arange(len(words)), rows)})
 
+    def __skseq_getstate__(self) -> State | None:
+        if not hasattr(self, "fingerprint_"):
+            return None
+        return {"revision": self.revision_, "fingerprint": self.fingerprint_}
+
+    def __skseq_setstate__(self, state: State) -> None:
+        saved = StateReader(state)
+        self.revision_ = saved.instance("revision", str) if saved.has("revision") else None
+        parts = saved.section("fingerprint")
+        names = ["weights", "tokenizer", *parts.field_names()]
+        self.fingerprint_ = {name: parts.instance(name, str) for name in names}
+
+    def _check_parameters(self) -> None:
+        check_option("pooling", self.pooling, ("mean", "first"))
+        if not isinstance(self.model, str | os.PathLike):
+            raise TypeError(f"model must be a string or a path, got {describe(self.model)}")
+        if not isinstance(self.cache, str | os.PathLike | None):
+            raise TypeError(f"cache must be a string or a path, got {describe(self.cache)}")
+
+    def _load_encoder(self) -> PretrainedEncoder:
+        """Give the encoder. After `fit`, it must be the one that was recorded."""
+        model, device = os.fspath(self.model), check_device(self.device)
+        if not hasattr(self, "fingerprint_"):
+            return load_encoder(model, device)
+        if self.revision_ is None and not os.path.isdir(os.path.expanduser(model)):
+            raise ValueError(f"model is {model!r}, but there is no such folder. {_HOW_TO_RELOCATE}")
+        encoder = load_encoder(model, device, self.revision_)
+        if changed := changed_parts(self.fingerprint_, encoder.fingerprint):
+            raise ValueError(
+                f"the encoder in {model!r} is not the one that EncoderFeatures was fitted with: it "
+                f"differs in its {', '.join(changed)}. Restore it, or fit the whole pipeline "
+                f"again. {_HOW_TO_RELOCATE}"
+            )
+        return encoder
+
     def _vectors(
         self, encoder: PretrainedEncoder, sentences: list[list[str]], layers: list[int]
     ) -> Iterator[tuple[list[str], Array]]:
@@ -102,7 +168,7 @@ class EncoderFeatures(SequenceTransformer):
         with ExitStack() as stack:
             cache = None
             if self.cache is not None:
-                salt = encoder.fingerprint + f"{layers}{self.pooling}".encode()
+                salt = encoder.cache_key + f"{layers}{self.pooling}".encode()
                 cache = stack.enter_context(open_cache(self.cache, salt))
             missing = []
             for sentence in sentences:

@@ -1,6 +1,7 @@
 """A Hugging Face encoder, applied to sentences of words."""
 
 import hashlib
+import json
 import math
 import os
 import re
@@ -15,6 +16,7 @@ import torch
 
 from skseq._jit import Array, offsets_of
 from skseq.neural._devices import default_torch_modes
+from skseq.neural._fingerprint import Fingerprint, take_fingerprint
 
 _BATCH_TOKENS = 2048
 
@@ -24,22 +26,47 @@ _MAX_LENGTH = 512
 _UNUSED_LAYERS = re.compile(r"pooler|^decoder\.")
 
 
-def load_encoder(model: str, device: torch.device) -> "PretrainedEncoder":
-    """Give the encoder of this name or folder. The last stays loaded, until its files change."""
+def load_encoder(
+    model: str, device: torch.device, revision: str | None = None
+) -> "PretrainedEncoder":
+    """Give the encoder of this name or folder. The last stays loaded, until its files change.
+
+    `revision` is a commit on the hub, by default the latest. A folder ignores it.
+    """
     model = os.path.expanduser(model)
     folder = Path(model)
-    if (folder.is_absolute() or model.startswith(".")) and not folder.is_dir():
+    if folder.is_dir():
+        # A copy may keep a file's time of modification, but not its time of last change.
+        stats = {path.resolve(): path.stat() for path in sorted(folder.iterdir()) if path.is_file()}
+        versions = tuple((path, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats.items())
+        return _load(model, device, None, versions)
+    if folder.is_absolute() or model.startswith("."):
         raise ValueError(f"model is {model!r}, but there is no such folder")
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
-    file_versions = tuple(
-        (path.resolve(), path.stat().st_mtime_ns) for path in files if path.is_file()
-    )
-    return _load(model, device, file_versions)
+    return _load(model, device, revision or _latest_revision(model), ())
 
 
 @lru_cache(maxsize=1)
-def _load(model: str, device: torch.device, file_versions: object) -> "PretrainedEncoder":
-    return PretrainedEncoder(model, device)
+def _load(
+    model: str, device: torch.device, revision: str | None, file_versions: object
+) -> "PretrainedEncoder":
+    return PretrainedEncoder(model, device, revision)
+
+
+@lru_cache
+def _latest_revision(model: str) -> str:
+    """Give a hub model's commit, which names the folder that its files are downloaded to."""
+    return Path(_import_transformers().utils.cached_file(model, "config.json")).parent.name
+
+
+def _import_transformers() -> Any:
+    try:
+        import transformers
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            'EncoderFeatures needs the extra "transformers", or run: pip install transformers',
+            name="transformers",
+        ) from error
+    return transformers
 
 
 class _SubwordWindow(NamedTuple):
@@ -62,21 +89,19 @@ class PretrainedEncoder:
     n_layers, width : int
     capacity : int
         The most subwords that it reads at once, beside its special tokens.
+    revision : str or None
+        Its commit on the hub, or None for a folder.
     """
 
-    def __init__(self, model: str, device: torch.device) -> None:
-        try:
-            from transformers import AutoModel, AutoTokenizer
-        except ModuleNotFoundError as error:
-            raise ModuleNotFoundError(
-                'EncoderFeatures needs the extra "transformers", or run: pip install transformers',
-                name="transformers",
-            ) from error
-        options: dict[str, Any] = {"trust_remote_code": False}
+    def __init__(self, model: str, device: torch.device, revision: str | None) -> None:
+        transformers = _import_transformers()
+        self.revision = revision
+        options: dict[str, Any] = {"trust_remote_code": False, "revision": revision}
         with torch.random.fork_rng(devices=[]):  # missing layers are initialised at random
-            network, report = AutoModel.from_pretrained(model, output_loading_info=True, **options)
-        self._missing_weights = set(report["missing_keys"])
-        needed = [name for name in self._missing_weights if not _UNUSED_LAYERS.search(name)]
+            network, report = transformers.AutoModel.from_pretrained(
+                model, output_loading_info=True, **options
+            )
+        needed = [name for name in report["missing_keys"] if not _UNUSED_LAYERS.search(name)]
         if needed:
             raise ValueError(f"model {model!r} has no values for {min(needed)!r}")
         if network.config.is_encoder_decoder:
@@ -85,7 +110,7 @@ class PretrainedEncoder:
         self.n_layers = network.config.num_hidden_layers
         self.width = network.config.hidden_size
 
-        tokenizer = AutoTokenizer.from_pretrained(
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
             model, add_prefix_space=True, split_special_tokens=True, **options
         )
         if not tokenizer.is_fast or len(tokenizer) < len(tokenizer.all_special_ids) + 3:
@@ -116,14 +141,20 @@ class PretrainedEncoder:
         return min(n_positions - 2, _MAX_LENGTH) if n_positions > 0 else _MAX_LENGTH
 
     @cached_property
-    def fingerprint(self) -> bytes:
-        """A digest of all that decides its vectors."""
-        digest = hashlib.sha256(self._tokenizer.backend_tokenizer.to_str().encode())
-        digest.update(f"{self._network.config.to_json_string()}{self.capacity}".encode())
-        for name, tensor in self._network.state_dict().items():
-            if name not in self._missing_weights:
-                digest.update(tensor.contiguous().numpy(force=True).data)
-        return digest.digest()
+    def fingerprint(self) -> Fingerprint:
+        """Digests of its weights and its tokenizer, and its settings."""
+        parameters = dict(self._network.named_parameters())
+        weights = [
+            parameters[name] for name in sorted(parameters) if not _UNUSED_LAYERS.search(name)
+        ]
+        layout = [self._prefix, self._suffix, self._unknown_id, self.capacity]
+        return take_fingerprint(weights, self._network.config, self._tokenizer, layout)
+
+    @cached_property
+    def cache_key(self) -> bytes:
+        """A digest of all that decides its vectors, including every option of the tokenizer."""
+        text = json.dumps(self.fingerprint) + self._tokenizer.backend_tokenizer.to_str()
+        return hashlib.sha256(text.encode()).digest()
 
     def vectors(
         self, sentences: list[list[str]], layers: list[int], pooling: str

@@ -1,6 +1,10 @@
+import io
+import json
 import pickle
+import shutil
 import string
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -8,9 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from skseq import CRF, TokenFeatures, TokenUnion
+import skseq
+from skseq import CRF, HashedFeatures, TokenFeatures, TokenUnion
 from skseq.datasets import load_sample
-from skseq.neural import EncoderFeatures
+from skseq.neural import EncoderFeatures, _pretrained
 from skseq.neural._pretrained import PretrainedEncoder
 
 transformers = pytest.importorskip("transformers")
@@ -124,6 +129,99 @@ def test_a_folder_must_exist_and_have_a_tokenizer(tmp_path):
         path.unlink()
     with pytest.raises(ValueError, match="Save its tokenizer"):
         EncoderFeatures(tmp_path).transform([["a"]])
+
+
+def reloaded(model, library):
+    file = io.BytesIO()
+    (skseq.save if library is skseq else library.dump)(model, file)
+    file.seek(0)
+    return library.load(file)
+
+
+def edit_json(path, edit):
+    contents = json.loads(path.read_text())
+    edit(contents)
+    path.write_text(json.dumps(contents))
+
+
+def change(folder, part):
+    if part == "weights":  # as cp -p would, keeping the time of modification
+        other = build(folder.with_name("other"), 1) / "model.safetensors"
+        shutil.copystat(folder / other.name, other)
+        shutil.copy2(other, folder)
+    elif part == "tokenizer":
+        swapped = {"a": VOCABULARY.index("b"), "b": VOCABULARY.index("a")}
+        edit_json(folder / "tokenizer.json", lambda own: own["model"]["vocab"].update(swapped))
+    else:
+        edit_json(folder / "config.json", lambda own: own.update(num_attention_heads=1))
+
+
+# How to wrap the transformer, and how to find the fitted one.
+WRAPPERS = {
+    "alone": (lambda own: own, lambda step: step),
+    "union": (lambda own: TokenUnion([("bert", own)]), lambda step: step.transformers_[0][1]),
+    "hashed": (HashedFeatures, lambda step: step.transformer_),
+    "both": (
+        lambda own: HashedFeatures(TokenUnion([("bert", own)])),
+        lambda step: step.transformer_.transformers_[0][1],
+    ),
+}
+
+
+@pytest.mark.parametrize("part", ["weights", "tokenizer", "setting 'num_attention_heads'"])
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_pipeline_takes_only_the_encoder_that_it_was_fitted_with(tmp_path, wrapper, part):
+    (wrap, find), X, y = WRAPPERS[wrapper], [["a", "b"], ["b"]], [["A", "B"], ["B"]]
+    folder = build(tmp_path / "model", 0)
+    model = make_pipeline(wrap(EncoderFeatures(folder, cache=tmp_path)), CRF()).fit(X, y)
+    expected = np.vstack(model.predict_proba(X))
+    original = shutil.copytree(folder, tmp_path / "moved")
+    change(folder, part)
+    for copy in (reloaded(model, skseq), reloaded(model, joblib), model):
+        with pytest.raises(ValueError, match=f"differs in its {part}\\."):
+            copy.predict(X)
+        find(copy[0]).set_params(model="absent")
+        with pytest.raises(ValueError, match=r"no such folder.*set_params"):
+            copy.predict(X)
+        find(copy[0]).set_params(model=original, cache=None)
+        assert_array_equal(np.vstack(copy.predict_proba(X)), expected)
+    refitted = make_pipeline(wrap(EncoderFeatures(folder, cache=tmp_path)), CRF()).fit(X, y)
+    assert not np.array_equal(np.vstack(refitted.predict_proba(X)), expected)  # no stale vectors
+
+
+def test_an_encoder_that_was_saved_again_is_the_same(folder, tmp_path):
+    fitted = EncoderFeatures(folder).fit(None)
+    expected = fitted.transform([["ab"]])[0][0]["vector"]
+    transformers.AutoModel.from_pretrained(folder).save_pretrained(tmp_path)  # now with a pooler
+    transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(tmp_path)
+    edit_json(tmp_path / "config.json", lambda own: own.update(transformers_version="9", new=1))
+    fitted.set_params(model=tmp_path)
+    assert_array_equal(fitted.transform([["ab"]])[0][0]["vector"], expected)
+
+
+def test_a_model_from_the_hub_keeps_its_revision(tmp_path, monkeypatch):
+    repository = tmp_path / "models--someone--bert"
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+    def publish(commit, seed):
+        build(repository / "snapshots" / commit, seed)
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs" / "main").write_text(commit)
+        _pretrained._latest_revision.cache_clear()  # as in a new process
+
+    def vector(transformer):
+        return transformer.transform([["ab"]])[0][0]["vector"]
+
+    publish("a" * 40, 0)
+    first = EncoderFeatures("someone/bert").fit(None)
+    expected = vector(first)
+    publish("b" * 40, 1)
+    second = EncoderFeatures("someone/bert").fit(None)
+    assert (first.revision_, second.revision_) == ("a" * 40, "b" * 40)
+    assert not np.allclose(vector(second), expected)
+    for library in (skseq, joblib):
+        assert_array_equal(vector(reloaded(first, library)), expected)
 
 
 def test_a_public_model_tells_senses_apart():
