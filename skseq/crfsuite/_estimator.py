@@ -4,6 +4,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -69,8 +70,12 @@ class CRF(SequenceInputMixin, BaseEstimator):
     averaging : bool, default=True
     variance, gamma : float, default=1.0
         For ``"arow"``, the weights' initial variance, and how slowly it falls.
-    num_memories, linesearch, max_linesearch, trainer_cls
-        Accepted, and without effect. So are the five that begin with ``calibration_``.
+    num_memories, linesearch, max_linesearch
+        Accepted, and without effect. So are the five that begin with ``calibration_``, and under
+        ``"lbfgs"`` also `epsilon`. They steer CRFsuite's search for the optimum, not the optimum.
+    trainer_cls : type, optional
+        It is never run, so a class that changes the data or the settings is an error. One that
+        only logs is accepted.
     verbose : bool, default=False
         Whether to print a line for each iteration.
     model_filename : str or path, optional
@@ -167,6 +172,9 @@ class CRF(SequenceInputMixin, BaseEstimator):
         return self.model_ is not None
 
     def __getstate__(self) -> dict[str, Any]:
+        # A copy holds the model, since its file may change. `fit` may yet replace a bad file.
+        with suppress(OSError, ValueError):
+            self._read_model_file()
         # A copy must not share the temporary file, which goes when this object does.
         return super().__getstate__() | {"_tagger": None, "_temporary_file": None}
 
@@ -239,12 +247,7 @@ class CRF(SequenceInputMixin, BaseEstimator):
     @property
     def model_(self) -> tagging.CRF | None:
         """The model itself. Like the other attributes, it is None before `fit`."""
-        path = self.model_filename
-        if self._model is None and isinstance(path, str | os.PathLike) and Path(path).is_file():
-            data = Path(path).read_bytes()
-            if data:
-                model, labels = parse_model(data, str(path))
-                self._set_model(model, labels, training_log=None)
+        self._read_model_file()
         return self._model
 
     @property
@@ -299,6 +302,15 @@ class CRF(SequenceInputMixin, BaseEstimator):
             self._temporary_file = _write_temporary(data, keep=self.keep_tempfiles)
         return self._temporary_file
 
+    def _read_model_file(self) -> None:
+        """Take the model from `model_filename`, if there is none yet."""
+        path = self.model_filename
+        if self._model is None and isinstance(path, str | os.PathLike) and Path(path).is_file():
+            data = Path(path).read_bytes()
+            if data:
+                model, labels = parse_model(data, str(path))
+                self._set_model(model, labels, training_log=None)
+
     def _require_model(self) -> tagging.CRF:
         if self.model_ is not None:
             return self.model_
@@ -317,7 +329,7 @@ class CRF(SequenceInputMixin, BaseEstimator):
         self._model = model  # last, since another thread may take it to mean that all is set
 
     def __skseq_getstate__(self) -> State | None:
-        if self._model is None:
+        if self.model_ is None:
             return None
         return {
             "model": self._model,

@@ -9,7 +9,7 @@ from numpy.random import RandomState
 from scipy.sparse import csr_array
 
 from skseq._jit import Array, offsets_of
-from skseq._validation import LARGEST, check_number, check_option
+from skseq._validation import LARGEST, check_number, check_option, describe
 from skseq.corpus import Corpus, Labels
 from skseq.crfsuite._log import Recorder
 from skseq.learn import CONVERGENCE_WINDOW, OptimizeResult, Workers, warn_unconverged
@@ -56,10 +56,12 @@ _OPTIONS = {
     "pa_type": (0, 1, 2),
     "linesearch": ("MoreThuente", "Backtracking", "StrongBacktracking"),
 }
+_TRAINING_METHODS = ("__init__", "append", "select", "set", "set_params", "train")
 
 
 def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Check the estimator's parameters, and give the algorithm and its settings."""
+    _check_trainer(parameters["trainer_cls"])
     name = parameters["algorithm"]
     name = name.lower() if isinstance(name, str) else name
     check_option("algorithm", name, [*DEFAULTS, *_ALIASES])
@@ -76,6 +78,21 @@ def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
             check_number(key, value, _MINIMA.get(key, 0))
         settings[key] = value
     return name, settings
+
+
+def _check_trainer(trainer_cls: object) -> None:
+    """Refuse a subclass of ``pycrfsuite.Trainer`` that could change the model, as it is not run."""
+    if trainer_cls is None:
+        return
+    if not isinstance(trainer_cls, type):
+        raise TypeError(f"trainer_cls must be a class, got {describe(trainer_cls)}")
+    for base in trainer_cls.__mro__[:-1]:
+        overridden = [name for name in _TRAINING_METHODS if name in vars(base)]
+        if overridden and not base.__module__.startswith("pycrfsuite"):
+            raise ValueError(
+                f"trainer_cls is never run, so {base.__name__}.{overridden[0]} would have no "
+                "effect. Leave it out, and change X, y or the parameters instead"
+            )
 
 
 def train(

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import RandomizedSearchCV, cross_val_score
 
+import skseq
 from skseq import TokenFeatures
 from skseq.crfsuite import CRF, metrics, scorers, utils
 from skseq.datasets import load_sample
@@ -131,6 +132,30 @@ def test_the_log_development_data_and_limits(capsys):
     assert last["scores"]["O"].f1 == pytest.approx(f1[0])
     assert len(CRF("ap").fit(X, Y).training_log_.iterations) == 100
     assert len(CRF("ap", epsilon=0.1).fit(X, Y).training_log_.iterations) < 5
+
+
+def test_a_trainer_that_could_change_the_model_is_refused(peer):
+    class Quiet(peer.trainer.LinePerIterationTrainer):
+        def on_iteration(self, log, info):
+            pass
+
+    class Truncating(Quiet):
+        def append(self, xseq, yseq, group=0):
+            super().append(xseq[:2], yseq[:2], group)
+
+    assert CRF(trainer_cls=Quiet).fit(X, Y).state_features_ == CRF().fit(X, Y).state_features_
+    with pytest.raises(ValueError, match=r"Truncating\.append would have no effect"):
+        CRF(trainer_cls=Truncating).fit(X, Y)
+
+
+def test_a_saved_copy_does_not_follow_the_model_file(tmp_path):
+    path = tmp_path / "model"
+    expected = CRF(model_filename=path).fit(X, Y).state_features_
+    pickled = pickle.dumps(CRF(model_filename=path))
+    skseq.save(CRF(model_filename=path), tmp_path / "saved")
+    CRF(c2=100, model_filename=path).fit(X, Y)
+    for copy in (pickle.loads(pickled), skseq.load(tmp_path / "saved")):
+        assert copy.state_features_ == expected
 
 
 def test_files_and_the_tagger(tmp_path):
