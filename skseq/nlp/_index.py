@@ -20,6 +20,11 @@ DocumentsLike: TypeAlias = Iterable[str] | Mapping[Any, str]
 MAX_TOKENS = 2**31 - 1
 
 _ANALYSIS_OPTIONS = ("lowercase", "strip_accents", "preprocessor", "tokenizer", "token_pattern")
+_OVERRIDDEN_BY = {
+    "lowercase": "preprocessor",
+    "strip_accents": "preprocessor",
+    "token_pattern": "tokenizer",
+}
 
 # Snowball's stemmers, among others, keep the current word as state, so are not thread-safe.
 _STEMMER_LOCK = threading.Lock()
@@ -68,6 +73,7 @@ class Index:
             raise TypeError(f"stemmer must be a function of one word, got {describe(stemmer)}")
         for name in analysis:
             check_option("an option of the analysis", name, _ANALYSIS_OPTIONS)
+        _check_nothing_is_overridden(analysis)
         if not isinstance(stop_words, str | None):
             stop_words = list(stop_words)
         self._analysis = {"token_pattern": r"\w+", "stop_words": stop_words, **analysis}
@@ -85,8 +91,9 @@ class Index:
             raise ValueError(
                 f"documents must have from 1 to {MAX_TOKENS:,} words, got {offsets[-1]:,}"
             )
-        terms = Vocabulary()
-        term_of_word = terms.add(self._stems(word_numbers))
+        stems = self._stems(word_numbers)
+        terms = Vocabulary(stems.sorted_unique())
+        term_of_word = terms.find(stems)
         tokens = term_of_word[np.concatenate(words)]
         self._set_documents(np.fromiter(ids, object), terms, tokens, offsets)
 
@@ -199,6 +206,16 @@ class Index:
             if not isinstance(stem, str):
                 raise TypeError(f"the analysis must give strings, but gave {describe(stem)}")
         return Names.from_strings(stems)
+
+
+def _check_nothing_is_overridden(analysis: Mapping[str, object]) -> None:
+    """Refuse an option that `CountVectorizer` would ignore in favour of a function."""
+    for option, function in _OVERRIDDEN_BY.items():
+        if analysis.get(option) and analysis.get(function) is not None:
+            raise ValueError(
+                f"{option} has no effect beside a {function}. Leave it out, and have the "
+                f"{function} do that work"
+            )
 
 
 def _read_documents(documents: DocumentsLike) -> tuple[list[Hashable], list[str]]:

@@ -95,7 +95,7 @@ class DependencyParser(SequenceInputMixin, ConvergenceMixin, BaseEstimator):
     n_jobs : int, optional
         Threads. Results do not depend on it.
     warm_start : bool, default=False
-        Whether to go on from the last fit, which needs the same words, columns and order.
+        Whether to go on from the last fit, which needs the same words, columns and `order`.
     random_state : int or RandomState, optional
         Orders the training sentences.
     verbose : bool, default=False
@@ -167,7 +167,10 @@ class DependencyParser(SequenceInputMixin, ConvergenceMixin, BaseEstimator):
         """
         self._check_parameters()
         random = check_seed(self.random_state)
-        lexicon, columns, offsets = Lexicon.fit(X, self.word_key, self.tag_key, self.columns)
+        earlier = self._lexicon if self._is_warm_start() else None
+        lexicon, columns, offsets = Lexicon.fit(
+            X, self.word_key, self.tag_key, self.columns, earlier
+        )
         trees = Trees.encode(y).check()
         check_same_lengths(offsets, trees.offsets, "X", "y")
         weights = check_sample_weight(sample_weight, len(offsets) - 1)
@@ -301,7 +304,7 @@ class DependencyParser(SequenceInputMixin, ConvergenceMixin, BaseEstimator):
         self, lexicon: Lexicon, batches: list[MiniBatch], random: RandomState
     ) -> tuple[list[HeadModel], OptimizeResult]:
         """Train a model of each order on the arcs that the one before keeps."""
-        earlier = self._warm_start_weights(lexicon)
+        earlier = self._warm_start_weights()
         options = InferenceOptions(bool(self.projective), int(self.max_sweeps), int(self.max_heads))
         models: list[HeadModel] = []
         with Workers(self.n_jobs) as workers:
@@ -329,12 +332,18 @@ class DependencyParser(SequenceInputMixin, ConvergenceMixin, BaseEstimator):
                 models.append(model._replace(weights=result.x.astype(np.float32)))
         return models, result
 
-    def _warm_start_weights(self, lexicon: Lexicon) -> list[Array] | None:
+    def _is_warm_start(self) -> bool:
+        return self.warm_start and hasattr(self, "relations_")
+
+    def _warm_start_weights(self) -> list[Array] | None:
         """Give each order's weights to go on from, or None for a fresh start."""
-        if not (self.warm_start and hasattr(self, "relations_")):
+        if not self._is_warm_start():
             return None
-        if len(self._head_models) != self.order or not lexicon.has_same_codes(self._lexicon):
-            raise ValueError("warm_start needs the same order, columns and words as the last fit")
+        if len(self._head_models) != self.order:
+            raise ValueError(
+                f"warm_start needs order={len(self._head_models)}, as in the last fit, "
+                f"got {self.order}"
+            )
         return [model.weights for model in self._head_models]
 
     def _check_parameters(self) -> None:

@@ -114,6 +114,8 @@ class MRFRanker(BaseEstimator):
         """
         check_option("dependence", self.dependence, CLIQUE_LIMITS)
         check_number("window", self.window, 1, integer=True, at_most=_MAX_WINDOW)
+        if y is None and sample_weight is not None:
+            raise ValueError("sample_weight weights judged queries, so it needs y")
         index = self._build_index()
         options = CliqueOptions(self.dependence, int(self.window), BACKGROUNDS[0])
         if y is None:
@@ -132,6 +134,16 @@ class MRFRanker(BaseEstimator):
         calibration = ScoreCalibration.fit(queries, index, options, parameters[best])
         self._set_model(index, options, parameters[best], calibration)
         return self
+
+    @property
+    def background_(self) -> str:
+        """What the collection model counts. Assigning it changes the scores."""
+        return self._options.background
+
+    @background_.setter
+    def background_(self, background: str) -> None:
+        check_option("background_", background, BACKGROUNDS)
+        self._options = self._options._replace(background=background)
 
     def decision_function(self, X: Iterable[str]) -> Array:
         """Score every document.
@@ -233,7 +245,6 @@ class MRFRanker(BaseEstimator):
         self.index_ = index
         self.weights_ = parameters.weights
         self.smoothing_ = parameters.smoothing
-        self.background_ = options.background
         self._options = options
         self._calibration = calibration
 
@@ -245,8 +256,8 @@ class MRFRanker(BaseEstimator):
             "dependence": self._options.dependence,
             "window": self._options.window,
             "background": self._options.background,
-            "weights": self.weights_,
-            "smoothing": self.smoothing_,
+            "weights": np.asarray(self.weights_, np.float64),
+            "smoothing": np.asarray(self.smoothing_, np.float64),
             "calibration": self._calibration._asdict() if self._calibration else None,
         }
 

@@ -136,7 +136,8 @@ class ScoreCalibration(NamedTuple):
         def scores_of(query: JudgedQuery) -> Array:
             return QueryMatches.look_up(query.terms, index, options).scores(parameters)
 
-        min_std = max(float(np.median([scores_of(query).std() for query in queries])), 1e-6)
+        stds = np.array([scores_of(query).std() for query in queries])
+        min_std = max(_weighted_median(stds, np.array([query.weight for query in queries])), 1e-6)
         rows = []  # of (standardised score, relevance, weight)
         for query in queries:
             scores = _standardise(scores_of(query), min_std)
@@ -159,6 +160,15 @@ class ScoreCalibration(NamedTuple):
     def probabilities(self, scores: Array) -> Array:
         """Give probabilities for scores of shape (n_queries, n_documents)."""
         return expit(self.slope * _standardise(scores, self.min_std) + self.intercept)
+
+
+def _weighted_median(values: Array, weights: Array) -> float:
+    """Give the median that the values would have if each were repeated by its weight."""
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order] / weights.max())
+    half = totals[-1] / 2
+    middle = [np.searchsorted(totals, half - 1e-9), np.searchsorted(totals, half + 1e-9)]
+    return float(values[order[middle]].mean())
 
 
 def _standardise(scores: Array, min_std: float) -> Array:

@@ -110,6 +110,10 @@ class Summarizer(SequenceInputMixin, BaseEstimator):
         """The labels 0 and 1, in the order of the columns of `predict_proba`. It is read-only."""
         return as_input(self.classifier_.classes_, np.int64)
 
+    @classes_.setter
+    def classes_(self, classes: object) -> None:
+        raise AttributeError("classes_ is always 0 and 1. To swap them, fit on the opposite y")
+
     def predict_proba(self, X: SequencesLike) -> Array:
         """Give the probability that each sentence belongs in the summary.
 

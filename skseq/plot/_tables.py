@@ -70,10 +70,19 @@ class TransitionDisplay(Display):
     transitions : array-like of shape (n_labels, n_labels)
         Scores or probabilities, from row to column.
     labels : list, optional
+    is_probability : bool, optional
+        By default, whether the rows look like probabilities. A probability of 0 is forbidden.
     """
 
-    def __init__(self, transitions: ArrayLike, labels: Iterable[object] | None = None) -> None:
+    def __init__(
+        self,
+        transitions: ArrayLike,
+        labels: Iterable[object] | None = None,
+        *,
+        is_probability: bool | None = None,
+    ) -> None:
         self.transitions = np.asarray(transitions, np.float64)
+        self.is_probability = is_probability
         self.labels = display_names(range(len(self.transitions)) if labels is None else labels)
 
     @classmethod
@@ -82,14 +91,16 @@ class TransitionDisplay(Display):
         model = final_step(estimator, "transitions_")
         if np.ndim(model.transitions_) != 2:
             raise ValueError("this picture needs a first-order model")
-        return cls(model.transitions_, getattr(model, "classes_", None)).plot(ax)
+        labels, is_hmm = getattr(model, "classes_", None), hasattr(model, "emission_")
+        return cls(model.transitions_, labels, is_probability=is_hmm).plot(ax)
 
     def _figure_size(self) -> tuple[float, float]:
         return 2.4 + 0.45 * len(self.labels), 1.3 + 0.4 * len(self.labels)
 
     def _draw(self, ax: "Axes") -> None:
-        values = self.transitions
-        is_probability = values.min() >= 0 and 0.5 < values.sum(axis=1).max() <= 1 + 1e-9
+        values, is_probability = self.transitions, self.is_probability
+        if is_probability is None:
+            is_probability = values.min() >= 0 and 0.5 < values.sum(axis=1).max() <= 1 + 1e-9
         if is_probability:
             values = np.where(values > 0, values, np.nan)
         _heat_map(ax, values, self.labels, self.labels, is_probability)

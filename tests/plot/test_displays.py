@@ -39,6 +39,13 @@ def texts(display):
     return [own.text for own in ElementTree.fromstring(file.getvalue()).findall(".//{*}text")]
 
 
+def test_scores_that_resemble_probabilities_are_drawn_as_scores():
+    crf = CRF.from_weights(["A", "B"], ["f"], [[0.0], [1.0]], [[0.9, 0], [0, 0.6]])
+    display = plot.TransitionDisplay.from_estimator(crf)
+    assert not np.ma.is_masked(display.ax_.images[0].get_array())
+    assert "score" in texts(display)
+
+
 def test_transitions(model):
     display = plot.TransitionDisplay.from_estimator(model)
     shown = display.ax_.images[0].get_array()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -32,6 +32,14 @@ _WORD_COLUMNS = {"tag": "suffix2", "word": "lower", "suffix": "suffix3", "shape"
 # missing value. Those of the training strings follow.
 ROOT, OUTSIDE, UNKNOWN, MISSING = range(4)
 _N_RESERVED = 4
+
+# Only input of so many words can show that a column is unlike that in training.
+_MIN_WORDS_TO_JUDGE = 100
+_MIN_SHARE_OF_KNOWN_TAGS = 0.02
+
+_NOT_AS_BEFORE = "warm_start needs the same columns and words as the last fit, in any order"
+
+T = TypeVar("T", str, tuple[str, str])
 
 # From a key of the tokens to each token's value, which is a string or None.
 Fields: TypeAlias = dict[str, list[Any]]
@@ -89,11 +97,17 @@ class Lexicon:
 
     @classmethod
     def fit(
-        cls, X: SequencesLike, word_key: str, tag_key: str | None, keys: Sequence[str] | None
+        cls,
+        X: SequencesLike,
+        word_key: str,
+        tag_key: str | None,
+        keys: Sequence[str] | None,
+        earlier: "Lexicon | None" = None,
     ) -> tuple["Lexicon", dict[str, Column], Array]:
         """Learn from training sentences, and give what `read` would give for them too.
 
-        `keys` is the parser's parameter `columns`.
+        `keys` is the parser's parameter `columns`. For a warm start, the columns and strings must
+        be those of the `earlier` lexicon, and they keep its order.
         """
         check_key("tag_key", tag_key)
         tokens, offsets = flatten_sequences(X, "X", "words")
@@ -106,19 +120,29 @@ class Lexicon:
         )
         fields = {
             key: values
-            for key, values in fields.items()
+            for key, values in sorted(fields.items())
             if any(value is not None for value in values)
         }
         if tag_key is not None and words and tag_key not in fields:
             raise ValueError(f"tag_key is {tag_key!r}, but no token of X has it")
         tag_key = tag_key or next((key for key in TAG_KEYS if key in fields), None)
 
+        if earlier is not None:
+            if tag_key != earlier._tag_key or fields.keys() != set(earlier._keys):
+                raise ValueError(_NOT_AS_BEFORE)
+            lexicon = cls(word_key, tag_key, earlier._keys, earlier._morphology)
+            lexicon._vocabularies = earlier._vocabularies
+            columns = lexicon._columns(words, fields)
+            for name, column in columns.items():
+                if set(Names.from_strings(column.strings)) != set(earlier._strings(name)):
+                    raise ValueError(_NOT_AS_BEFORE)
+            return lexicon, columns, offsets
+
         lexicon = cls(word_key, tag_key, list(fields), _commonest_morphology(fields))
         columns = lexicon._columns(words, fields)
-        for name, (strings, codes) in columns.items():
-            counts = np.bincount(codes + 1, minlength=len(strings) + 1)[1:]
-            commonest_first = [strings[k] for k in np.argsort(-counts, kind="stable")]
-            lexicon._vocabularies[name] = Vocabulary(Names.from_strings(commonest_first))
+        for name, column in columns.items():
+            strings = _commonest_first(_count_strings(column))
+            lexicon._vocabularies[name] = Vocabulary(Names.from_strings(strings))
         return lexicon, columns, offsets
 
     @classmethod
@@ -149,15 +173,6 @@ class Lexicon:
             "vocabularies": {name: self._vocabularies[name].to_state() for name in self.names},
         }
 
-    def has_same_codes(self, other: "Lexicon") -> bool:
-        """Say whether the two have the same columns, and give their strings the same codes."""
-        return (
-            self._keys == other._keys
-            and self._tag_key == other._tag_key
-            and self._morphology == other._morphology
-            and all(self._strings(name) == other._strings(name) for name in self.names)
-        )
-
     def read(self, X: SequencesLike) -> tuple[dict[str, Column], Array]:
         """Give the columns of some sentences, and their offsets."""
         words, fields, offsets = _read_fields(X, self._word_key, None, self._keys.__contains__)
@@ -171,7 +186,10 @@ class Lexicon:
                 f"the training tokens had the column {missing[0]!r}, but no token of X has it. "
                 "Give tokens in the same form as in fit, with a tagger's tags if need be"
             )
-        return self._columns(words, fields), offsets
+        columns = self._columns(words, fields)
+        if len(words) >= _MIN_WORDS_TO_JUDGE:
+            self._check_like_training(columns)
+        return columns, offsets
 
     def encode(self, columns: dict[str, Column], offsets: Array) -> Sentences:
         """Replace strings by codes. The commonest in training have the lowest."""
@@ -183,6 +201,26 @@ class Lexicon:
             codes = np.where(indices < 0, UNKNOWN, indices + _N_RESERVED)
             values[word_rows, k] = np.append(codes, MISSING)[column.codes]
         return Sentences(values, starts)
+
+    def _check_like_training(self, columns: dict[str, Column]) -> None:
+        """Refuse a column that is now left blank, and parts of speech of another tag set."""
+        other_keys = [key for key in self._keys if key != self._tag_key]
+        for key, name in zip(other_keys, self.extra_names, strict=True):
+            is_blank = columns[name].strings == ["_"]
+            if is_blank and self._vocabularies[name].find(Names.from_strings(["_"]))[0] < 0:
+                raise ValueError(
+                    f"X, key {key!r}: every value is '_', which no training token had. Fill the "
+                    "column in, or fit with a list of columns that leaves it out"
+                )
+        if self._tag_key is not None:
+            strings, codes = columns["tag"]
+            is_known = self._vocabularies["tag"].find(Names.from_strings(strings)) >= 0
+            given = codes[codes >= 0]
+            if is_known[given].sum() < _MIN_SHARE_OF_KNOWN_TAGS * len(given):
+                raise ValueError(
+                    f"X, key {self._tag_key!r}: almost none of the tags occurred in training, for "
+                    f"example {strings[is_known.argmin()]!r}. Use the same tag set as in fit"
+                )
 
     def _strings(self, name: str) -> list[bytes]:
         return list(self._vocabularies[name].names)
@@ -203,6 +241,20 @@ class Lexicon:
         return columns
 
 
+def _count_strings(column: Column) -> Counter[str]:
+    """Count a column's strings. It may list one several times, as for words with one suffix."""
+    counts: Counter[str] = Counter()
+    n_tokens = np.bincount(column.codes + 1, minlength=len(column.strings) + 1)[1:]
+    for string, count in zip(column.strings, n_tokens.tolist(), strict=True):
+        counts[string] += count
+    return counts
+
+
+def _commonest_first(counts: Counter[T]) -> list[T]:
+    """Order items by count. Ties are sorted, so the order tells nothing of the text's."""
+    return sorted(counts, key=lambda item: (-counts[item], item))
+
+
 def _parse_morphology(text: str) -> dict[str, str]:
     """Read a value such as ``Case=Nom|Number=Sing``."""
     items = (item.partition("=") for item in text.split("|"))
@@ -219,7 +271,7 @@ def _commonest_morphology(fields: Fields) -> list[tuple[str, str]]:
         for item in value.split("|")
         if "=" in item
     )
-    return [feature for feature, _ in counts.most_common(_MAX_MORPHOLOGY)]
+    return _commonest_first(counts)[:_MAX_MORPHOLOGY]
 
 
 def _read_fields(
