@@ -92,7 +92,7 @@ class EncoderFeatures(SequenceTransformer):
         self
         """
         self._check_parameters()
-        encoder = load_encoder(os.fspath(self.model), check_device(self.device))
+        encoder = load_encoder(self.model, check_device(self.device))
         self._layers(encoder.n_layers)
         self.revision_, self.fingerprint_ = encoder.revision, dict(encoder.fingerprint)
         return self
@@ -149,7 +149,7 @@ class EncoderFeatures(SequenceTransformer):
         """Give the encoder. After `fit`, it must be the one that was recorded."""
         model, device = os.fspath(self.model), check_device(self.device)
         if not hasattr(self, "fingerprint_"):
-            return load_encoder(model, device)
+            return load_encoder(self.model, device)
         if self.revision_ is None and not os.path.isdir(os.path.expanduser(model)):
             raise ValueError(f"model is {model!r}, but there is no such folder. {_HOW_TO_RELOCATE}")
         encoder = load_encoder(model, device, self.revision_)

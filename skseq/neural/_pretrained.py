@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from skseq._files import FilePath
 from skseq._jit import Array, offsets_of
 from skseq.neural._devices import default_torch_modes
 from skseq.neural._fingerprint import Fingerprint, take_fingerprint
@@ -27,12 +28,13 @@ _UNUSED_LAYERS = re.compile(r"pooler|^decoder\.")
 
 
 def load_encoder(
-    model: str, device: torch.device, revision: str | None = None
+    model: FilePath, device: torch.device, revision: str | None = None
 ) -> "PretrainedEncoder":
     """Give the encoder of this name or folder. The last stays loaded, until its files change.
 
     `revision` is a commit on the hub, by default the latest. A folder ignores it.
     """
+    is_path = isinstance(model, os.PathLike)
     model = os.path.expanduser(model)
     folder = Path(model)
     if folder.is_dir():
@@ -40,7 +42,7 @@ def load_encoder(
         stats = {path.resolve(): path.stat() for path in sorted(folder.iterdir()) if path.is_file()}
         versions = tuple((path, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats.items())
         return _load(model, device, None, versions)
-    if folder.is_absolute() or model.startswith("."):
+    if is_path or folder.is_absolute() or model.startswith("."):
         raise ValueError(f"model is {model!r}, but there is no such folder")
     return _load(model, device, revision or _latest_revision(model), ())
 
