@@ -31,6 +31,7 @@ from skseq.features._token_features import TokenFeatures
 from skseq.learn import over_bags
 
 _BATCH_TOKENS = 100_000
+_SAMPLE_SEQUENCES = 1_000
 
 
 class HashedFeatures(SequenceTransformer):
@@ -140,15 +141,16 @@ class HashedFeatures(SequenceTransformer):
         self.transformer_ = transformer
 
     def _note_input(self, X: SequencesLike) -> SequencesLike:
-        """Fit a transformer that learns nothing, so that it notices a missing column later.
+        """Fit a transformer that learns nothing, so that it later notices a change of input.
 
-        Of a stream it sees the first batch. Give all of `X` again.
+        Of a stream or a bag it may see only the start. Give all of `X` again.
         """
         vars(self).pop("transformer_", None)
-        can_fit = isinstance(self.transformer, SequenceTransformer | Pipeline)
-        if not (isinstance(self.transformer, TokenFeatures) if is_bag(X) else can_fit):
+        if not isinstance(self.transformer, SequenceTransformer | Pipeline):
             return X
-        if is_bag(X) or isinstance(X, Corpus):
+        if is_bag(X) and not isinstance(self.transformer, TokenFeatures):
+            sample = X.take(_SAMPLE_SEQUENCES, warn=False)  # type: ignore[union-attr]
+        elif is_bag(X) or isinstance(X, Corpus):
             sample = X
         elif is_lazy(X):
             rest = iter_sequences(X, copy=False)

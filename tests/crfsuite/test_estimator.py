@@ -134,6 +134,17 @@ def test_the_log_development_data_and_limits(capsys):
     assert len(CRF("ap", epsilon=0.1).fit(X, Y).training_log_.iterations) < 5
 
 
+def test_real_values_are_not_standardised(tmp_path):
+    X, y = [[{"v": 1.0}, {"v": 3.0}], [{"v": 2.0}]], [["A", "B"], ["B"]]
+    crf = CRF(model_filename=tmp_path / "model").fit(X, y)
+    assert crf.model_.scale is skseq.crfsuite.read_model(tmp_path / "model").scale is None
+    # Larger values need smaller weights, so the same penalty lets the model fit more closely.
+    larger = CRF().fit([[{"v": 100.0}], [{"v": -100.0}]], [["A"], ["B"]])
+    plain = CRF().fit([[{"v": 1.0}], [{"v": -1.0}]], [["A"], ["B"]])
+    assert larger.predict_marginals_single([{"v": 100.0}])[0]["A"] > 0.99
+    assert plain.predict_marginals_single([{"v": 1.0}])[0]["A"] < 0.8
+
+
 def test_a_trainer_that_could_change_the_model_is_refused(peer):
     class Quiet(peer.trainer.LinePerIterationTrainer):
         def on_iteration(self, log, info):

@@ -189,6 +189,14 @@ def test_a_pipeline_takes_only_the_encoder_that_it_was_fitted_with(tmp_path, wra
     assert not np.array_equal(np.vstack(refitted.predict_proba(X)), expected)  # no stale vectors
 
 
+def test_hashing_a_bag_pins_the_encoder_too(folder):
+    X = pytest.importorskip("dask.bag").from_sequence([["a"], ["b"]])
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        hashed = HashedFeatures(TokenUnion([("bert", EncoderFeatures(folder))])).fit(X)
+    expected = EncoderFeatures(folder).fit(None).fingerprint_
+    assert hashed.transformer_.transformers_[0][1].fingerprint_ == expected
+
+
 def test_an_encoder_that_was_saved_again_is_the_same(folder, tmp_path):
     fitted = EncoderFeatures(folder).fit(None)
     expected = fitted.transform([["ab"]])[0][0]["vector"]

@@ -4,6 +4,7 @@ import re
 
 # A pattern for the names of cases, one for the start of the answers' names, and the reason.
 CHANGES = [
+    ("neural_encoder_features", "refit", "fit now opens the encoder, and this one is absent"),
     (
         "(stored_)?hmm_(?!tagger).*",
         r"(\w+ > )?(hmms_\[\d+\]\.)?parameters",
