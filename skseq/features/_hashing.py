@@ -149,7 +149,7 @@ class HashedFeatures(SequenceTransformer):
         if not isinstance(self.transformer, SequenceTransformer | Pipeline):
             return X
         if is_bag(X) and not isinstance(self.transformer, TokenFeatures):
-            sample = X.take(_SAMPLE_SEQUENCES, warn=False)  # type: ignore[union-attr]
+            sample = X.take(_SAMPLE_SEQUENCES, warn=False)  # type: ignore[attr-defined]
         elif is_bag(X) or isinstance(X, Corpus):
             sample = X
         elif is_lazy(X):

@@ -71,6 +71,8 @@ class MRFRanker(BaseEstimator):
     ['news', 'paint', 'pet']
     """
 
+    _options: CliqueOptions
+
     def __init__(
         self,
         documents: DocumentsLike | Index,
