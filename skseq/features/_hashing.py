@@ -145,7 +145,8 @@ class HashedFeatures(SequenceTransformer):
 
         Of a stream or a bag it may see only the start. Give all of `X` again.
         """
-        vars(self).pop("transformer_", None)
+        if hasattr(self, "transformer_"):
+            del self.transformer_
         if not isinstance(self.transformer, SequenceTransformer | Pipeline):
             return X
         if is_bag(X) and not isinstance(self.transformer, TokenFeatures):
