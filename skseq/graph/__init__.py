@@ -4,6 +4,7 @@ from skseq.graph._bayesian import BayesianNetwork, as_conditional
 from skseq.graph._classifier import BayesianNetworkClassifier
 from skseq.graph._factor import Factor, check_table_size
 from skseq.graph._factor_graph import Beliefs, FactorGraph
+from skseq.graph._intervals import Interval
 from skseq.graph._junction_tree import TooLargeError
 from skseq.graph._markov import MarkovNetwork
 
@@ -13,6 +14,7 @@ __all__ = [
     "Beliefs",
     "Factor",
     "FactorGraph",
+    "Interval",
     "MarkovNetwork",
     "TooLargeError",
     "as_conditional",

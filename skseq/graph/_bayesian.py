@@ -47,6 +47,10 @@ class BayesianNetwork(BaseNetwork):
     states : mapping from variable to its states, optional
         By default a column's categories, or its sorted values. To add a latent variable, use it in
         `edges` and list its states here. EM then fits it without a column in `X`.
+    n_bins : int, default=5
+        A continuous column is cut into this many quantile bins, which become its states. A column
+        is continuous if it has more distinct numbers than this, unless they are at most 20 whole
+        numbers, or it is categorical, or it is in `states`.
     max_iter : int, default=1000
     tol : float, default=1e-5
         If cells are missing, EM stops when the log-likelihood per row gains less than this.
@@ -64,6 +68,8 @@ class BayesianNetwork(BaseNetwork):
     ----------
     variables_ : list
     states_ : dict of tuple
+    bin_edges_ : dict
+        From each continuous variable to the boundaries between its bins.
     edges_ : list of (parent, child)
     tables_ : dict of Factor
         Each variable's conditional probability table, over its parents and then itself.
@@ -88,6 +94,7 @@ class BayesianNetwork(BaseNetwork):
         max_parents: int | None = None,
         alpha: float = 1.0,
         states: States | None = None,
+        n_bins: int = 5,
         max_iter: int = 1000,
         tol: float = 1e-5,
         max_memory: float = MAX_MEMORY,
@@ -101,6 +108,7 @@ class BayesianNetwork(BaseNetwork):
         self.max_parents = max_parents
         self.alpha = alpha
         self.states = states
+        self.n_bins = n_bins
         self.max_iter = max_iter
         self.tol = tol
         self.max_memory = max_memory
@@ -177,7 +185,11 @@ class BayesianNetwork(BaseNetwork):
 
     def moralise(self) -> MarkovNetwork:
         """Give the same distribution as a Markov network, whose graph is `moral_graph`."""
-        return MarkovNetwork.from_factors(self.factors_, self.states_, max_memory=self.max_memory)
+        network = MarkovNetwork.from_factors(
+            self.factors_, self.states_, max_memory=self.max_memory
+        )
+        network._bin_medians = self._bin_medians
+        return network
 
     def query(self, variables: Variables, evidence: Evidence = None) -> Factor:
         """Give the exact joint distribution of a variable or a list, given the evidence."""
@@ -210,10 +222,11 @@ class BayesianNetwork(BaseNetwork):
         -------
         self
         """
-        states, data = self._read_training_rows(X, sample_weight)
-        return self._fit_encoded(states, data)
+        return self._fit_encoded(*self._read_training_rows(X, sample_weight))
 
-    def _fit_encoded(self, states: States, data: DiscreteData) -> Self:
+    def _fit_encoded(
+        self, states: States, data: DiscreteData, bin_medians: Mapping[Name, Array]
+    ) -> Self:
         self._check_parameters()
         scopes = [[v] for v in range(len(states))]  # each is a variable's parents, then itself
         for parent, child in self._indexed_edges(states, data):
@@ -228,7 +241,7 @@ class BayesianNetwork(BaseNetwork):
         else:
             tables = conditional_tables(data.flat_counts(scopes), shapes, self.alpha)
             self._set_convergence([], converged=True, n_iter=1)
-        self._set_tables(tables, scopes, states, data)
+        self._set_tables(tables, scopes, states, data, bin_medians)
         return self
 
     def _check_parameters(self) -> None:
@@ -238,6 +251,15 @@ class BayesianNetwork(BaseNetwork):
         if self.max_parents is not None:
             check_number("max_parents", self.max_parents, 0, integer=True)
         check_option("structure", self.structure, ("hill-climb", "chow-liu"))
+        if self.edges is not None and (
+            self.structure != "hill-climb" or self.max_parents is not None
+        ):
+            raise ValueError(
+                "structure and max_parents say how to learn the edges, but edges is given. "
+                "Leave those two at their defaults, or set edges=None"
+            )
+        if self.structure == "chow-liu" and self.max_parents == 0:
+            raise ValueError('structure="chow-liu" gives variables a parent, but max_parents is 0')
         # Only EM uses these, but a mistake should show whether or not cells are missing.
         check_seed(self.random_state)
         check_n_jobs(self.n_jobs)

@@ -1,18 +1,20 @@
 """The cells of a table as the states of a network's variables, and back."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 
 import numpy as np
 
 from skseq._jit import Array
 from skseq._typing import TableLike
 from skseq.graph._factor import (
+    Name,
     States,
     check_state_mapping,
     check_states,
     check_variable,
     state_index,
 )
+from skseq.graph._intervals import are_intervals, find_intervals
 from skseq.tables import Table, TableColumn
 
 # The code of a value that is none of its variable's states. A missing value has the code -1.
@@ -34,6 +36,9 @@ class Cells:
     def __init__(self, X: TableLike) -> None:
         self.table = Table.wrap(X)
         self.columns = {column.name: column for column in self.table.columns}
+        if self.table.has_dicts and not self._has_complete_row():
+            # No row gives an order to all keys, and that of first use would spell out the rows.
+            self.columns = {name: self.columns[name] for name in _sorted(self.columns)}
         self.n_rows = self.table.n_rows
         self.is_named = self.table.has_dicts or self.table.header is not None
 
@@ -58,36 +63,57 @@ class Cells:
         self.columns = {name: column.renamed(name) for name, column in pairs}
         self.is_named = True
 
-    def replace(self, name: Hashable, values: Array) -> None:
-        """Give a column other values."""
-        self.columns[name] = TableColumn(name, values)
-
-    def encode(self, states: States, allow_unknown: bool = False) -> Array:
+    def encode(
+        self, states: States, allow_unknown: bool = False, skip: Collection[Name] = ()
+    ) -> Array:
         """Give state indices in shape (n_rows, n_variables), with -1 where a cell is missing.
 
         A value that is no state is an error, or with `allow_unknown` gets the code `UNKNOWN`.
+        The variables in `skip` are left missing.
         """
         rows = np.full((self.n_rows, len(states)), -1, np.int32, order="F")
         positions = {variable: v for v, variable in enumerate(states)}
         for column, variable in zip(self.columns.values(), self._variables(states), strict=True):
             check_variable(states, variable)
-            rows[:, positions[variable]] = _encode_column(column, states, variable, allow_unknown)
+            if variable not in skip:
+                rows[:, positions[variable]] = _encode_column(
+                    column, states, variable, allow_unknown
+                )
         return rows
 
-    def filled(self, states: States, rows: Array) -> TableLike:
-        """Decode complete rows of state indices, into the kind of container that `X` is."""
+    def filled(
+        self, states: States, rows: Array, bin_medians: Mapping[Hashable, Array]
+    ) -> TableLike:
+        """Decode complete rows of state indices, into the kind of container that `X` is.
+
+        A variable in `bin_medians` keeps its cells, and a missing one gets its bin's median.
+        """
+        cell_values = {
+            **states,
+            **{name: medians.tolist() for name, medians in bin_medians.items()},
+        }
         columns = {
             variable: np.fromiter(values, object, len(values))[codes].tolist()
-            for (variable, values), codes in zip(states.items(), rows.T, strict=True)
+            for (variable, values), codes in zip(cell_values.items(), rows.T, strict=True)
         }
+        for column, variable in zip(self.columns.values(), self._variables(states), strict=True):
+            if variable in bin_medians:
+                values, codes = column.symbols
+                pairs = zip(codes.tolist(), columns[variable], strict=True)
+                columns[variable] = [values[code] if code >= 0 else fill for code, fill in pairs]
         categorical = [
             name
             for name, column in self.columns.items()
             if column.declared_categories == states.get(name)
         ]
-        types = {type(state) for values in states.values() for state in values}
+        types = {type(state) for values in cell_values.values() for state in values}
+        types.update(*(map(type, columns[variable]) for variable in bin_medians))
         is_numeric = types <= {int, float} or types == {bool}
         return self.table.with_columns(columns, categorical, None if is_numeric else object)
+
+    def _has_complete_row(self) -> bool:
+        is_present = [column.symbols.codes >= 0 for column in self.columns.values()]
+        return bool(np.all(is_present, axis=0).any())
 
     def _variables(self, states: States) -> list[Hashable]:
         """Give the variable of each column. A full array has them in the network's order."""
@@ -109,10 +135,14 @@ def _infer_states(column: TableColumn) -> tuple[Hashable, ...]:
         int(value) if isinstance(value, float) and value.is_integer() else value
         for value in column.symbols.symbols
     ]
+    return tuple(_sorted(values))
+
+
+def _sorted(names: Collection[Name]) -> list[Name]:
     try:
-        return tuple(sorted(values))
+        return sorted(names)
     except TypeError:  # of several types
-        return tuple(values)
+        return sorted(names, key=lambda name: (type(name).__name__, repr(name)))
 
 
 def _encode_column(
@@ -121,6 +151,9 @@ def _encode_column(
     values, codes = column.symbols
     index = {state: k for k, state in enumerate(states[variable])}
     indices = [index.get(value, UNKNOWN) for value in values]
+    if UNKNOWN in indices and are_intervals(index):
+        found = find_intervals(states[variable], values)
+        indices = np.where(found >= 0, found, indices).tolist()
     # Text in place of numbers, or the reverse, is a mistake and not a new state.
     if UNKNOWN in indices and not (allow_unknown and _share_a_kind(values, index)):
         first_unknown = indices.index(UNKNOWN)

@@ -1,16 +1,11 @@
 """A Bayesian network as a classifier."""
 
-import sys
-import warnings
 from collections.abc import Hashable
-from decimal import Decimal
-from numbers import Real
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.preprocessing import KBinsDiscretizer
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
@@ -21,10 +16,12 @@ from skseq._typing import TableLike
 from skseq._validation import check_key, check_number
 from skseq.emissions import BayesClassifier, log
 from skseq.graph._bayesian import BayesianNetwork, EdgesLike, check_edges
+from skseq.graph._bins import Histogram, column_numbers
 from skseq.graph._cells import Cells
 from skseq.graph._counts import DiscreteData
 from skseq.graph._factor import Name, States, check_variable
 from skseq.graph._factor_graph import MAX_MEMORY
+from skseq.graph._intervals import intervals_between
 from skseq.graph._structure import chow_liu
 from skseq.tables import Table, read_classes
 
@@ -55,7 +52,8 @@ class BayesianNetworkClassifier(TableInputMixin, BayesClassifier, BaseEstimator)
     ----------
     classes_ : ndarray of shape (n_classes,)
     network_ : BayesianNetwork
-        A numeric column's states are the indices of its bins.
+        A numeric column's states are its values if it has at most `n_bins`, and else its bins, each
+        an `Interval`. Evidence is in the column's own units.
     bin_edges_ : dict
         From each numeric column to the boundaries between its bins.
 
@@ -146,10 +144,10 @@ class BayesianNetworkClassifier(TableInputMixin, BayesClassifier, BaseEstimator)
         if self.target in cells.columns:
             raise ValueError(f"X has a column {self.target!r}; drop it, or choose another target")
 
-        bin_edges = self._fit_bins(cells)
-        cells = _discretise(cells, bin_edges)
-        states = cells.states({name: range(len(edges) + 1) for name, edges in bin_edges.items()})
-        rows = np.asfortranarray(np.column_stack([cells.encode(states), codes.astype(np.int32)]))
+        bin_edges, bin_states, bin_medians = self._fit_bins(cells)
+        states = cells.states(bin_states)
+        rows = _encode(cells, states, bin_edges)
+        rows = np.asfortranarray(np.column_stack([rows, codes.astype(np.int32)]))
         states = states | {self.target: tuple(classes.tolist())}
         data = DiscreteData(rows, np.ones(len(rows)), [len(names) for names in states.values()])
         network = BayesianNetwork(
@@ -160,21 +158,29 @@ class BayesianNetworkClassifier(TableInputMixin, BayesClassifier, BaseEstimator)
             tol=1e-4,
         )
 
-        self.network_ = network._fit_encoded(states, data)
+        self.network_ = network._fit_encoded(states, data, bin_medians)
         self.bin_edges_ = bin_edges
         self.classes_ = classes
         self._has_dicts = cells.table.has_dicts
         cells.table.record_columns(self)
         return self
 
-    def _fit_bins(self, cells: Cells) -> dict[Name, Array]:
-        """Give the bin edges of each numeric column."""
-        bin_edges = {}
-        for name in cells.columns:
-            values = None if cells.columns[name].is_categorical else _as_floats(cells, name)
-            if values is not None:
-                bin_edges[name] = _quantile_edges(values[~np.isnan(values)], self.n_bins)
-        return bin_edges
+    def _fit_bins(self, cells: Cells) -> tuple[dict[Name, Array], States, dict[Name, Array]]:
+        """Give each numeric column's bin edges and, if it has many values, its bins and medians."""
+        edges, bins, medians = {}, {}, {}
+        for name, column in cells.columns.items():
+            numbers = None if column.is_categorical else column_numbers(column)
+            if numbers is None:
+                continue
+            histogram = Histogram.of(numbers, np.ones(len(numbers)))
+            edges[name] = histogram.bin_edges(self.n_bins)
+            if len(histogram.values) > self.n_bins:
+                bins[name] = intervals_between(edges[name])
+                medians[name] = histogram.bin_medians(edges[name])
+            elif len(histogram.values) != len(column.symbols.symbols) or not len(histogram.values):
+                # Every cell is missing, or some integers are too close for floats to tell apart.
+                bins[name] = intervals_between(edges[name])
+        return edges, bins, medians
 
     def _network_edges(self, states: States, data: DiscreteData) -> list[tuple[Name, Name]]:
         """Give the edges between columns, and those from the class, which is the last variable."""
@@ -190,7 +196,7 @@ class BayesianNetworkClassifier(TableInputMixin, BayesClassifier, BaseEstimator)
     def _joint(self, X: TableLike) -> Array:
         check_is_fitted(self)
         cells = _read_cells(X)
-        graph = self.network_.to_factor_graph()
+        graph = self.network_._fitted_graph()
         *names, _ = graph.states
         if not (self._has_dicts or cells.table.has_dicts):
             cells.table.check_columns(self)
@@ -200,26 +206,9 @@ class BayesianNetworkClassifier(TableInputMixin, BayesClassifier, BaseEstimator)
         if cells.columns and cells.columns.keys().isdisjoint(names):
             check_variable(dict.fromkeys(names, ()), next(iter(cells.columns)))  # raises
         cells.columns = {name: column for name, column in cells.columns.items() if name in names}
-        rows = _discretise(cells, self.bin_edges_).encode(graph.states, allow_unknown=True)
-        result = graph.exact(np.maximum(rows, -1), marginals=True)  # unseen states are missing
+        rows = _encode(cells, graph.states, self.bin_edges_)
+        result = graph.exact(rows, marginals=True)
         return log(result.marginals[:, -len(self.classes_) :]) + result.log_z[:, None]
-
-
-def _quantile_edges(values: Array, n_bins: int) -> Array:
-    """Give the boundaries between quantile bins, each midway between two distinct values."""
-    distinct, counts = np.unique(values, return_counts=True)
-    midpoints = distinct[:-1] / 2 + distinct[1:] / 2
-    if len(distinct) <= n_bins:
-        return midpoints
-    # The discretiser gets ranks, because it would merge the bins of very small numbers.
-    ranks = np.searchsorted(distinct, values).astype(np.float64)
-    discretiser = KBinsDiscretizer(n_bins, encode="ordinal", subsample=None)
-    with warnings.catch_warnings(action="ignore"):  # about bins that ties leave empty
-        quantiles = discretiser.fit(ranks[:, None]).bin_edges_[0][1:-1].astype(int)
-    # Cut just above each quantile, and on both sides of a value that could fill a bin.
-    frequent = np.flatnonzero(counts * n_bins >= len(values))
-    cuts = np.unique(np.concatenate([quantiles, frequent - 1, frequent]))
-    return midpoints[cuts[(cuts >= 0) & (cuts < len(midpoints))]]
 
 
 def _read_cells(X: TableLike) -> Cells:
@@ -228,29 +217,13 @@ def _read_cells(X: TableLike) -> Cells:
     return Cells(table)
 
 
-def _as_floats(cells: Cells, name: Hashable) -> Array | None:
-    """Give a column as floats, with NaN where missing; None if it holds no numbers."""
-    symbols, codes = cells.columns[name].symbols
-    is_number = np.array([isinstance(x, Real | Decimal) for x in symbols], bool)
-    if is_number.any() and not is_number.all():
-        minority = is_number.argmin() if is_number.mean() >= 0.5 else is_number.argmax()
-        raise TypeError(
-            f"X, row {np.argmax(codes == minority)}, column {name!r}: {symbols[minority]!r} "
-            "mixes numbers with other values. Use None or NaN for a missing cell"
-        )
-    if not is_number.all():
-        return None
-    if any(abs(value) > sys.float_info.max for value in symbols):
-        raise ValueError(f"X, column {name!r}: expected finite numbers, got infinity")
-    return np.array([*symbols, np.nan], np.float64)[codes]
-
-
-def _discretise(cells: Cells, bin_edges: dict[Name, Array]) -> Cells:
-    """Replace each numeric column by the indices of its bins."""
-    for name in bin_edges.keys() & cells.columns.keys():
-        values = _as_floats(cells, name)
-        if values is None:
-            raise TypeError(f"X, column {name!r}: expected numbers, as in training")
-        bins = np.where(np.isnan(values), np.nan, np.searchsorted(bin_edges[name], values))
-        cells.replace(name, bins)
-    return cells
+def _encode(cells: Cells, states: States, bin_edges: dict[Name, Array]) -> Array:
+    """Give state indices, which for numbers are those of their bins; -1 if missing or unseen."""
+    rows = np.maximum(cells.encode(states, allow_unknown=True, skip=bin_edges), -1)
+    for v, name in enumerate(states):
+        if name in bin_edges and name in cells.columns:
+            numbers = column_numbers(cells.columns[name])
+            if numbers is None:
+                raise TypeError(f"X, column {name!r}: expected numbers, as in training")
+            rows[:, v] = np.where(np.isnan(numbers), -1, np.searchsorted(bin_edges[name], numbers))
+    return rows

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._validation import describe
+from skseq.graph._intervals import are_intervals, find_intervals
 
 # A variable or a state. Users choose the type, and get the same one back.
 Name: TypeAlias = Any
@@ -239,14 +240,16 @@ def check_variable(states: States, variable: object) -> None:
 
 
 def state_index(states: States, variable: Hashable, state: object) -> int:
-    """Give the index of one of a variable's states."""
+    """Give the index of one of a variable's states. A number finds the interval that holds it."""
     check_variable(states, variable)
-    try:
-        return states[variable].index(state)
-    except ValueError:
-        raise ValueError(
-            f"{variable!r} has no state {state!r}; its states are {_format_names(states[variable])}"
-        ) from None
+    names = states[variable]
+    if state in names:
+        return names.index(state)
+    if are_intervals(names):
+        (index,) = find_intervals(names, [state])
+        if index >= 0:
+            return int(index)
+    raise ValueError(f"{variable!r} has no state {state!r}; its states are {_format_names(names)}")
 
 
 def check_table_size(description: str, shape: Iterable[int]) -> None:

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import networkx as nx
 import numpy as np
 from numpy.random import RandomState
-from sklearn.exceptions import ConvergenceWarning
 
-from skseq._calls import warn
 from skseq._jit import Array, offsets_of
 from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, describe
@@ -45,6 +43,9 @@ _DAMPING = 0.5
 _MAX_SWEEPS = 1000
 _TOL = 1e-8
 
+# What method="bp" goes on with, where the default damping does not converge.
+_STRONG_DAMPING = 0.9
+
 
 class Beliefs(NamedTuple):
     """The result of belief propagation.
@@ -66,10 +67,12 @@ class Beliefs(NamedTuple):
 class FactorGraph:
     """A distribution that is proportional to a product of factors.
 
-    Evidence maps variables to their observed states, where None and NaN mean unobserved. Of the
-    methods, ``"auto"`` and ``"exact"`` use a junction tree, which is built once. ``"bp"`` is loopy
-    belief propagation: exact without loops, otherwise approximate, with a warning if it does not
-    converge.
+    Evidence maps variables to their observed states, where None and NaN mean unobserved, and a
+    number may stand for the interval that holds it.
+
+    Of the methods, ``"auto"`` and ``"exact"`` use a junction tree, which is built once. ``"bp"`` is
+    loopy belief propagation: exact without loops, otherwise approximate, and an error if it does
+    not converge.
 
     Parameters
     ----------
@@ -366,15 +369,17 @@ class FactorGraph:
         return BeliefPropagation(self.sizes, self.scopes, factors, row)
 
     def _propagate(self, row: Array, maximise: bool) -> BeliefPropagation:
-        """Run belief propagation with the default settings, and warn unless it converges."""
+        """Run belief propagation to convergence, with more damping if the default oscillates."""
         propagation = self._start_propagation(row)
-        _, converged = propagation.run(maximise, _DAMPING, _MAX_SWEEPS, _TOL)
-        if not converged:
-            warn(
-                "belief propagation did not converge; try belief_propagation with more damping",
-                ConvergenceWarning,
-            )
-        return propagation
+        for damping in (_DAMPING, _STRONG_DAMPING):
+            _, converged = propagation.run(maximise, damping, _MAX_SWEEPS, _TOL)
+            if converged or propagation.beliefs() is None:
+                return propagation
+        raise ValueError(
+            f"belief propagation did not converge, even with damping={_STRONG_DAMPING}, so its "
+            'beliefs are arbitrary. Use method="exact", or call belief_propagation, which has '
+            "options and gives the last beliefs in any case"
+        )
 
     def _by_name(self, marginals: Array) -> Marginals:
         values = iter(marginals.tolist())  # each zip takes as many as the variable has states

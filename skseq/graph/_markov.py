@@ -27,8 +27,11 @@ from skseq.graph._network import BaseNetwork
 from skseq.graph._structure import chow_liu
 from skseq.learn import Penalty, Workers, lbfgs, progress_bar, warn_unconverged
 
-# A table with a larger weight is scaled down, so that its values stay far from overflow.
+# A table is rescaled to bring its largest weight within this distance of 0, far from overflow.
 _MAX_LOG_VALUE = 300
+
+# No fitted value is smaller, since a zero would make evidence impossible that is merely unlikely.
+_MIN_VALUE = 1e-300
 
 
 class MarkovNetwork(BaseNetwork):
@@ -47,7 +50,8 @@ class MarkovNetwork(BaseNetwork):
     c1 : float, default=0.0
     c2 : float, default=0.1
     states : mapping from variable to its states, optional
-        As in `BayesianNetwork`.
+    n_bins : int, default=5
+        Both as in `BayesianNetwork`.
     max_iter : int, default=1000
     tol : float, default=1e-8
         Stop when ten iterations together lower the loss by less than this fraction of it.
@@ -63,6 +67,8 @@ class MarkovNetwork(BaseNetwork):
     ----------
     variables_ : list
     states_ : dict of tuple
+    bin_edges_ : dict
+        From each continuous variable to the boundaries between its bins.
     factors_ : tuple of Factor
     n_iter_, converged_, loss_curve_
         As in `CRF`, after `fit`.
@@ -81,6 +87,7 @@ class MarkovNetwork(BaseNetwork):
         c1: float = 0.0,
         c2: float = 0.1,
         states: States | None = None,
+        n_bins: int = 5,
         max_iter: int = 1000,
         tol: float = 1e-8,
         max_memory: float = MAX_MEMORY,
@@ -92,6 +99,7 @@ class MarkovNetwork(BaseNetwork):
         self.c1 = c1
         self.c2 = c2
         self.states = states
+        self.n_bins = n_bins
         self.max_iter = max_iter
         self.tol = tol
         self.max_memory = max_memory
@@ -153,7 +161,7 @@ class MarkovNetwork(BaseNetwork):
         for name in ("c1", "c2", "tol"):
             check_number(name, getattr(self, name), 0)
         check_number("max_iter", self.max_iter, 1, integer=True)
-        states, data = self._read_training_rows(X, sample_weight)
+        states, data, bin_medians = self._read_training_rows(X, sample_weight)
         scopes = self._scopes(states, data)
         shapes = [data.shape_of(scope) for scope in scopes]
         names = list(states)
@@ -177,11 +185,8 @@ class MarkovNetwork(BaseNetwork):
         if not result.converged:
             warn_unconverged(self, len(result.losses), self.max_iter)
 
-        tables = [
-            np.exp(weights - max(weights.max() - _MAX_LOG_VALUE, 0))
-            for weights in split_tables(result.x, shapes)
-        ]
-        self._set_tables(tables, scopes, states, data)
+        tables = [_table_of(weights) for weights in split_tables(result.x, shapes)]
+        self._set_tables(tables, scopes, states, data, bin_medians)
         self._set_convergence(result.losses, result.converged)
         return self
 
@@ -195,7 +200,7 @@ class MarkovNetwork(BaseNetwork):
         warm_tables = self._warm_tables(states, scopes)
         for weights, table in zip(split_tables(start, shapes), warm_tables, strict=True):
             if table is not None:
-                weights[...] = np.log(np.maximum(table, 1e-300))
+                weights[...] = np.log(np.maximum(table, _MIN_VALUE))
         return start
 
     def _scopes(self, states: States, data: DiscreteData) -> list[list[int]]:
@@ -225,3 +230,10 @@ class MarkovNetwork(BaseNetwork):
     def _separates(self, first: set[Name], second: set[Name], given: set[Name]) -> bool:
         components = nx.connected_components(nx.restricted_view(self.moral_graph(), given, []))
         return not any(component & first and component & second for component in components)
+
+
+def _table_of(weights: Array) -> Array:
+    """Give positive, finite values that are proportional to ``exp(weights)``."""
+    largest = weights.max()
+    shift = largest - np.clip(largest, -_MAX_LOG_VALUE, _MAX_LOG_VALUE)
+    return np.maximum(np.exp(weights - shift), _MIN_VALUE)

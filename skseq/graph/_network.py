@@ -1,7 +1,7 @@
 """What Bayesian and Markov networks share: queries, the training rows, and the saved state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import combinations
 from typing import Any, TypeAlias
 
@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skseq._jit import Array
+from skseq._jit import Array, as_input
 from skseq._state import State, StateReader
 from skseq._tags import TableInputMixin
 from skseq._typing import RandomStateLike, TableLike
@@ -25,6 +25,7 @@ from skseq._validation import (
     check_seed,
 )
 from skseq.emissions import log
+from skseq.graph._bins import Histogram, column_numbers, is_continuous
 from skseq.graph._cells import UNKNOWN, Cells
 from skseq.graph._counts import DiscreteData
 from skseq.graph._factor import (
@@ -36,6 +37,7 @@ from skseq.graph._factor import (
     read_states,
 )
 from skseq.graph._factor_graph import Beliefs, Evidence, FactorGraph, Marginals
+from skseq.graph._intervals import Interval, intervals_between
 from skseq.learn import ConvergenceMixin
 
 # One variable, or a collection of them.
@@ -46,6 +48,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
     """Base class of the networks. Evidence and methods are as in `FactorGraph`."""
 
     states: States | None
+    n_bins: int
     max_memory: float
     warm_start: bool
     random_state: RandomStateLike
@@ -53,6 +56,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
     _allows_nan = True
     _graph: FactorGraph
     _total_weight: float  # of the training rows; 0 if the tables were given
+    _bin_medians: dict[Name, Array]  # of each column that `fit` cut into bins
 
     @abstractmethod
     def _separates(self, first: set[Name], second: set[Name], given: set[Name]) -> bool:
@@ -77,36 +81,48 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
             "factors": list(self._graph.factors),
             "states": self._graph.states,
             "total_sample_weight": self._total_weight,
+            "bin_medians": self._bin_medians,
             "convergence": self._convergence_state(),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
         reader = StateReader(state)
         graph = FactorGraph(reader.list_of("factors", Factor), read_states(reader))
-        self._set_graph(graph, reader.number("total_sample_weight", at_least=0))
+        bin_medians = {}
+        for name in reader.instance("bin_medians", dict):
+            reader.require("bin_medians", name in graph.states, "keyed by the network's variables")
+            shape = (len(graph.states[name]),)
+            bin_medians[name] = reader.section("bin_medians").floats(name, shape, -np.inf, np.inf)
+        self._set_graph(graph, reader.number("total_sample_weight", at_least=0), bin_medians)
         self._restore_convergence(reader)
 
     @property
     def variables_(self) -> list[Name]:
         """The variables' names."""
-        return list(self.to_factor_graph().states)
+        return list(self._fitted_graph().states)
 
     @property
     def states_(self) -> dict[Name, tuple[Name, ...]]:
         """Each variable's states."""
-        return dict(self.to_factor_graph().states)
+        return dict(self._fitted_graph().states)
 
     @property
     def factors_(self) -> tuple[Factor, ...]:
         """The tables whose product is the model."""
-        return self.to_factor_graph().factors
+        return self._fitted_graph().factors
+
+    @property
+    def bin_edges_(self) -> dict[Name, Array]:
+        """For each variable whose states are of type `Interval`, the boundaries between them."""
+        return {
+            variable: as_input(np.array([state.right for state in states[:-1]]), np.float64)
+            for variable, states in self.states_.items()
+            if all(isinstance(state, Interval) for state in states)
+        }
 
     def to_factor_graph(self) -> FactorGraph:
-        """Give the same distribution as a factor graph."""
-        if not self.__sklearn_is_fitted__():  # faster than the check itself
-            check_is_fitted(self)
-        self._graph.max_memory = self.max_memory
-        return self._graph
+        """Give the same distribution as a new factor graph, with the network's `max_memory`."""
+        return FactorGraph(self.factors_, self.states_, self.max_memory)
 
     def marginals(self, evidence: Evidence = None, method: str = "auto") -> Marginals:
         """Give every variable's distribution.
@@ -114,6 +130,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
         Parameters
         ----------
         evidence : mapping from variable to state, optional
+            A continuous variable takes a number in its column's units.
         method : {"auto", "exact", "bp"}, default="auto"
             The first two are exact, or else refuse. The last is loopy belief propagation.
 
@@ -122,23 +139,23 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
         dict
             ``{variable: {state: probability}}``, with the observed variables too.
         """
-        return self.to_factor_graph().marginals(evidence, method)
+        return self._fitted_graph().marginals(evidence, method)
 
     def query(self, variables: Variables, evidence: Evidence = None) -> Factor:
         """Give the exact joint distribution of a variable or a list, given the evidence."""
-        return self.to_factor_graph().query(variables, evidence)
+        return self._fitted_graph().query(variables, evidence)
 
     def most_probable(self, evidence: Evidence = None, method: str = "auto") -> dict[Name, Name]:
         """Give the most probable joint assignment, as ``{variable: state}``."""
-        return self.to_factor_graph().most_probable(evidence, method)
+        return self._fitted_graph().most_probable(evidence, method)
 
     def log_partition(self, evidence: Evidence = None, method: str = "auto") -> float:
         """Give log Z with the evidence; for a Bayesian network, that is log P(evidence)."""
-        return self.to_factor_graph().log_partition(evidence, method)
+        return self._fitted_graph().log_partition(evidence, method)
 
     def belief_propagation(self, evidence: Evidence = None, **options: Any) -> Beliefs:
         """Run `FactorGraph.belief_propagation`, which has options and reports convergence."""
-        return self.to_factor_graph().belief_propagation(evidence, **options)
+        return self._fitted_graph().belief_propagation(evidence, **options)
 
     def sample(
         self, n_samples: int = 1, evidence: Evidence = None, random_state: RandomStateLike = None
@@ -155,16 +172,16 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
         Returns
         -------
         list of dict
-            Each maps every variable to a state.
+            Each maps every variable to a state, which for a continuous one is an `Interval`.
         """
-        graph = self.to_factor_graph()
+        graph = self._fitted_graph()
         check_result("n_samples", n_samples, len(graph.sizes), max_values=200_000_000)
         random = check_seed(self.random_state if random_state is None else random_state)
         return graph.decode(self._sample_rows(graph.encode(evidence), n_samples, random))
 
     def is_independent(self, first: Variables, second: Variables, given: Variables = ()) -> bool:
         """Say whether the structure alone makes variables independent. Each may be a list."""
-        graph = self.to_factor_graph()
+        graph = self._fitted_graph()
         observed = set(graph.listed(given))
         left = set(graph.listed(first)) - observed
         right = set(graph.listed(second)) - observed
@@ -174,7 +191,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
 
     def markov_blanket(self, variable: Hashable) -> list[Name]:
         """List the variables that, once observed, make this one independent of all the rest."""
-        check_variable(self.to_factor_graph().states, variable)
+        check_variable(self._fitted_graph().states, variable)
         scopes = [factor.variables for factor in self.factors_ if variable in factor.states]
         blanket = set().union(*scopes) - {variable}
         return [name for name in self.variables_ if name in blanket]
@@ -207,7 +224,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
             From each variable to an array of shape (n_rows, n_states), in the order of `states_`.
             A cell that is not missing has probability 1.
         """
-        graph = self.to_factor_graph()
+        graph = self._fitted_graph()
         marginals = graph.marginal_rows(Cells(X).encode(graph.states), method)
         return dict(zip(graph.states, graph.split(marginals), strict=True))
 
@@ -222,20 +239,23 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
         Returns
         -------
         DataFrame, list of dicts or array, as `X` is
-            With every variable.
+            With every variable. A continuous column keeps its numbers, and a missing one becomes
+            the training median of its most probable bin.
         """
-        graph = self.to_factor_graph()
+        graph = self._fitted_graph()
         cells = Cells(X)
-        return cells.filled(graph.states, graph.best_rows(cells.encode(graph.states), method))
+        rows = graph.best_rows(cells.encode(graph.states), method)
+        return cells.filled(graph.states, rows, self._bin_medians)
 
     def score_samples(self, X: TableLike) -> Array:
         """Give the log probability of each row's cells, of shape (n_rows,); -inf if impossible.
 
         A state that `fit` never saw is summed out, and the probability is divided by the number of
         training rows plus the variable's number of states. So cross-validation gets a finite
-        score, which never favours unseen states.
+        score, which never favours unseen states. A number counts as its whole bin, so only scores
+        with the same `n_bins` can be compared.
         """
-        graph = self.to_factor_graph()
+        graph = self._fitted_graph()
         rows = Cells(X).encode(graph.states, allow_unknown=self._total_weight > 0)
         scores = (rows == UNKNOWN) @ -np.log(self._total_weight + np.array(graph.sizes))
         rows = np.maximum(rows, -1)
@@ -255,12 +275,30 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
         weights = check_sample_weight(sample_weight, len(scores), "row")
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
-    def _set_graph(self, graph: FactorGraph, total_weight: float = 0.0) -> None:
+    def _fitted_graph(self) -> FactorGraph:
+        """Give the graph that answers queries, and keeps its junction tree between them."""
+        if not self.__sklearn_is_fitted__():  # faster than the check itself
+            check_is_fitted(self)
+        self._graph.max_memory = self.max_memory
+        return self._graph
+
+    def _set_graph(
+        self,
+        graph: FactorGraph,
+        total_weight: float = 0.0,
+        bin_medians: Mapping[Name, Array] | None = None,
+    ) -> None:
         self._graph = graph
         self._total_weight = float(total_weight)
+        self._bin_medians = dict(bin_medians or {})
 
     def _set_tables(
-        self, tables: list[Array], scopes: list[list[int]], states: States, data: DiscreteData
+        self,
+        tables: list[Array],
+        scopes: list[list[int]],
+        states: States,
+        data: DiscreteData,
+        bin_medians: Mapping[Name, Array],
     ) -> None:
         """Store the tables that were fitted to `data`."""
         names = list(states)
@@ -268,7 +306,7 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
             Factor([names[v] for v in scope], table, states)
             for scope, table in zip(scopes, tables, strict=True)
         ]
-        self._set_graph(FactorGraph(factors, states), data.weights.sum())
+        self._set_graph(FactorGraph(factors, states), data.weights.sum(), bin_medians)
 
     def _log_z(self) -> float:
         log_z = self.log_partition()
@@ -294,8 +332,9 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
 
     def _read_training_rows(
         self, X: TableLike, sample_weight: ArrayLike | None
-    ) -> tuple[States, DiscreteData]:
-        """Give each variable's states, and the rows that have a positive weight."""
+    ) -> tuple[States, DiscreteData, dict[Name, Array]]:
+        """Give each variable's states, the rows that have a positive weight, and bins' medians."""
+        check_number("n_bins", self.n_bins, 2, integer=True)
         check_number("max_memory", self.max_memory, 0)
         cells = Cells(X)
         declared = check_state_mapping(self.states)
@@ -317,8 +356,21 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
                 )
             elif unused:
                 raise ValueError(f"{unused[0]!r} is no column, so the structure must include it")
-        rows = cells.encode(states)
         weights = check_sample_weight(sample_weight, cells.n_rows, "row")
-        sizes = [len(names) for names in states.values()]
+
+        bin_medians = {}
+        for name, column in cells.columns.items():
+            if name not in declared and is_continuous(column, self.n_bins):
+                numbers = column_numbers(column)
+                assert numbers is not None
+                histogram = Histogram.of(numbers, weights)
+                if not len(histogram.values):
+                    raise ValueError(f"X, column {name!r}: every row with a number has weight 0")
+                edges = histogram.bin_edges(self.n_bins)
+                states[name] = intervals_between(edges)
+                bin_medians[name] = histogram.bin_medians(edges)
+
         is_used = weights > 0
-        return states, DiscreteData(np.asfortranarray(rows[is_used]), weights[is_used], sizes)
+        rows = np.asfortranarray(cells.encode(states)[is_used])
+        sizes = [len(names) for names in states.values()]
+        return states, DiscreteData(rows, weights[is_used], sizes), bin_medians

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
-from sklearn.exceptions import ConvergenceWarning
 
 from skseq import BayesianNetwork, MarkovNetwork
 from skseq.chain import Chain
@@ -151,7 +150,7 @@ def test_loopy_propagation_is_close_and_says_when_it_does_not_converge():
     assert 0 < max(abs(found.marginals[v][0] - exact[v][0]) for v in exact) < 0.005
     assert network.log_partition(method="bp") == pytest.approx(network.log_partition(), abs=0.02)
     assert network.belief_propagation(max_iter=3)[1:] == (False, 3)
-    with pytest.warns(ConvergenceWarning, match="did not converge"):
+    with pytest.raises(ValueError, match="did not converge"):
         grid(12, strength=10).marginals(method="bp")
 
 

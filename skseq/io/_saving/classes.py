@@ -43,7 +43,7 @@ _PUBLIC_CLASSES = {
         "Poisson",
         "Words",
     ],
-    "skseq.graph": ["Factor", "FactorGraph"],
+    "skseq.graph": ["Factor", "FactorGraph", "Interval"],
     "skseq.neural": ["EncoderFeatures", "NeuralTagger"],
     "skseq.nlp": ["Index"],
 }

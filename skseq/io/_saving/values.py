@@ -3,6 +3,7 @@
 import datetime
 import inspect
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -26,6 +27,7 @@ _TEXT_TYPES: dict[type, Callable[[str], object]] = {
     Decimal: Decimal,
     datetime.date: datetime.date.fromisoformat,
     datetime.datetime: datetime.datetime.fromisoformat,
+    datetime.time: datetime.time.fromisoformat,
 }
 _TEXT_PARSERS = {kind.__name__: parse for kind, parse in _TEXT_TYPES.items()}
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -86,6 +88,10 @@ class Writer:
             return {"dict": self.encode([list(value), list(value.values())], place)}
         if kind is range:
             return {"range": [value.start, value.stop, value.step]}
+        if kind is datetime.timedelta:
+            return {"timedelta": [value.days, value.seconds, value.microseconds]}
+        if arguments := _pandas_arguments(value):
+            return {f"pandas.{kind.__name__}": self.encode(arguments, place)}
         if isinstance(value, PurePath):
             return {"path": str(value)}
         if isinstance(value, np.dtype) and value.kind in ARRAY_KINDS:
@@ -135,6 +141,47 @@ class Writer:
         return entry
 
 
+def _pandas_arguments(value: Any) -> list[Any] | None:
+    """Give what `_pandas_scalar` needs to rebuild a scalar of pandas; None for any other value."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return None
+    kind = type(value)
+    if kind is pandas.Interval:
+        return [value.left, value.right, value.closed]
+    if kind is pandas.Timestamp:
+        return [value.asm8, _time_zone_name(value)]
+    if kind is pandas.Timedelta:
+        return [value.asm8]
+    if kind is pandas.Period:
+        return [value.ordinal, value.freqstr]
+    return None
+
+
+def _time_zone_name(timestamp: Any) -> str | None:
+    """Give the IANA name of a timestamp's zone, or else its offset from UTC; None if naive."""
+    if timestamp.tzinfo is None:
+        return None
+    return getattr(timestamp.tzinfo, "key", None) or timestamp.strftime("%z")
+
+
+def _pandas_scalar(name: str, arguments: list[Any]) -> object:
+    import pandas
+
+    match name, arguments:
+        case "Interval", [left, right, closed]:
+            return pandas.Interval(left, right, closed)
+        case "Timestamp", [moment, None]:
+            return pandas.Timestamp(moment)
+        case "Timestamp", [moment, str(zone)]:
+            return pandas.Timestamp(moment, tz="UTC").tz_convert(zone)
+        case "Timedelta", [duration]:
+            return pandas.Timedelta(duration)
+        case "Period", [ordinal, frequency]:
+            return pandas.Period(ordinal=ordinal, freq=frequency)
+    raise ValueError(f"it holds no valid pandas.{name}")
+
+
 def _cannot_save(value: object, place: str) -> TypeError:
     if hasattr(value, "cv_results_"):
         return TypeError(f"cannot save a fitted {type(value).__name__}; save its best_estimator_")
@@ -173,7 +220,11 @@ class Reader:
             matrix = _SPARSE_TYPES[tag]((data, indices, indptr), shape=tuple(shape))
             matrix.check_format()
             return matrix
+        if tag.startswith("pandas."):
+            return _pandas_scalar(tag.removeprefix("pandas."), content)
         match tag:
+            case "timedelta":
+                return datetime.timedelta(*content)
             case "array":
                 return self._arrays[content]
             case "object":

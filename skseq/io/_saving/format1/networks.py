@@ -31,6 +31,7 @@ def _network(old: StoredObject) -> Fields | None:
         "factors": list(graph["factors"]),
         "states": graph["states"],
         "total_sample_weight": network.get("_n_rows", 0.0),
+        "bin_medians": {},
         "convergence": convergence(old),
     }
 
