@@ -10,7 +10,7 @@ from skseq._jit import Array, as_input, kernel, padded, padded_width
 from skseq._jit.vector import exp, fma, lanes, load, maximum, splat, store
 from skseq._state import StateReader
 from skseq._typing import Matrix
-from skseq.flat._offsets import column_offsets, subtract_offsets
+from skseq.flat._offsets import subtract_offsets, typical_row
 
 KERNELS = ("linear", "poly", "rbf", "precomputed")
 
@@ -57,7 +57,7 @@ class Gram:
             self._base = base
             return
         # Distances do not change with a shift, and are more exact near the origin.
-        self._offsets = column_offsets(base) if kernel.name == "rbf" else np.zeros(base.shape[1])
+        self._offsets = typical_row(base) if kernel.name == "rbf" else np.zeros(base.shape[1])
         base = subtract_offsets(base, self._offsets)
         self._squared_norms = padded(_squared_norms(base)[None], np.float64, 0)
         self._is_sparse = issparse(base)

@@ -1,5 +1,6 @@
 """The maximum-entropy classifier."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,14 +16,15 @@ from skseq._typing import (
     TableLike,
 )
 from skseq._validation import check_number, check_option, check_seed
-from skseq.chain import softmax
 from skseq.corpus import Observations
 from skseq.emissions import one_hot
 from skseq.flat._as_sequences import RowsAsSequences, single_token_transitions
 from skseq.flat._classifier import LinearClassifier
+from skseq.flat._continuation import WILD, minimise_in_stages, row_extremes, softmax_loss
 from skseq.flat._offsets import column_offsets, subtract_offsets
+from skseq.flat._outliers import column_medians, column_spreads, max_abs, multiply
 from skseq.flat._saga import saga
-from skseq.learn import OptimizeResult, Workers, progress_bar, warn_unconverged
+from skseq.learn import OptimizeResult, Penalty, Workers, progress_bar, warn_unconverged
 from skseq.linear import FitCallback, Intercepts, fit_cg, fit_gis, fit_lbfgs
 from skseq.tables import read_classes
 
@@ -38,7 +40,9 @@ class MaxEnt(LinearClassifier):
         sum(sample_weight * -log P(y | x)) + c1 * sum(abs(w)) + c2 * sum(w ** 2)
 
     Two classes share one vector, so ``c2 = 1 / (2 * C)`` is scikit-learn's `LogisticRegression`.
-    `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts, and needs no scaling.
+    `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts.
+    As in that class, the penalty is on the weights of the raw columns, so standardise columns
+    whose units differ.
 
     Parameters
     ----------
@@ -49,7 +53,7 @@ class MaxEnt(LinearClassifier):
         L-BFGS, conjugate gradient, generalised iterative scaling, or stochastic gradient (SAGA).
         All have the same optimum. The last is fastest on text whose rows are about equally long,
         and the first on anything else. ``"cg"`` and ``"gis"`` need ``c1=0``, and ``"gis"``
-        needs values that are not negative.
+        needs values that are not negative. If `X` has extreme outliers, L-BFGS finishes the fit.
     fit_intercept : bool, default=True
     class_weight : mapping from class to float, or "balanced", optional
         Multiplies the sample weights. ``"balanced"`` gives each class the same total.
@@ -131,7 +135,11 @@ class MaxEnt(LinearClassifier):
         rows, source = self._read_training_matrix(X, [np.float64, np.float32])
         classes, codes = read_classes(y, rows.shape[0])
         weights = self._row_weights(classes, codes, sample_weight)
-        rows, centre, scales = self._standardise(rows, weights)
+        # The penalty makes a column matter less when its values are below about this size.
+        min_spread = min(max(np.sqrt(2 * self.c2), self.c1), 1)
+        extremes = row_extremes(rows, weights > 0, self.fit_intercept, min_spread)
+        has_outliers = bool(extremes.max() > WILD)
+        rows, centre, scales = self._standardise(rows, weights, has_outliers)
 
         # Tables have shape (n_features + 1, n_classes), with the intercepts last.
         start = np.zeros((rows.shape[1] + 1, len(classes)))
@@ -139,15 +147,30 @@ class MaxEnt(LinearClassifier):
             earlier = self._table_for(source.names())
             earlier[-1] = (earlier[-1] + centre @ earlier[:-1]) if self.fit_intercept else 0
             earlier[:-1] *= scales[:, None]
-            scores = rows @ earlier[:-1] + earlier[-1]
-            row_losses = softmax(scores)[0] - scores[np.arange(len(codes)), codes]
-            if np.average(row_losses, weights=weights) < np.log(
-                len(classes)
-            ):  # else zeros are better
+            loss, _ = softmax_loss(rows, codes, weights, earlier)
+            if loss < weights.sum() * np.log(len(classes)):  # else zeros are better
                 start = earlier
 
         with Workers(self.n_jobs) as workers, progress_bar("MaxEnt", self.verbose) as show:
-            table, losses, converged = self._train(rows, codes, weights, start, show, workers)
+            train = partial(self._train, codes, weights, show, workers)
+            if has_outliers:
+                is_penalised = np.append(np.ones(rows.shape[1]), 0)[:, None]
+                table, losses, converged = minimise_in_stages(
+                    partial(train, self.solver),
+                    partial(train, "lbfgs"),
+                    rows,
+                    codes,
+                    weights,
+                    extremes,
+                    Penalty(*self._table_penalties(len(classes)), is_penalised),
+                    start,
+                    max_iter=self.max_iter,
+                    tol=self.tol,
+                )
+            else:
+                table, losses, converged = train(
+                    self.solver, rows, start, self.max_iter, self.tol, may_polish=True
+                )
         if not converged:
             warn_unconverged(self, len(losses), self.max_iter)
         table[:-1] /= scales[:, None]
@@ -170,7 +193,7 @@ class MaxEnt(LinearClassifier):
             raise ValueError(f"solver={self.solver!r} needs a smooth loss, so c1 must be 0")
 
     def _standardise(
-        self, rows: Array | csr_array, weights: Array
+        self, rows: Array | csr_array, weights: Array, has_outliers: bool
     ) -> tuple[Array | csr_array, Array, Array]:
         """Give ``(rows - centre) / scales``, and those two. The optimum is the same, but nearer."""
         centre, scales = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
@@ -179,40 +202,50 @@ class MaxEnt(LinearClassifier):
             Observations(rows).refuse(lambda values: values < 0, f"no negative one, {why}")
             if self.fit_intercept:
                 centre = _as_vector(rows.min(axis=0))
+        elif self.fit_intercept and has_outliers:
+            centre = column_medians(rows[weights > 0])
         elif self.fit_intercept:
             centre = column_offsets(rows, weights)
         rows = subtract_offsets(rows, centre)
         if not (self.c1 or self.c2):  # then tiny values matter as much as any
-            max_abs = _as_vector(abs(rows).max(axis=0))
-            scales = np.where((max_abs > 1e-300) & (max_abs < 1), max_abs, 1)
-            rows = csr_array(rows * (1 / scales)) if issparse(rows) else rows / scales
+            sizes = column_spreads(rows) if has_outliers else max_abs(rows, axis=0)
+            scales = np.where((sizes > 1e-300) & (sizes < 1), sizes, 1)
+            rows = multiply(rows, 1 / scales) if issparse(rows) else rows / scales
         return rows, centre, scales
+
+    def _table_penalties(self, n_classes: int) -> tuple[float, float]:
+        """Give c1 and c2 for a table with a column for each class."""
+        # Two classes each get half of the shared vector, whose squares sum to half of its own.
+        return float(self.c1), float(self.c2) * (2 if n_classes == 2 else 1)
 
     def _train(
         self,
-        rows: Array | csr_array,
         codes: Array,
         weights: Array,
-        start: Array,
         callback: FitCallback,
         workers: Workers,
+        solver: str,
+        rows: Array | csr_array,
+        start: Array,
+        max_iter: int,
+        tol: float,
+        may_polish: bool = False,
     ) -> OptimizeResult:
-        """Go on from one table of weights to another."""
+        """Improve a table of weights; with `may_polish`, past `tol` if the data is tiny."""
         n_classes = start.shape[1]
         intercepts = Intercepts(single_token_transitions(n_classes), bool(self.fit_intercept))
-        # Two classes each get half of the shared vector, whose squares sum to half of its own.
-        c1, c2 = float(self.c1), float(self.c2) * (2 if n_classes == 2 else 1)
-        options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "callback": callback}
-        if self.solver == "sgd":
+        c1, c2 = self._table_penalties(n_classes)
+        options: dict[str, Any] = {"max_iter": max_iter, "tol": tol, "callback": callback}
+        if solver == "sgd":
             random = check_seed(self.random_state)
             return saga(rows, codes, weights, c1, c2, self.fit_intercept, start, random, **options)
 
         sequences = RowsAsSequences(rows, codes, weights, intercepts)
         data, index, options["workers"] = sequences.data, sequences.index, workers
         earlier = sequences.warm_start(sequences.to_vector(start)) if start.any() else None
-        if self.solver == "cg":
+        if solver == "cg":
             result = fit_cg(data, index, c2, earlier, **options)
-        elif self.solver == "gis":
+        elif solver == "gis":
             targets = one_hot(codes, n_classes, weights)
             counts = sequences.to_vector(np.vstack([rows.T @ targets, targets.sum(axis=0)]))
             scales = sequences.to_table(index.scales())[:, 0]
@@ -220,8 +253,8 @@ class MaxEnt(LinearClassifier):
             result = fit_gis(data, index, c2, earlier, counts, max_sum, **options)
         else:
             result = fit_lbfgs(data, index, c1, c2, earlier, **options)
-            n_left = self.max_iter - len(result.losses)
-            if result.converged and n_left and index.n_values * n_classes <= _TINY:
+            n_left = max_iter - len(result.losses)
+            if may_polish and result.converged and n_left and index.n_values * n_classes <= _TINY:
                 options |= {"max_iter": min(n_left, 200), "tol": 0}
                 exact = fit_lbfgs(data, index, c1, c2, sequences.warm_start(result.x), **options)
                 result = OptimizeResult(exact.x, result.losses + exact.losses, converged=True)

@@ -1,5 +1,7 @@
 """The multi-class perceptron."""
 
+import zlib
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -19,17 +21,29 @@ from skseq._validation import check_number, check_option, check_seed
 from skseq.corpus import ROW_KEY, Names, Vocabulary
 from skseq.flat._as_sequences import RowsAsSequences, single_token_transitions
 from skseq.flat._classifier import LinearClassifier, choose_held_out, temperature_of
+from skseq.flat._conditioning import (
+    clip_wild_values,
+    enlargements,
+    forget_wild_values,
+    large_offsets,
+)
 from skseq.flat._matrix import TrainingInput
-from skseq.learn import OptimizeResult, progress_bar, warn_unconverged
+from skseq.flat._offsets import subtract_offsets
+from skseq.flat._outliers import middle_values, multiply
+from skseq.learn import OptimizeResult, pad_rows, progress_bar, warn_unconverged
 from skseq.linear import (
     FitCallback,
     SparsityPattern,
     TransitionStructure,
+    ValueStats,
     WarmStartState,
     fit_perceptron,
     partial_fit_perceptron,
 )
 from skseq.tables import read_classes
+
+# A stream's offsets are the medians over its first batches, until it has had this many rows.
+_ROWS_TO_FIX_OFFSETS = 5
 
 
 class Perceptron(LinearClassifier):
@@ -37,7 +51,8 @@ class Perceptron(LinearClassifier):
 
     After each row that it gets wrong, it adds the row to the right class's weights and subtracts
     it from those of its own guess. `X` is an array, a sparse matrix, a DataFrame or a list of
-    feature dicts. Columns of large values are scaled down for the updates.
+    feature dicts. For the updates, columns that lie far from zero are centred, those of large
+    or tiny values are rescaled, and extreme outliers are clipped. `coef_` is for the raw columns.
 
     Parameters
     ----------
@@ -82,6 +97,9 @@ class Perceptron(LinearClassifier):
     temperature_: float
     _solver_state: WarmStartState | None = None
     _solver_columns: Array  # the column of each of that state's features
+    _batch_offsets: Array  # (n_batches, n_features); their medians are subtracted for the solver
+    _enlargements: Array  # (n_features,); what the centred columns are then multiplied by
+    _learnt_checksum: int  # of coef_ and intercept_, as the solver left them
 
     def __init__(
         self,
@@ -128,6 +146,7 @@ class Perceptron(LinearClassifier):
         rows, source, classes, codes = self._read(X, y, None, earlier)
         weights = self._row_weights(classes, codes, sample_weight)
         transitions = _intercepts(len(classes), self.fit_intercept)
+        rows, earlier = self._condition(rows, weights, earlier)
         sequences = RowsAsSequences(rows, codes, weights, transitions, earlier)
         with progress_bar("Perceptron", self.verbose) as show:
             result, solver_state = self._train(sequences, earlier, random, show)
@@ -172,6 +191,7 @@ class Perceptron(LinearClassifier):
         rows, source, all_classes, codes = self._read(X, y, classes, earlier)
         weights = self._row_weights(all_classes, codes, sample_weight, is_stream=True)
         transitions = _intercepts(len(all_classes), self.fit_intercept)
+        rows, earlier = self._condition(rows, weights, earlier)
         sequences = RowsAsSequences(rows, codes, weights, transitions, earlier)
         result, solver_state = partial_fit_perceptron(
             sequences.data, sequences.index, earlier, average=self.average, random=random
@@ -196,6 +216,11 @@ class Perceptron(LinearClassifier):
         rows, source = (
             self._read_more_training_matrix(X) if earlier else self._read_training_matrix(X)
         )
+        if earlier and self._checksum() != self._learnt_checksum:
+            raise ValueError(
+                "coef_ or intercept_ was changed, but training would go on from the perceptron's "
+                "own sums and lose that. Change them after the last training, or on a copy"
+            )
         if earlier:  # the solver's state is for dense rows or for sparse ones
             was_dense = ROW_KEY in earlier.pattern.shapes
             if was_dense and issparse(rows):
@@ -206,6 +231,42 @@ class Perceptron(LinearClassifier):
             y, rows.shape[0], declared=declared, earlier=self.classes_ if earlier else None
         )
         return rows, source, classes, codes
+
+    def _condition(
+        self, rows: Array | csr_array, weights: Array, earlier: WarmStartState | None
+    ) -> tuple[Array | csr_array, WarmStartState | None]:
+        """Centre, scale and clip the rows, and express the solver's state in the same terms."""
+        n_columns = rows.shape[1]
+        batch_offsets = np.zeros((0, n_columns))
+        if earlier:
+            batch_offsets = pad_rows(self._batch_offsets.T, n_columns).T
+        if earlier and earlier.n_updates >= _ROWS_TO_FIX_OFFSETS:
+            batch_offsets = middle_values(batch_offsets)[None]
+        else:
+            used_rows = rows if weights.all() else rows[weights > 0]
+            batch_offsets = np.vstack([batch_offsets, large_offsets(used_rows)])
+        if not self.fit_intercept:  # only an intercept can make up for a shift
+            batch_offsets = np.zeros((1, n_columns))
+        offsets = middle_values(batch_offsets)
+        rows = subtract_offsets(rows, offsets)
+
+        stats, factors = ValueStats.zeros(n_columns), np.ones(n_columns)
+        if earlier:
+            columns = self._solver_columns
+            factors[: len(self._enlargements)] = self._enlargements
+            shift = offsets[columns] - middle_values(self._batch_offsets)[columns]
+            earlier = _with_stats(
+                _recentred(earlier, shift * factors[columns]),
+                forget_wild_values(_stats_of(earlier)),
+            )
+            for for_all_columns, values in zip(stats, _stats_of(earlier), strict=True):
+                for_all_columns[columns] = values
+        else:
+            factors = enlargements(rows)
+        if (factors != 1).any():
+            rows = multiply(rows, factors)
+        self._batch_offsets, self._enlargements = batch_offsets, factors
+        return clip_wild_values(rows, stats), earlier
 
     def _train(
         self,
@@ -233,18 +294,31 @@ class Perceptron(LinearClassifier):
         solver_state: WarmStartState,
         source: TrainingInput,
     ) -> None:
-        self._set_table(sequences.to_table(result.x))
+        table = sequences.to_table(result.x)
+        table[:-1] *= self._enlargements[:, None]
+        table[-1] -= middle_values(self._batch_offsets) @ table[:-1]
+        self._set_table(table)
+        self._learnt_checksum = self._checksum()
         self._set_convergence(result.losses, result.converged)
         self._solver_state, self._solver_columns = solver_state, sequences.columns
         self._record_input(source)
+
+    def _checksum(self) -> int:
+        return zlib.crc32(np.vstack([self.coef_.T, self.intercept_]).tobytes())
 
     def __skseq_getstate__(self) -> State | None:
         state, solver_state = super().__skseq_getstate__(), self._solver_state
         if state is None or solver_state is None:
             return None
+        is_dense, columns = ROW_KEY in solver_state.pattern.shapes, self._solver_columns
+        if not is_dense:  # the order of first use would spell out the training rows
+            order = np.argsort(columns)
+            solver_state, columns = _reordered(solver_state, order), columns[order]
         solver = {
-            "is_dense": ROW_KEY in solver_state.pattern.shapes,
-            "columns": self._solver_columns,
+            "is_dense": is_dense,
+            "columns": columns,
+            "offsets": self._batch_offsets,
+            "enlargements": self._enlargements,
             "has_intercept": solver_state.structure.size > 0,
             **solver_state.to_state(),
         }
@@ -268,9 +342,50 @@ class Perceptron(LinearClassifier):
             pattern = SparsityPattern(Vocabulary(names), indptr, every_class, {})
         transitions = _intercepts(n_classes, solver.flag("has_intercept"))
         self._solver_columns = columns
+        self._learnt_checksum = self._checksum()
+        self._batch_offsets = solver.floats("offsets", (None, self.coef_.shape[1]))
+        solver.require("offsets", len(self._batch_offsets), "at least one row")
+        self._enlargements = solver.floats("enlargements", (self.coef_.shape[1],), at_least=1)
         self._solver_state = WarmStartState.from_state(
             solver, np.arange(n_classes), pattern, transitions
         )
+
+
+def _stats_of(state: WarmStartState) -> ValueStats:
+    """Give the statistics of the solver's features, which are all dense or all sparse."""
+    assert state.stats is not None
+    return state.stats.vectors.get(ROW_KEY, state.stats.sparse)
+
+
+def _with_stats(state: WarmStartState, stats: ValueStats) -> WarmStartState:
+    assert state.stats is not None
+    if ROW_KEY in state.stats.vectors:
+        return state._replace(stats=state.stats._replace(vectors={ROW_KEY: stats}))
+    return state._replace(stats=state.stats._replace(sparse=stats))
+
+
+def _recentred(state: WarmStartState, shift: Array) -> WarmStartState:
+    """Move the intercepts, so that features from which `shift` is subtracted keep their scores."""
+    if not (shift.any() and state.structure.size):
+        return state
+    return _map_tables(state, lambda table: np.vstack([table[:-1], table[-1] + shift @ table[:-1]]))
+
+
+def _reordered(state: WarmStartState, order: Array) -> WarmStartState:
+    """Permute the weights and statistics of sparse features, for saving."""
+    assert state.stats is not None
+    state = state._replace(stats=state.stats.take(order))
+    return _map_tables(state, lambda table: np.vstack([table[order], table[len(order) :]]))
+
+
+def _map_tables(state: WarmStartState, change: Callable[[Array], Array]) -> WarmStartState:
+    """Change the weights and accumulators, as tables of the features and then the intercepts."""
+
+    def changed(vector: Array) -> Array:
+        return change(vector.reshape(-1, len(state.classes))).ravel()
+
+    accumulators = {name: changed(values) for name, values in state.accumulators.items()}
+    return state._replace(weights=changed(state.weights), accumulators=accumulators)
 
 
 def _intercepts(n_classes: int, fit_intercept: bool) -> TransitionStructure:

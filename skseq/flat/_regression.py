@@ -28,7 +28,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, MatrixEstimator):
 
     It minimises ``sum(sample_weight * (y - X @ w - intercept) ** 2) + alpha * sum(w ** 2)``. If
     several solutions fit equally well, it returns the one with minimum norm. `X` is an array, a
-    sparse matrix, a DataFrame or a list of feature dicts, and needs no scaling.
+    sparse matrix, a DataFrame or a list of feature dicts. Without a penalty, the
+    columns' units change no prediction.
 
     Dense rows go through the normal equations, or a singular value decomposition where those are
     nearly singular. A large sparse matrix stays sparse, and is solved by LSQR.

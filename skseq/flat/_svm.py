@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
-from skseq._jit import Array
+from skseq._jit import Array, as_input
 from skseq._state import State, StateReader
 from skseq._typing import ClassWeightLike, Matrix, RandomStateLike, TableLike
 from skseq._validation import (
@@ -27,7 +27,10 @@ from skseq.flat._classifier import (
     for_each_class,
     temperature_of,
 )
+from skseq.flat._conditioning import large_offsets
 from skseq.flat._kernels import KERNELS, Gram, Kernel
+from skseq.flat._offsets import subtract_offsets
+from skseq.flat._outliers import largest_size
 from skseq.flat._pairwise import OneVsOneModel, class_scores, fit_one_vs_one
 from skseq.flat._smo import SMOOptions
 from skseq.learn import Workers, warn_unconverged
@@ -38,13 +41,17 @@ MAX_CLASSES = 1_000
 # The share of the rows that calibrate the probabilities.
 _HELD_OUT_FRACTION = 0.2
 
+# Products of smaller values keep enough digits without centring.
+_MIN_SIZE_TO_CENTRE = 1000
+
 
 class SVM(ScoringClassifier):
     """Soft-margin support vector machine (Cortes and Vapnik 1995), as scikit-learn's `SVC`.
 
     `X` is an array, a sparse matrix, a DataFrame or a list of feature dicts. Several classes are
     handled one-vs-one. A class's score is its margin over its strongest rival, so a class that
-    beats all the others wins, as it does in `SVC`'s vote.
+    beats all the others wins, as it does in `SVC`'s vote. As with `SVC`, standardise columns whose
+    units differ.
 
     Parameters
     ----------
@@ -79,7 +86,7 @@ class SVM(ScoringClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
     support_, n_support_, support_vectors_, dual_coef_, intercept_
-        As in `SVC`, though `dual_coef_` is always dense.
+        As in `SVC`, though they are read-only, and `dual_coef_` is always dense.
     coef_ : ndarray of shape (n_pairs, n_features)
         Only for the linear kernel.
     temperature_ : float
@@ -134,12 +141,49 @@ class SVM(ScoringClassifier):
         return tags
 
     @property
+    def support_(self) -> Array:
+        """The support vectors' indices among the training rows."""
+        check_is_fitted(self)
+        return as_input(self._model.support, np.int32)
+
+    @property
+    def n_support_(self) -> Array:
+        """The number of support vectors of each class."""
+        check_is_fitted(self)
+        return as_input(self._model.n_support, np.int32)
+
+    @property
+    def support_vectors_(self) -> Matrix:
+        """The support vectors, sparse if the training rows were."""
+        check_is_fitted(self)
+        vectors = self._support_vectors
+        if not issparse(vectors):
+            return as_input(vectors, np.float64)
+        arrays = as_input(vectors.data, np.float64), vectors.indices, vectors.indptr
+        return csr_array(arrays, shape=vectors.shape)
+
+    @property
+    def dual_coef_(self) -> Array:
+        """The support vectors' coefficients, of shape (n_classes - 1, n_support_vectors)."""
+        check_is_fitted(self)
+        return as_input(_sklearn_sign(len(self.classes_)) * self._model.coefficients, np.float64)
+
+    @property
+    def intercept_(self) -> Array:
+        """The intercept of each pair of classes."""
+        check_is_fitted(self)
+        return as_input(_sklearn_sign(len(self.classes_)) * self._model.intercepts, np.float64)
+
+    @property
     def coef_(self) -> Array:
         """The weights of each pair of classes."""
         check_is_fitted(self)
         if self._kernel.name != "linear":
             raise AttributeError("coef_ is only there for the linear kernel")
-        return _sklearn_sign(len(self.classes_)) * self._model.primal_weights(self.support_vectors_)
+        weights = self._model.primal_weights(
+            _centred_if_linear(self._kernel, self.support_vectors_)[0]
+        )
+        return as_input(_sklearn_sign(len(self.classes_)) * weights, np.float64)
 
     @atomic
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -176,20 +220,24 @@ class SVM(ScoringClassifier):
         )
 
         temperature = 1.0
+        centred, offsets = _centred_if_linear(kernel, rows)
         with Workers(self.n_jobs) as workers:
             result = fit_one_vs_one(
-                kernel, rows, codes, len(classes), stage_costs, options, workers
+                kernel, centred, codes, len(classes), stage_costs, options, workers
             )
             if is_held_out.any():
                 first = result.models[0]
-                gram = _support_gram(kernel, first, rows[first.support])
-                margins = first.margins(gram, rows[is_held_out], workers)
+                gram = _support_gram(kernel, first, centred[first.support])
+                margins = first.margins(gram, centred[is_held_out], workers)
                 scores = for_each_class(class_scores(margins, len(classes)))
                 temperature = temperature_of(scores, codes[is_held_out], weights[is_held_out])
         if not result.converged:
             warn_unconverged(self, self.max_iter, self.max_iter)
 
         model = result.models[-1]
+        if offsets.any():
+            shifts = model.primal_weights(centred[model.support]) @ offsets
+            model = model._replace(intercepts=model.intercepts - shifts)
         support_vectors = rows[:0].copy() if kernel.is_precomputed else rows[model.support]
         self._set_model(classes, kernel, model, support_vectors)
         self._gram = _support_gram(kernel, model, support_vectors)
@@ -218,7 +266,7 @@ class SVM(ScoringClassifier):
         return super().decision_function(X)
 
     def __skseq_getstate__(self) -> State | None:
-        if not hasattr(self, "dual_coef_"):
+        if not hasattr(self, "_model"):
             return None
         return {
             **self._input_state(),
@@ -273,11 +321,7 @@ class SVM(ScoringClassifier):
         self.classes_ = classes
         self._kernel = kernel
         self._model = model
-        self.support_ = model.support
-        self.n_support_ = model.n_support
-        self.support_vectors_ = support_vectors
-        self.dual_coef_ = _sklearn_sign(len(classes)) * model.coefficients
-        self.intercept_ = _sklearn_sign(len(classes)) * model.intercepts
+        self._support_vectors = support_vectors
 
     @cached_property
     def _gram(self) -> Gram:
@@ -331,7 +375,8 @@ def _variance(rows: Matrix) -> float:
     with np.errstate(over="ignore", invalid="ignore"):
         if issparse(rows):
             n_cells = rows.shape[0] * rows.shape[1]
-            variance = (rows.data**2).sum() / n_cells - (rows.sum() / n_cells) ** 2
+            mean = rows.data.sum() / n_cells
+            variance = (((rows.data - mean) ** 2).sum() + (n_cells - rows.nnz) * mean**2) / n_cells
         else:
             variance = rows.var()
     if not np.isfinite(variance):
@@ -357,4 +402,17 @@ def _saved_support_vectors(saved: StateReader, shape: tuple[int, int]) -> Matrix
 
 
 def _support_gram(kernel: Kernel, model: OneVsOneModel, support_vectors: Matrix) -> Gram:
-    return Gram(kernel, model.support if kernel.is_precomputed else support_vectors)
+    if kernel.is_precomputed:
+        return Gram(kernel, model.support)
+    return Gram(kernel, _centred_if_linear(kernel, support_vectors)[0])
+
+
+def _centred_if_linear(kernel: Kernel, rows: Matrix) -> tuple[Matrix, Array]:
+    """Subtract large offsets, whose products would swamp a linear kernel's digits; and give them.
+
+    Each pair's dual coefficients sum to zero, so this changes no primal weight.
+    """
+    if kernel.name != "linear" or not rows.shape[0] or largest_size(rows) < _MIN_SIZE_TO_CENTRE:
+        return rows, np.zeros(rows.shape[1])
+    offsets = large_offsets(rows)
+    return subtract_offsets(rows, offsets), offsets

@@ -14,6 +14,7 @@ from skseq.linear._local import Intercepts, LocalTransitions
 from skseq.linear._model import LinearModel
 from skseq.linear._objective import LogLinearLoss
 from skseq.linear._perceptron import fit_perceptron, partial_fit_perceptron
+from skseq.linear._scaling import ValueStats
 from skseq.linear._solvers import (
     FitCallback,
     fit_cg,
@@ -43,6 +44,7 @@ __all__ = [
     "TrainingData",
     "TransitionStructure",
     "UpdateRule",
+    "ValueStats",
     "WarmStartState",
     "WeightIndex",
     "Weights",

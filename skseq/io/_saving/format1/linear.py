@@ -134,6 +134,8 @@ def _perceptron(old: StoredObject) -> Fields | None:
     solver = {
         "is_dense": bool(pattern["shapes"]),
         "columns": columns,
+        "offsets": np.zeros((1, model["coef_"].shape[1])),
+        "enlargements": np.ones(model["coef_"].shape[1]),
         "has_intercept": bool(fields(ledger["edges"])["weighted"].any()),
         **_solver(model["_ledger"]),
     }
