@@ -36,7 +36,7 @@ class Cells:
     def __init__(self, X: TableLike) -> None:
         self.table = Table.wrap(X)
         self.columns = {column.name: column for column in self.table.columns}
-        if self.table.has_dicts and not self._has_complete_row():
+        if self.table.has_dicts and all(len(row) < len(self.columns) for row in X):
             # No row gives an order to all keys, and that of first use would spell out the rows.
             self.columns = {name: self.columns[name] for name in _sorted(self.columns)}
         self.n_rows = self.table.n_rows
@@ -110,10 +110,6 @@ class Cells:
         types.update(*(map(type, columns[variable]) for variable in bin_medians))
         is_numeric = types <= {int, float} or types == {bool}
         return self.table.with_columns(columns, categorical, None if is_numeric else object)
-
-    def _has_complete_row(self) -> bool:
-        is_present = [column.symbols.codes >= 0 for column in self.columns.values()]
-        return bool(np.all(is_present, axis=0).any())
 
     def _variables(self, states: States) -> list[Hashable]:
         """Give the variable of each column. A full array has them in the network's order."""
