@@ -246,6 +246,13 @@ def check_key(name: str, value: object) -> None:
         raise TypeError(f"{name} must name one column, got {describe(value)}") from None
 
 
+def check_assignable(estimator: object, name: str, remedy: str) -> None:
+    """Refuse to set an attribute that is a read-only property, and say what to do instead."""
+    attribute = getattr(type(estimator), name, None)
+    if isinstance(attribute, property) and attribute.fset is None:
+        raise AttributeError(f"{type(estimator).__name__}.{name} is read-only. {remedy}")
+
+
 def check_option(name: str, value: object, options: Collection[object]) -> None:
     """Require a parameter to be one of a few constants."""
     if not (value is None or np.isscalar(value)) or value not in options:

@@ -16,6 +16,7 @@ from skseq._typing import ClassWeightLike, Matrix, RandomStateLike, TableLike
 from skseq._validation import (
     LARGEST,
     are_offsets,
+    check_assignable,
     check_number,
     check_option,
     check_seed,
@@ -133,6 +134,10 @@ class SVM(ScoringClassifier):
         self.tol = tol
         self.n_jobs = n_jobs
         self.random_state = random_state
+
+    def __setattr__(self, name: str, value: object) -> None:
+        check_assignable(self, name, "Change the parameters and fit again")
+        super().__setattr__(name, value)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -18,6 +18,7 @@ from skseq._state import State, StateReader
 from skseq._tags import TableInputMixin
 from skseq._typing import RandomStateLike, TableLike
 from skseq._validation import (
+    check_assignable,
     check_number,
     check_option,
     check_result,
@@ -65,6 +66,10 @@ class BaseNetwork(ConvergenceMixin, TableInputMixin, BaseEstimator, ABC):
     @abstractmethod
     def _structure_variables(self, states: States) -> set[Name]:
         """Give the variables that the parameter `edges` or `cliques` mentions."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        check_assignable(self, name, "Build another network with from_tables or from_factors")
+        super().__setattr__(name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_graph")

@@ -111,7 +111,9 @@ def test_the_perceptron_is_not_hurt_by_units_or_wild_values(unit, offset, wild, 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_stream_of_single_rows_survives_a_wild_first_one_and_saving(form):
     X, y = readings(n_rows=300)
-    X = X * [3, 1] + [2000, 0]
+    new_X, new_y = readings(n_rows=2000, seed=1)
+    expected = Perceptron().partial_fit(X, y).score(new_X, new_y)
+    X, new_X = (rows * [3, 1] + [2000, 0] for rows in (X, new_X))
     X[0, 0] = 1e20
     model, copy = Perceptron(), Perceptron()
     for t in range(300):
@@ -121,7 +123,7 @@ def test_a_stream_of_single_rows_survives_a_wild_first_one_and_saving(form):
             file = io.BytesIO()
             skseq.save(copy, file)
             copy = skseq.load(io.BytesIO(file.getvalue()))
-    assert model.score(X, y) > 0.8
+    assert model.score(new_X, new_y) > expected - 0.03
     assert_array_equal(copy.decision_function(X), model.decision_function(X))
 
 
@@ -165,7 +167,7 @@ def test_an_offset_changes_no_margin(form, kernel):
 )
 def test_the_svms_solution_is_read_only(name):
     model = SVM(kernel="linear").fit(*readings(n_rows=30))
-    with pytest.raises(AttributeError):
+    with pytest.raises(AttributeError, match="fit again"):
         setattr(model, name, getattr(model, name))
     with pytest.raises(ValueError, match="read-only"):
         getattr(model, name)[0] = 1

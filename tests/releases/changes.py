@@ -23,6 +23,17 @@ CHANGES = [
         "class_weight now weighs marginals when predicting, and is no cost in training",
     ),
     ("neural_word_vectors", "partial_fit", "partial_fit refuses early_stopping=True"),
+    ("flat_svm_far_from_zero", "refit", "the kernel is centred on medians, which rounds otherwise"),
+    (
+        "graph_(bayesian_missing|bayesian_from_tables|markov_hidden)",
+        "warm_start",
+        "a new fit sorts the variables, as no row has all keys",
+    ),
+    (
+        "graph_classifier_.*|nlp_summarizer.*",
+        "refit > (classifier_ > )?network_",
+        "a new fit names a numeric column's states by its values or intervals",
+    ),
 ]
 
 

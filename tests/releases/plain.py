@@ -48,6 +48,8 @@ def plain(value):
             return sorted(map(_key, edges))
         case Factor():
             return plain({"variables": value.variables, "table": value.to_dict()})
+        case _ if type(value).__name__ == "Interval":  # 0.1.0 has no such class to import
+            return {"interval": [value.left, value.right]}
         case Index():
             return plain({"ids": value.ids, "lengths": value.lengths, "size": value.n_postings})
         case BaseEstimator():
