@@ -80,7 +80,7 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
     window : int, default=2
         How many tokens on either side the window encoder sees.
     vectors : mapping from word to vector, or path, optional
-        Where words' embeddings start, as in `WordVectors`. Their width replaces `embedding_size`,
+        Where words' embeddings start, as in `WordVectors`. Their width is the embedding size,
         and their words are known even if training never shows them.
     dropout : float, default=0.3
         Rare words and features are also dropped at times, so that unknown ones are trained for.
@@ -334,7 +334,13 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         """Give the architecture that the parameters ask for, which must be any earlier model's."""
         sizes = {name: int(getattr(self, name)) for name in SIZE_LIMITS}
         if pretrained is not None:
-            sizes["embedding_size"] = pretrained.shape[1]
+            width = pretrained.shape[1]
+            if self.embedding_size not in (width, NeuralTagger().embedding_size):
+                raise ValueError(
+                    f"embedding_size={self.embedding_size}, but the vectors have {width} values, "
+                    "which set that size. Leave embedding_size out"
+                )
+            sizes["embedding_size"] = width
         elif earlier and self.vectors is not None:
             sizes["embedding_size"] = earlier.architecture.embedding_size
         architecture = Architecture(str(self.encoder), str(self.output), str(self.cell), **sizes)

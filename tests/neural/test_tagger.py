@@ -135,10 +135,11 @@ def test_unknown_words_are_read_by_their_spelling_or_their_vectors():
     random = np.random.default_rng(0)
     vectors = {stem: random.normal(size=4) + 3 * (-1) ** i for i, stem in enumerate(stems)}
     X, y = [[stem.title()] for stem in stems], [[0], [1]] * (len(stems) // 2)
-    assert (
-        small(vectors=vectors, spelling_size=0).fit(X[:40] * 4, y[:40] * 4).score(X[40:], y[40:])
-        == 1
-    )
+    tagger = small(vectors=vectors, spelling_size=0)
+    with pytest.raises(ValueError, match="embedding_size=16, but the vectors have 4"):
+        tagger.fit(X, y)
+    tagger.set_params(embedding_size=4).fit(X[:40] * 4, y[:40] * 4)
+    assert tagger.score(X[40:], y[40:]) == 1
 
 
 def test_the_units_of_numbers_do_not_matter():
