@@ -333,7 +333,7 @@ def test_batches_threads_and_refits_change_nothing(tagger):
 
 def test_the_marginal_decoder_is_the_arg_max(tagger):
     tagger.set_params(decoder="marginal").fit(*tagged(RAGGED))
-    X = [[{"word": "?", "noise": t["noise"]} for t in s] for s in tagged(RAGGED, seed=1)[0]]
+    X = [[t | {"word": "?"} for t in s] for s in tagged(RAGGED, seed=1)[0]]
     expected = [tagger.classes_[table.argmax(axis=1)].tolist() for table in tagger.predict_proba(X)]
     assert tagger.predict(X).tolist() == expected
     assert tagger.set_params(decoder="viterbi").predict(X).tolist() != expected
