@@ -23,6 +23,7 @@ CHANGES = [
         "class_weight now weighs marginals when predicting, and is no cost in training",
     ),
     ("neural_word_vectors", "partial_fit", "partial_fit refuses early_stopping=True"),
+    ("flat_perceptron_dicts", "partial_fit|warm_start", "updates now clip the extreme values"),
     ("flat_svm_far_from_zero", "refit", "the kernel is centred on medians, which rounds otherwise"),
     (
         "graph_(bayesian_missing|bayesian_from_tables|markov_hidden)",

@@ -1,6 +1,7 @@
 """Plain values and stored objects as JSON and arrays, and back. No class of skseq is built here."""
 
 import datetime
+import importlib
 import inspect
 import math
 import sys
@@ -166,7 +167,7 @@ def _time_zone_name(timestamp: Any) -> str | None:
 
 
 def _pandas_scalar(name: str, arguments: list[Any]) -> object:
-    import pandas
+    pandas = importlib.import_module("pandas")  # only a model with one of its scalars needs it
 
     match name, arguments:
         case "Interval", [left, right, closed]:
