@@ -24,7 +24,11 @@ CHANGES = [
     ),
     ("neural_word_vectors", "partial_fit", "partial_fit refuses early_stopping=True"),
     ("flat_perceptron_dicts", "partial_fit|warm_start", "updates now clip the extreme values"),
-    ("flat_svm_far_from_zero", "refit", "the kernel is centred on medians, which rounds otherwise"),
+    (
+        "flat_svm_(dense|frame|dicts|far_from_zero)",
+        "refit",
+        "the kernel is centred on medians, which rounds otherwise",
+    ),
     (
         "graph_(bayesian_missing|bayesian_from_tables|markov_hidden)",
         "warm_start",
