@@ -48,7 +48,7 @@ def test_the_reference_values():
     )
     assert crf.transition_features_ == pytest.approx({("J", "N"): 0.301586}, abs=1e-5)
     assert crf.training_log_.last_iteration["loss"] == pytest.approx(1.722862)
-    assert (crf.attributes_, crf.num_attributes_) == (["w:red", "w:fox"], 2)
+    assert (crf.attributes_, crf.num_attributes_) == (["w:fox", "w:red"], 2)
     crf = CRF("lbfgs", None, True, True, 0.1, 0.3).fit(iter(TOY_X), iter(TOY_Y))
     assert [t["J"] for t in crf.predict_marginals_single(TOY_X[0])] == pytest.approx(
         [0.736538, 0.192645], abs=1e-4
