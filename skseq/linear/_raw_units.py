@@ -77,13 +77,21 @@ def to_raw_units(
 def restandardise(
     old: Standardiser | None, new: Standardiser | None, pattern: SparsityPattern, weights: Array
 ) -> Array:
-    """Give weights that score as before, when the features are standardised in a new way."""
+    """Carry weights over to a new standardisation, so that they score the old centres as before.
+
+    Where a column has widened, as a timestamp does in a stream, the weight on the standardised
+    value stays and that on the raw value shrinks. A slope that was learnt on a narrow range
+    would otherwise swamp all other features on a wide one.
+    """
     before, after = _WeightScaling.of(old, pattern), _WeightScaling.of(new, pattern)
     with np.errstate(over="ignore", invalid="ignore"):
         shift = (after.centres - before.centres) / before.scales
         stretch = np.where(np.isinf(after.scales), 0, after.scales / before.scales)
     was_standardised = (before.centres != 0) | (before.scales != 1)
     is_kept = ~was_standardised | (np.maximum(np.abs(shift), stretch) <= _MAX_DRIFT)
+    has_widened = was_standardised & is_kept & (stretch > 1)
+    shift[has_widened] /= stretch[has_widened]
+    stretch[has_widened] = 1
     offsets = np.multiply(weights, shift, out=np.zeros(len(weights)), where=is_kept)
     result = np.multiply(weights, stretch, out=np.zeros(len(weights)), where=is_kept)
     (constant,) = _find(pattern, [INTERCEPT if new and new.has_intercept else BIAS])

@@ -39,6 +39,7 @@ from skseq.linear import (
     standardise_partitions,
 )
 from skseq.tagging._bags import distributed_transitions, read_bags
+from skseq.tagging._class_weights import class_weights_from_counts
 from skseq.tagging._constraints import MAX_LABELS, apply_constraints
 from skseq.tagging._fitting import OnlineTagger, read_edge_keys
 
@@ -234,6 +235,8 @@ class CRF(OnlineTagger):
         crf._check_parameters()
         if crf.order != 1 or crf.edge_features:
             raise ValueError("from_weights builds a model of order 1, without edge features")
+        if isinstance(crf.class_weight, str):
+            raise ValueError("class_weight='balanced' needs training labels. Give a dict")
         if isinstance(crf.constraints, str) and crf.constraints == "auto":
             raise ValueError(
                 "constraints='auto' needs training labels. Name the scheme, such as 'bio'"
@@ -247,6 +250,8 @@ class CRF(OnlineTagger):
             table[np.ix_(order, order)][constraints.allowed[:n, :n]],
         )
         crf._set_model(model, constraints)
+        if crf.class_weight is not None:
+            crf._class_weights = class_weights_from_counts(crf.class_weight, labels.classes, None)
         return crf
 
     @property

@@ -173,7 +173,10 @@ def test_dicts_and_tables_are_read_as_a_vectoriser_reads_them(model):
         fitted = clone(model).fit(X, y)
         assert_allclose(getattr(fitted, method)(X), expected, atol=1e-6)
         assert fitted.feature_names_.tolist() == vectoriser.get_feature_names_out().tolist()
-    assert len(clone(model).fit(rows, y).predict([{"size": 1}, {"colour": "new", "size": 2}])) == 2
+    fitted = clone(model).fit(rows, y)
+    assert len(fitted.predict([{"colour": "new", "size": 2}])) == 1
+    with pytest.raises(ValueError, match="'colour'"):
+        fitted.predict([{"size": 1}])
 
 
 def test_a_stream_of_dicts_may_bring_new_features():

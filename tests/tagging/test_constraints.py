@@ -32,7 +32,7 @@ def test_exactly_the_well_formed_paths_are_possible(scheme, named):
     crf = fit(convert(BIO, scheme), constraints=scheme if named else "auto")
     assert crf.scheme_ == scheme
     paths = [list(path) for n in (1, 2, 3) for path in itertools.product(crf.classes_, repeat=n)]
-    likelihoods = crf.log_likelihood([[{}] * len(path) for path in paths], paths)
+    likelihoods = crf.log_likelihood([[{"w": "O"}] * len(path) for path in paths], paths)
     well_formed = [a == b for a, b in zip(paths, convert(paths, scheme), strict=True)]
     assert (likelihoods > -np.inf).tolist() == well_formed
     assert np.exp(likelihoods).sum() == pytest.approx(3)
@@ -87,9 +87,10 @@ def test_listed_pairs():
 @pytest.mark.parametrize("method", ["predict", "predict_proba"])
 def test_a_sequence_without_any_allowed_labelling_is_named(method):
     crf = fit([["A", "B"]], constraints=[("A", "B")])
+    token = {"w": "A"}
     with pytest.raises(ValueError, match="sequence 30000: under the constraints"):
-        getattr(crf, method)([[{}]] * 30_000 + [[{}] * 3])
-    assert crf.log_likelihood([[{}] * 3], [["A", "B", "A"]])[0] == -np.inf
+        getattr(crf, method)([[token]] * 30_000 + [[token] * 3])
+    assert crf.log_likelihood([[token] * 3], [["A", "B", "A"]])[0] == -np.inf
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,8 @@ def test_toy_has_crfsuites_weights(tol, atol):
     assert_allclose(crf.predict_proba(TOY_X)[0][:, 0], [0.596709, 0.363262], atol=atol)
 
     crf = CRF(c1=0.1, c2=0.3, pairs="all", tol=tol, **PLAIN).fit(TOY_X, TOY_Y)
-    assert crf.feature_names_.tolist() == ["w:red", "w:fox"]
-    assert_allclose(crf.coef_.toarray(), [[0.272437, -0.56274], [-0.272437, 0.56274]], atol=atol)
+    assert crf.feature_names_.tolist() == ["w:fox", "w:red"]
+    assert_allclose(crf.coef_.toarray(), [[-0.56274, 0.272437], [0.56274, -0.272437]], atol=atol)
     assert_allclose(crf.transitions_, [[-0.034007, 0.473113], [0, -0.152038]], atol=atol)
     assert ("N", "J") not in crf.transition_features_
     assert crf.loss_curve_[-1] == pytest.approx(1.307248, abs=1e-6)
@@ -69,7 +69,7 @@ def test_toy_has_crfsuites_weights(tol, atol):
 def test_every_output_agrees_with_enumeration(lengths, parameters, labels):
     X, y = naive.tagged(lengths, labels)
     weights = [1 + s % 3 for s in range(len(X))]
-    crf = CRF(**parameters).fit(X, y, weights)
+    crf = CRF(scale=None, **parameters).fit(X, y, weights)
     assert crf.loss_curve_[-1] == pytest.approx(naive.crf_objective(crf, X, y, weights), abs=1e-4)
     assert len(crf.loss_curve_) == crf.n_iter_
 
@@ -107,7 +107,7 @@ def test_vectors_of_single_tokens_give_logistic_regression(dtype):
         (random.normal(size=(300, 4)) * [1, 3, 0.1, 40]).astype(dtype),
         random.integers(3, size=300),
     )
-    crf = CRF(c2=2, tol=1e-12, **PLAIN).fit(rows[:, None], y[:, None])
+    crf = CRF(c2=2, tol=1e-12, scale=None, **PLAIN).fit(rows[:, None], y[:, None])
     peer = LogisticRegression(C=1 / 4, fit_intercept=False, solver="newton-cg", tol=1e-12)
     peer.fit(rows.astype(float), y)
     assert crf.feature_names_.tolist() == ["x[0]", "x[1]", "x[2]", "x[3]"]
@@ -143,7 +143,7 @@ def test_zero_false_and_rare_features_get_no_weight():
     X = [[{"zero": 0, "no": False, "w": "a", "n": 0}, {"w": "b", "n": 2}], [["w:a"]]]
     y = [["A", "B"], ["A"]]
     assert set(CRF().fit(X, y).state_features_) == {("w:a", "A"), ("w:b", "B"), ("n", "B")}
-    assert CRF(pairs="all").fit(X, y).feature_names_.tolist() == ["w:a", "w:b", "n"]
+    assert CRF(pairs="all").fit(X, y).feature_names_.tolist() == ["n", "w:a", "w:b"]
     assert CRF(min_count=2).fit(X, y).feature_names_.tolist() == ["w:a"]
     assert CRF(min_count=9).fit(X, y).predict(X).tolist() == y  # from the boundaries alone
 
@@ -273,7 +273,7 @@ def test_only_verbose_prints(capsys):
 def test_odd_values_are_listed_by_name():
     values = ["a\nb", "a\0x", "a\0y", "\ud800"]
     crf = CRF().fit([[{"w": value} for value in values]], [["A", "B", "C", "A"]])
-    assert crf.feature_names_.tolist() == [f"w:{value}" for value in values]
+    assert crf.feature_names_.tolist() == [f"w:{value}" for value in sorted(values)]
 
 
 @pytest.mark.parametrize("name", ["coef_", "state_features_", "transition_features_", "start_"])

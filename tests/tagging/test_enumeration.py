@@ -241,7 +241,7 @@ def test_training_finds_a_minimum_of_the_stated_objective(model, partial):
     X, y = data([3, 2, 1, 3, 3, 2, 3, 3])
     if partial:
         y[0][1], y[3][0], y[5] = None, {y[3][0], "B-Y", "O"}, [None, None]
-    crf = clone(model).set_params(c2=0.3, tol=1e-12).fit(X, y)
+    crf = clone(model).set_params(c2=0.3, tol=1e-12, scale=None).fit(X, y)
     weights = weights_of(crf)
     arguments = X, y, 0.3
     assert crf.loss_curve_[-1] == pytest.approx(weights.objective(*arguments), rel=1e-9)

@@ -25,8 +25,8 @@ def test_order_zero_is_logistic_regression():
     X, y = naive.tagged([4, 7, 1] * 10)
     rows = DictVectorizer().fit_transform(map(naive.features, itertools.chain(*X)))
     expected = LogisticRegression(**EXACT).fit(rows, np.hstack(y)).predict_proba(rows)
-    ours = MEMM(order=0, c2=1, pairs="all", tol=0), MEMM(LogisticRegression(**EXACT), order=0)
-    for memm in ours:
+    built_in = MEMM(order=0, c2=1, pairs="all", tol=0, scale=None)
+    for memm in (built_in, MEMM(LogisticRegression(**EXACT), order=0)):
         assert_allclose(np.vstack(memm.fit(X, y).predict_proba(X)), expected, atol=1e-6)
 
 

@@ -37,7 +37,7 @@ def test_sgd_nears_the_optimum_of_lbfgs(parameters, hidden):
 
 def test_the_last_loss_is_the_objective():
     X, y = data([3, 2, 1, 3] * 4)
-    crf = CRF(c2=0.3, solver="sgd", random_state=0).fit(X, y)
+    crf = CRF(c2=0.3, solver="sgd", scale=None, random_state=0).fit(X, y)
     assert crf.loss_curve_[-1] == pytest.approx(Weights(crf).objective(X, y, 0.3), rel=1e-5)
 
 

@@ -22,7 +22,8 @@ def counts(sequence, path):
 @pytest.mark.parametrize("hidden", [False, True])
 def test_it_is_collins_perceptron(average, hidden):
     random, classes = np.random.default_rng(0), ["A", "B", "C"]
-    tagger, weights, sums = StructuredPerceptron(average, pairs="all"), Counter(), Counter()
+    tagger = StructuredPerceptron(average, pairs="all", scale=None)
+    weights, sums = Counter(), Counter()
     X, y = naive.tagged([3, 1, 4, 2] * 5)
     for step, (sequence, labels) in enumerate(zip(X, y, strict=True)):
         for token in sequence:

@@ -238,8 +238,8 @@ def test_streams(name, size):
     assert streamed(TAGGERS[name], raw, size).score(raw[30:], Y[30:]) > 0.94
 
 
-def test_new_statistics_alone_do_not_change_a_streams_model():
-    X, later = dicts(v=2000 + Z, flag=FLAGS), dicts(v=2003 + 4 * Z, flag=Z > 3)
+def test_a_column_that_moves_without_widening_keeps_a_streams_model():
+    X, later = dicts(v=2000 + Z, flag=FLAGS), dicts(v=2000.5 + Z / 4, flag=Z > 3)
     crf = fitted(TAGGERS["sgd"], X)
     before = np.stack(crf.predict_proba(X))
     # Labels that allow anything give no gradient.
@@ -294,6 +294,14 @@ def test_the_order_of_names_tells_nothing_of_the_text(tagger):
     for data in (file.getvalue(), pickle.dumps(model)):
         assert b"w:yankeew:zulu" in data
         assert b"w:zuluw:yankee" not in data
+
+
+def test_from_weights_takes_class_weights():
+    weights, X = (["A", "B"], ["f"], [[1.0], [0.0]], np.zeros((2, 2))), [[["f"]]]
+    assert CRF.from_weights(*weights).predict(X)[0] == ["A"]
+    assert CRF.from_weights(*weights, class_weight={"B": 3}).predict(X)[0] == ["B"]
+    with pytest.raises(ValueError, match="needs training labels"):
+        CRF.from_weights(*weights, class_weight="balanced")
 
 
 def test_from_weights_takes_constraints():
