@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skseq._calls import warn
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._typing import ConstraintsLike
@@ -272,8 +271,8 @@ def _detect(y: PartialLabels, counts: Array) -> str | None:
     if has_only_insides or not is_obeyed:
         return None
     if "O" not in y.classes and not np.diff(y.ends).all():
-        warn(
-            "y has hidden labels but no 'O', so every token will be put in a span. "
+        raise ValueError(
+            "y has hidden labels but no 'O', so every token would be put in a span. "
             "Label some tokens 'O', or if that is intended name the scheme in constraints"
         )
     return SCHEMES[best]

@@ -10,6 +10,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection as selection
 from sklearn.base import BaseEstimator, clone, is_classifier
@@ -242,6 +244,42 @@ def test_sample_weight_is_one_number_a_sequence(tagger):
     for bad in ([1] * 12, [[1]] * 6, [1, -1] * 3, [np.nan] * 6, [0] * 6, "heavy", 1):
         with pytest.raises(ValueError, match="sample_weight"):
             tagger.fit(X, y, sample_weight=bad)
+
+
+def probabilities(tagger, X, y, sample_weight=None):
+    return np.vstack(clone(tagger).fit(X, y, sample_weight).predict_proba(X))
+
+
+def with_tokens(X, change):
+    return [[change(token) for token in sequence] for sequence in X]
+
+
+@pytest.mark.parametrize("tagger", [entry[0] for entry in TAGGERS] + [MEMM()], ids=repr)
+@settings(max_examples=3)
+@given(seed=st.integers(0, 1000))
+def test_key_order_dtype_and_the_names_of_labels_change_nothing(tagger, seed):
+    X, y = tagged(RAGGED, seed=seed)
+    X = with_tokens(X, lambda token: token | {"noise": round(token["noise"] * 8) / 8})
+    expected = probabilities(tagger, X, y)
+
+    reversed_keys = with_tokens(X, lambda token: dict(reversed(token.items())))
+    in_float32 = with_tokens(X, lambda token: token | {"noise": np.float32(token["noise"])})
+    numbered = with_tokens(y, {"A": -7, "B": 0, "C": 300}.get)
+    for data in ((reversed_keys, y), (in_float32, y), (X, numbered)):
+        assert_allclose(probabilities(tagger, *data), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("tagger", [CRF(tol=1e-9), MEMM(tol=1e-9), HMMTagger()], ids=repr)
+@settings(max_examples=3)
+@given(seed=st.integers(0, 1000), exponent=st.integers(-6, 6), offset=st.integers(-9999, 9999))
+def test_a_batch_fit_ignores_units_the_order_of_labels_and_copies(tagger, seed, exponent, offset):
+    X, y = tagged(RAGGED, seed=seed)
+    expected = probabilities(tagger, X, y, [2] * 10 + [1] * 26)
+
+    X = with_tokens(X, lambda token: token | {"noise": (token["noise"] + offset) * 10.0**exponent})
+    y = with_tokens(y, {"A": "z", "B": "y", "C": "x"}.get)
+    with_copies = probabilities(tagger, X + X[:10], y + y[:10])
+    assert_allclose(with_copies[: len(expected), ::-1], expected, atol=1e-4)
 
 
 def test_a_corpus_reaches_fit_as_a_corpus(tagger, monkeypatch):

@@ -50,10 +50,12 @@ def test_half_of_the_labels_are_nearly_as_good(sample, scheme, kind):
     )
 
 
-def test_spans_alone_show_their_scheme():
+def test_spans_alone_need_a_named_scheme():
     y = [[None, "I-X", "I-X", "B-X", None], ["I-X", None]]
-    with pytest.warns(UserWarning, match="no 'O'"):
-        assert CRF().fit([[{}] * len(row) for row in y], y).scheme_ == "iob1"
+    X = [[{}] * len(row) for row in y]
+    with pytest.raises(ValueError, match="no 'O'"):
+        CRF().fit(X, y)
+    assert CRF(constraints="iob1").fit(X, y).scheme_ == "iob1"
 
 
 def test_a_slip_among_hidden_labels_is_forgotten():
