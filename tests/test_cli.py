@@ -154,7 +154,8 @@ def test_options_may_come_before_the_file_and_a_model_may_be_replaced(run):
 @pytest.mark.filterwarnings("default")
 def test_a_slip_in_a_label_is_named(run):
     write_conll("slip", [*X, ["a"]], [*Y, ["0"]])
-    assert "sentence 121: '0' is not like O" in run("train slip -o model --progress")
+    assert "sentence 121: '0' is not like O" in run("train slip -o model --progress", status=1)
+    assert not Path("model").exists()
 
 
 @pytest.mark.parametrize(

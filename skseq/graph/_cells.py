@@ -33,10 +33,10 @@ class Cells:
         Whether the columns have names.
     """
 
-    def __init__(self, X: TableLike) -> None:
+    def __init__(self, X: TableLike | Table) -> None:
         self.table = Table.wrap(X)
         self.columns = {column.name: column for column in self.table.columns}
-        if self.table.has_dicts and all(len(row) < len(self.columns) for row in X):
+        if self.table.has_only_partial_dicts():
             # No row gives an order to all keys, and that of first use would spell out the rows.
             self.columns = {name: self.columns[name] for name in _sorted(self.columns)}
         self.n_rows = self.table.n_rows

@@ -80,6 +80,10 @@ class Table:
             raise ValueError("X must have rows, and no two columns of one name")
         return [TableColumn(name, self._X[name]) for name in self.header]
 
+    def has_only_partial_dicts(self) -> bool:
+        """Say whether the rows are dicts, and none has all of their keys."""
+        return self.has_dicts and max(map(len, self._X)) < len(self.columns)
+
     def may_hold_categories(self, with_bools: bool = False) -> bool:
         """Say from the dtypes alone whether any column needs a closer look."""
         if "c" in self._dtype_kinds:  # `to_matrix` refuses complex numbers

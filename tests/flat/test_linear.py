@@ -106,7 +106,7 @@ def test_the_defaults_converge_on_raw_columns(load, form):
 
 
 def test_the_memm_of_order_zero_is_maxent():
-    memm = MEMM(order=0, pairs="all", tol=0).fit([IRIS], [SPECIES])
+    memm = MEMM(order=0, pairs="all", tol=0, scale=None).fit([IRIS], [SPECIES])
     assert_allclose(
         memm.predict_proba([IRIS])[0], MaxEnt().fit(IRIS, SPECIES).predict_proba(IRIS), atol=1e-6
     )
@@ -176,7 +176,7 @@ def test_dicts_and_tables_are_read_as_a_vectoriser_reads_them(model):
     fitted = clone(model).fit(rows, y)
     assert len(fitted.predict([{"colour": "new", "size": 2}])) == 1
     with pytest.raises(ValueError, match="'colour'"):
-        fitted.predict([{"size": 1}])
+        fitted.predict([{"size": 1}] * 10)
 
 
 def test_a_stream_of_dicts_may_bring_new_features():

@@ -89,7 +89,6 @@ def test_every_class_has_a_stored_model():
     texts = (zipfile.ZipFile(path).read("model.json") for path in STORED.glob(f"format-{FORMAT}/*"))
     stored = {entry["class"] for text in texts for entry in json.loads(text)["objects"]}
     assert BUILT_IN - stored - CONTAINERS == {
-        "skseq.graph.Interval",  # covered by tests/graph/test_continuous.py
         "skseq.graph.FactorGraph",  # no estimator, and covered by tests/releases
         "skseq.neural.EncoderFeatures",
     }

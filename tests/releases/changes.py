@@ -18,7 +18,7 @@ CHANGES = [
     ("memm_estimator_.*", "refit > estimator_", "a new fit sorts the estimator's columns"),
     (
         "crf_(class_weight|balanced|unfitted)|memm_partial_labels|perceptron_tagger_large_values"
-        "|neural_streamed",
+        "|neural_streamed|stored_crf_order_2",
         "(warm_start|partial_fit) > ",
         "class_weight now weighs marginals when predicting, and is no cost in training",
     ),
@@ -36,8 +36,13 @@ CHANGES = [
     ),
     (
         "graph_classifier_.*|nlp_summarizer.*",
-        "refit > (classifier_ > )?network_",
+        r"refit > (classifier_\.)?network_",
         "a new fit names a numeric column's states by its values or intervals",
+    ),
+    (
+        "graph_classifier_array",
+        "refit > ",
+        "a quantile that falls between two rows takes the lower",
     ),
 ]
 
