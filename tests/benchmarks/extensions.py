@@ -75,17 +75,14 @@ def letters():
         score = search.score(X[~train, columns], y[~train])
         row(f"OCR letters, {name}: accuracy", f"{100 * score:.1f}, with {search.best_params_}")
 
-    def arrays(rows, n_ones):
+    def arrays(rows):
         cuts = np.flatnonzero(np.diff(X[rows, 0])) + 1
-        return np.split(
-            np.pad(X[rows, 1:], [(0, 0), (0, n_ones)], constant_values=1), cuts
-        ), np.split(y[rows], cuts)
+        return np.split(X[rows, 1:], cuts), np.split(y[rows], cuts)
 
     folds = KFold(3, shuffle=True, random_state=0)  # the file is sorted by word
-    for n_ones, name in enumerate(["pixels alone", "pixels and a column of ones"]):
-        search = GridSearchCV(CRF(), {"c2": PENALTIES}, cv=folds).fit(*arrays(train, n_ones))
-        result = f"{100 * search.score(*arrays(~train, n_ones)):.1f}, with {search.best_params_}"
-        row(f"OCR letters, `CRF()` on arrays of {name}: accuracy", result)
+    search = GridSearchCV(CRF(), {"c2": PENALTIES}, cv=folds).fit(*arrays(train))
+    result = f"{100 * search.score(*arrays(~train)):.1f}, with {search.best_params_}"
+    row("OCR letters, `CRF()` on arrays of pixels alone: accuracy", result)
 
 
 def activities():
