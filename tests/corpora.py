@@ -4,6 +4,8 @@ import gzip
 import re
 import tarfile
 
+import numpy as np
+
 
 def cranfield(data):
     """Documents by id, queries, and each query's grades, turned round so that higher is better."""
@@ -39,6 +41,29 @@ def bbc(data):
             " ".join(body.split()), (sentences, [int(s in summary) for s in sentences])
         )
     return tuple(map(list, zip(*found.values(), strict=True)))
+
+
+def ocr_letters(data):
+    """Rows of a word's number and a letter's pixels, the letters, and a mark on fold 1."""
+    with gzip.open(data / "ocr_letters/letters.tsv.gz", "rt") as file:
+        words, _, folds, y, pixels = np.array([line.split() for line in file][1:]).T
+    X = np.column_stack([words.astype(float), np.array(list(map(list, pixels))).astype(float)])
+    return X, y, folds == "1"
+
+
+def as_sequences(X, y):
+    """Cut rows into sequences by their first column, which is dropped."""
+    cuts = np.flatnonzero(np.diff(X[:, 0])) + 1
+    return np.split(X[:, 1:], cuts), np.split(y, cuts)
+
+
+def rfid_activities(data):
+    """Room 1's rows of a trial's number and the sensors' readings, and the activities."""
+    with tarfile.open(data / "older_people_rfid/healthy_older_people.tar.gz") as archive:
+        room_1 = sorted(name for name in archive.getnames() if "/d1p" in name)
+        tables = [np.loadtxt(archive.extractfile(name), delimiter=",") for name in room_1]
+    trials, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.vstack(tables)
+    return np.column_stack([trials, rows[:, 1:-1]]), rows[:, -1]
 
 
 def first_sentences(marks):

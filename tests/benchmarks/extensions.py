@@ -1,10 +1,10 @@
 """Measure second order, hidden labels, span probabilities, class weights, rows and vectors."""
 
-import gzip
 import statistics
-import tarfile
+import sys
 import time
 import warnings
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -21,6 +21,9 @@ from skseq.io import read_conll
 from skseq.linear import LogLinearLoss
 from skseq.metrics import span_f1_score
 from skseq.spans import labels_to_spans
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+import corpora
 
 PENALTIES = [0.03, 0.1, 0.3, 1, 3]
 
@@ -62,37 +65,28 @@ def spanish():
 
 
 def letters():
-    with gzip.open(DATA / "ocr_letters/letters.tsv.gz", "rt") as file:
-        words, _, folds, y, pixels = np.array([line.split() for line in file][1:]).T
-    X = np.column_stack([words.astype(float), np.array(list(map(list, pixels))).astype(float)])
-    train = folds == "1"
+    X, y, train = corpora.ocr_letters(DATA)
     for name, model, grid, columns in (
         ("`RowClassifier(CRF())`", RowClassifier(CRF(), 0), "tagger__c2", slice(None)),
         ("logistic regression", LogisticRegression(max_iter=1000), "C", slice(1, None)),
     ):
         search = GridSearchCV(model, {grid: PENALTIES}, cv=GroupKFold(3))
-        search.fit(X[train, columns], y[train], groups=words[train])
+        search.fit(X[train, columns], y[train], groups=X[train, 0])
         score = search.score(X[~train, columns], y[~train])
         row(f"OCR letters, {name}: accuracy", f"{100 * score:.1f}, with {search.best_params_}")
 
-    def arrays(rows):
-        cuts = np.flatnonzero(np.diff(X[rows, 0])) + 1
-        return np.split(X[rows, 1:], cuts), np.split(y[rows], cuts)
-
     folds = KFold(3, shuffle=True, random_state=0)  # the file is sorted by word
-    search = GridSearchCV(CRF(), {"c2": PENALTIES}, cv=folds).fit(*arrays(train))
-    result = f"{100 * search.score(*arrays(~train)):.1f}, with {search.best_params_}"
+    search = GridSearchCV(CRF(), {"c2": PENALTIES}, cv=folds)
+    search.fit(*corpora.as_sequences(X[train], y[train]))
+    score = search.score(*corpora.as_sequences(X[~train], y[~train]))
+    result = f"{100 * score:.1f}, with {search.best_params_}"
     row("OCR letters, `CRF()` on arrays of pixels alone: accuracy", result)
 
 
 def activities():
-    with tarfile.open(DATA / "older_people_rfid/healthy_older_people.tar.gz") as archive:
-        room_1 = sorted(name for name in archive.getnames() if "/d1p" in name)
-        tables = [np.loadtxt(archive.extractfile(name), delimiter=",") for name in room_1]
-    trials, rows = np.repeat(np.arange(len(tables)), list(map(len, tables))), np.vstack(tables)
-    X, y = np.column_stack([trials, rows[:, 1:-1]]), rows[:, -1]
+    X, y = corpora.rfid_activities(DATA)
     for crf in (CRF(), CRF(class_weight="balanced")):
-        predicted = cross_val_predict(RowClassifier(crf, 0), X, y, groups=trials, cv=GroupKFold(3))
+        predicted = cross_val_predict(RowClassifier(crf, 0), X, y, groups=X[:, 0], cv=GroupKFold(3))
         recalls = 100 * recall_score(y, predicted, average=None)
         macro_f1 = 100 * f1_score(y, predicted, average="macro")
         result = f"{recalls.mean():.1f}; lowest recall {recalls.min():.1f}; macro F1 {macro_f1:.1f}"
