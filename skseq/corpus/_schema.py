@@ -130,11 +130,12 @@ class Schema:
             return
         if corpus.vectors or len(corpus.values):
             self._check_types(corpus, are_rows)
-        for j in absent_keys(corpus, self._marked_keys):
-            self._check_absent_key(corpus, self._sparse_keys[j], allow_missing, are_rows)
-        for key in self._vector_keys:
-            if key not in corpus.vectors:
-                self._check_absent_key(corpus, key, allow_missing, are_rows)
+        absent = [self._sparse_keys[j] for j in absent_keys(corpus, self._marked_keys)]
+        absent += [key for key in self._vector_keys if key not in corpus.vectors]
+        if absent:
+            present = key_counts(corpus)
+            for key in absent:
+                self._check_absent_key(corpus, key, present, allow_missing, are_rows)
         # In a few rows, a number may be there every time by chance.
         if not (allow_missing or (are_rows and self.n_tokens < 20)):
             self._check_complete_keys(corpus, are_rows)
@@ -200,11 +201,15 @@ class Schema:
             raise self._type_error(_place(corpus, token, are_rows), key, "numbers")
 
     def _check_absent_key(
-        self, corpus: Corpus, key: str, allow_missing: bool, are_rows: bool
+        self,
+        corpus: Corpus,
+        key: str,
+        present: dict[str, KeyCounts],
+        allow_missing: bool,
+        are_rows: bool,
     ) -> None:
         """Judge an expected key that no token has, at least with its usual type."""
-        found = key_counts(corpus)
-        self._check_type_of(key, found, "X")
+        self._check_type_of(key, present, "X")
         counts = self.keys[key]
         is_lost = is_key_lost(
             corpus.offsets, self.n_tokens, self.n_sequences, counts.tokens, counts.sequences
@@ -212,7 +217,7 @@ class Schema:
         if allow_missing:
             new_keys = [
                 new
-                for new, n in found.items()
+                for new, n in present.items()
                 if new not in self.keys and 2 * n.tokens > corpus.n_tokens
             ]
             is_lost = bool(_near_match(key, new_keys) or (is_lost and new_keys))
@@ -221,7 +226,7 @@ class Schema:
             share = "every" if _frequency(counts) == self.n_tokens else "nearly every"
             raise ValueError(
                 f"X: no {unit} has the key {key!r}, which {share} training {unit} had. "
-                + self._advice(key, found, "Give X the same features as in fit")
+                + self._advice(key, present, "Give X the same features as in fit")
             )
 
     def _check_complete_keys(self, corpus: Corpus, are_rows: bool) -> None:
@@ -244,19 +249,19 @@ class Schema:
         self, corpus: Corpus, key: str, tokens_with_key: Array, are_rows: bool
     ) -> None:
         token = np.setdiff1d(np.arange(corpus.n_tokens), tokens_with_key)[:1]
-        found = key_counts(corpus.take_tokens(token, offsets_of([1])))
+        present = key_counts(corpus.take_tokens(token, offsets_of([1])))
         place, unit = _place(corpus, token[0], are_rows), "row" if are_rows else "token"
-        self._check_type_of(key, found, place)
+        self._check_type_of(key, present, place)
         raise ValueError(
             f"{place}: the key {key!r} is missing, but every training {unit} had it. "
-            + self._advice(key, found, "Give it a value, such as 0 or the training mean")
+            + self._advice(key, present, "Give it a value, such as 0 or the training mean")
         )
 
-    def _check_type_of(self, key: str, found: dict[str, KeyCounts], place: str) -> None:
-        if key not in found or not found[key].tokens:
+    def _check_type_of(self, key: str, present: dict[str, KeyCounts], place: str) -> None:
+        if key not in present or not present[key].tokens:
             return
         for kind in _KINDS:
-            if getattr(found[key], kind) and not getattr(self.keys[key], kind):
+            if getattr(present[key], kind) and not getattr(self.keys[key], kind):
                 raise self._type_error(place, key, kind)
 
     def _type_error(self, place: str, key: str, kind: str) -> TypeError:
@@ -265,8 +270,8 @@ class Schema:
             f"got {_KINDS[kind]}. Give it the same type as in fit"
         )
 
-    def _advice(self, key: str, found: dict[str, KeyCounts], otherwise: str) -> str:
-        new_keys = sorted(found.keys() - self.keys.keys())
+    def _advice(self, key: str, present: dict[str, KeyCounts], otherwise: str) -> str:
+        new_keys = sorted(present.keys() - self.keys.keys())
         if match := _near_match(key, new_keys):
             return f"X has {match!r} instead; if that is the same, rename it"
         return f"{otherwise}; its key {new_keys[0]!r} is new" if new_keys else otherwise
