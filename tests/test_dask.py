@@ -171,3 +171,17 @@ def test_mistakes(client):
             model.fit(*data)
     with pytest.raises(NotFittedError):
         CRF().predict(X)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"O": 0.1}])
+def test_class_weights_are_those_of_the_whole_data(client, class_weight):
+    crf = CRF(class_weight=class_weight, max_iter=300)
+    on_bags = clone(crf).fit(*bags(DICTS, SPANS, WEIGHTS))
+    expected = crf.fit(DICTS, SPANS, WEIGHTS).predict_proba(DICTS)
+    assert_allclose(np.vstack(on_bags.predict_proba(DICTS)), np.vstack(expected), atol=0.01)
+
+
+@pytest.mark.parametrize("tagger", [CRF(), HMMTagger()], ids=repr)
+def test_a_stray_label_in_one_partition_is_refused(client, tagger):
+    with pytest.raises(ValueError, match="'-' is not a span label"):
+        tagger.fit(*bags(DICTS, [*SPANS[:-1], ["O", "-"]]))

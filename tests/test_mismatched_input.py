@@ -227,3 +227,34 @@ def test_zip_codes_keep_their_type(model, tmp_path):
 def test_text_in_another_script_is_taken_behind_token_features():
     pipeline = make_pipeline(skseq.TokenFeatures(), CRF()).fit(runs(word), LABELS.tolist())
     assert len(pipeline.predict(runs(lambda z: "жук"))) == 8
+
+
+STREAMS = {
+    "crf": lambda: CRF(solver="sgd"),
+    **{name: MODELS[name] for name in ("perceptron", "neural", "flat_perceptron", "naive_bayes")},
+}
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_batch_with_a_renamed_or_retyped_key_is_refused_and_changes_nothing(name):
+    y = shaped(name, LABELS.tolist())
+    X = shaped(name, runs(lambda z: {"volts": z, "w": word(z)}))
+    model = STREAMS[name]().partial_fit(X, y)
+    expected = np.vstack(model.predict_proba(X))
+    with pytest.raises(ValueError, match=r"key 'volts'.*'Volts' instead"):
+        model.partial_fit(shaped(name, runs(lambda z: {"Volts": z, "w": word(z)})), y)
+    for token in (lambda z: {"volts": str(z), "w": word(z)}, lambda z: {"volts": z, "w": z}):
+        with pytest.raises(TypeError, match=r"key '(volts|w)': expected .* as in training"):
+            model.partial_fit(shaped(name, runs(token)), y)
+    assert np.array_equal(np.vstack(model.predict_proba(X)), expected)
+
+
+@pytest.mark.parametrize("container", [list, iter, Corpus.from_dicts])
+def test_hashing_does_not_hide_a_renamed_key(container, tmp_path):
+    X = runs(lambda z: {"w": word(z), "sign": str(z > 0)})
+    pipeline = make_pipeline(skseq.HashedFeatures(), CRF()).fit(container(X), LABELS.tolist())
+    skseq.save(pipeline, tmp_path / "model")
+    pipeline = skseq.load(tmp_path / "model")
+    assert pipeline.score(X, LABELS.tolist()) > 0.8
+    with pytest.raises(ValueError, match=r"key 'w'.*'W' instead"):
+        pipeline.predict(runs(lambda z: {"W": word(z), "sign": str(z > 0)}))

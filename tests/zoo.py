@@ -104,8 +104,8 @@ def models():
     if find_spec("torch"):
         from skseq.neural import NeuralTagger
 
-        sizes = {"embedding_size": 3, "spelling_size": 2, "hidden_size": 3, "tol": 1}
-        yield "neural", NeuralTagger(**sizes, **seeded), WORDS, TAGS
+        sizes = {"embedding_size": 3, "hidden_size": 3, "tol": 1}
+        yield "neural", NeuralTagger(spelling_size=2, **sizes, **seeded), WORDS, TAGS
         yield "neural_of_dicts", NeuralTagger("window", "memm", **sizes, **seeded), DICTS, TAGS
 
 

@@ -3,22 +3,20 @@
 from skseq.corpus._categories import as_categories, category_text
 from skseq.corpus._corpus import IS_FALSE, Corpus, assemble
 from skseq.corpus._encode import Vectors
+from skseq.corpus._frequencies import NEARLY_ALL, is_key_lost
 from skseq.corpus._joining import concatenate, merge_tokens
 from skseq.corpus._labels import Labels, PartialLabels, keep_runs, restrict_scores, split, take_runs
 from skseq.corpus._matrix import Vectoriser
 from skseq.corpus._names import FALSE, MEMBER, NUMBER, STRING, TRUE, Names, Vocabulary, to_text
 from skseq.corpus._observations import Observations, Symbols, is_null
 from skseq.corpus._schema import (
-    NEARLY_ALL,
     Schema,
     ShareKnown,
-    check_observations,
-    check_symbols,
     extend_schema,
-    is_key_lost,
     read_schema,
     schema_state,
 )
+from skseq.corpus._symbol_checks import check_observations, check_symbols
 from skseq.corpus._tokens import ROW_KEY, mark, unmark
 from skseq.corpus._trees import Trees
 

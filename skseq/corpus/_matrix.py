@@ -14,8 +14,8 @@ from skseq.corpus._names import FALSE, Vocabulary, to_text
 class Vectoriser:
     """A column for each feature name and each value of a vector, as `DictVectorizer` gives.
 
-    The vectors start at `first_vector_column`. Only features that `partial_fit` met in a later
-    batch come after them, so that no column ever moves.
+    The vectors start at `first_vector_column`. Features of a later batch come after them, so that
+    no column moves while a model learns from it. `sorted` then puts them in their places.
     """
 
     def __init__(
@@ -68,6 +68,14 @@ class Vectoriser:
     def n_columns(self) -> int:
         """The width of the matrix."""
         return len(self.vocabulary) + sum(self.widths.values())
+
+    def sorted(self) -> tuple["Vectoriser", Array]:
+        """Give the columns that one batch of all the data would have, and the old index of each."""
+        vocabulary, order = self.vocabulary.sorted()
+        first, n_vector_columns = self.first_vector_column, sum(self.widths.values())
+        columns = np.where(order < first, order, order + n_vector_columns)
+        vector_columns = np.arange(first, first + n_vector_columns)
+        return Vectoriser(vocabulary, self.widths), np.append(columns, vector_columns)
 
     def feature_names(self, vector_names: list[str] | None = None) -> list[str]:
         """Name the columns. The vectors' values are ``key[i]``, unless `vector_names` is given."""

@@ -192,6 +192,11 @@ class Vocabulary:
         """The names, in the order of their numbers."""
         return Names(self._data, self._offsets[: self._size + 1])
 
+    def sorted(self) -> tuple["Vocabulary", Array]:
+        """Give a copy that numbers the names in sorted order, and the old number of each."""
+        order = self.names.argsort()
+        return Vocabulary(self.names.take(order)), order
+
     def find(self, names: Names) -> Array:
         """Give each name's number, or -1 if it has none."""
         table = (self._slots, self._data, self._offsets)

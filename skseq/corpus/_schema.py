@@ -4,34 +4,32 @@ from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import cached_property
-from heapq import nsmallest
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import betaln
 
 from skseq._jit import Array, offsets_of
 from skseq._state import State, StateReader
 from skseq._validation import locate
 from skseq.corpus._corpus import Corpus, assemble
+from skseq.corpus._frequencies import (
+    NEARLY_ALL,
+    commonest_indices,
+    commonest_names,
+    count_features,
+    is_key_lost,
+)
 from skseq.corpus._keys import KeyCounts, absent_keys, count_keys, key_counts
 from skseq.corpus._names import FALSE, NUMBER, STRING, TRUE, Names, Vocabulary, to_bytes, to_text
-from skseq.corpus._observations import Observations, Symbols
+from skseq.corpus._observations import Observations
 from skseq.corpus._tokens import mark
 
-# A key or feature that this share of the training tokens had is expected in later input.
-NEARLY_ALL = 0.95
-
-# Input may lack such a key altogether if it is shorter than this, or if chance can explain that.
-_MIN_TOKENS_TO_LOSE_KEY = 3
-_MIN_CHANCE = 1e-6
-
 # A batch of at least so many tokens is refused if the model knows less of its features.
-_MIN_TOKENS_TO_JUDGE = 100
-_MIN_SHARE_KNOWN = 0.02
+MIN_TOKENS_TO_JUDGE = 100
+MIN_SHARE_KNOWN = 0.02
 
-# A schema keeps this many of the commonest features, and of the keys that are not expected.
-_N_KEPT = 100
+# In fewer training tokens than this, a key may have been there every time by chance.
+_MIN_TRAINING_TOKENS = 20
 
 # Gives the share of a corpus's features that a fitted model knows.
 ShareKnown: TypeAlias = Callable[[Corpus], float]
@@ -86,12 +84,12 @@ class Schema:
             numbers = np.asarray(columns.numbers)
             if 2 * numbers[2 * numbers < corpus.n_tokens].sum() > numbers.sum():
                 frequencies[numbers > 0] = 0
-        kept = _commonest(names, frequencies, corpus.n_tokens)
+        kept = commonest_indices(names, frequencies, corpus.n_tokens)
         keys = {to_text(names[i]): KeyCounts(*counts[i].tolist()) for i in kept}
 
-        names, frequencies = _count_features(corpus)
+        names, frequencies = count_features(corpus)
         # A feature that occurred once is no sign that it will recur.
-        kept = _commonest(names, frequencies * (frequencies > 1), corpus.n_tokens)
+        kept = commonest_indices(names, frequencies * (frequencies > 1), corpus.n_tokens)
         features = {to_text(names[i]): int(frequencies[i]) for i in kept}
         n_sequences = int(np.count_nonzero(np.diff(corpus.offsets)))
         return cls(corpus.n_tokens, n_sequences, keys, features, int(frequencies.sum()))
@@ -106,8 +104,8 @@ class Schema:
         return Schema(
             n_tokens,
             self.n_sequences + other.n_sequences,
-            {key: keys[key] for key in _commonest_of(frequencies, n_tokens)},
-            {name: features[name] for name in _commonest_of(features, n_tokens)},
+            {key: keys[key] for key in commonest_names(frequencies, n_tokens)},
+            {name: features[name] for name in commonest_names(features, n_tokens)},
             self.n_entries + other.n_entries,
         )
 
@@ -137,10 +135,36 @@ class Schema:
             for key in absent:
                 self._check_absent_key(corpus, key, present, allow_missing, are_rows)
         # In a few rows, a number may be there every time by chance.
-        if not (allow_missing or (are_rows and self.n_tokens < 20)):
+        if not (allow_missing or (are_rows and self.n_tokens < _MIN_TRAINING_TOKENS)):
             self._check_complete_keys(corpus, are_rows)
-        if corpus.n_tokens >= _MIN_TOKENS_TO_JUDGE:
+        if corpus.n_tokens >= MIN_TOKENS_TO_JUDGE:
             self._check_features(corpus, share_known)
+
+    def check_batch(self, batch: "Schema", corpus: Corpus) -> None:
+        """Refuse a batch of `partial_fit` in which an expected key has another type or spelling.
+
+        Unlike input to predict, it may simply lack the key, which is then no longer expected.
+        """
+        if self.n_tokens < _MIN_TRAINING_TOKENS or not batch.n_tokens:
+            return
+        new_keys = [key for key in batch._kinds if key not in self.keys]
+        for j in absent_keys(corpus, self._marked_keys):
+            self._check_type_of(self._sparse_keys[j], batch.keys, "X")
+        for key in self._vector_keys:
+            self._check_type_of(key, batch.keys, "X")
+        for key in sorted(self._kinds.keys() - batch.keys.keys()):
+            match = _near_match(key, new_keys)
+            if match and self._is_lost(key, corpus):
+                raise ValueError(
+                    f"X lacks the key {key!r}, which the earlier batches had, and has {match!r} "
+                    "instead. If that is the same, rename it"
+                )
+
+    def _is_lost(self, key: str, corpus: Corpus) -> bool:
+        counts = self.keys[key]
+        return is_key_lost(
+            corpus.offsets, self.n_tokens, self.n_sequences, counts.tokens, counts.sequences
+        )
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
@@ -211,9 +235,7 @@ class Schema:
         """Judge an expected key that no token has, at least with its usual type."""
         self._check_type_of(key, present, "X")
         counts = self.keys[key]
-        is_lost = is_key_lost(
-            corpus.offsets, self.n_tokens, self.n_sequences, counts.tokens, counts.sequences
-        )
+        is_lost = self._is_lost(key, corpus)
         if allow_missing:
             new_keys = [
                 new
@@ -288,7 +310,7 @@ class Schema:
         counts = np.array(list(self.features.values()), np.int64)
         is_constant = counts >= NEARLY_ALL * self.n_tokens
         n_varying = self.n_entries - counts[is_constant].sum()
-        if counts[~is_constant].sum() <= _MIN_SHARE_KNOWN * n_varying:
+        if counts[~is_constant].sum() <= MIN_SHARE_KNOWN * n_varying:
             return None
         return Vocabulary(Names.pack(map(to_bytes, self.features))), is_constant
 
@@ -308,7 +330,7 @@ class Schema:
             if len(corpus.values):
                 is_varying &= np.abs(corpus.values[:n_entries]) > 0
             n_common = np.count_nonzero(features[is_varying] >= 0)
-            if n_common > _MIN_SHARE_KNOWN * usual_share * is_varying.sum():
+            if n_common > MIN_SHARE_KNOWN * usual_share * is_varying.sum():
                 return
         varying = assemble(
             corpus.names,
@@ -318,10 +340,10 @@ class Schema:
             corpus.offsets,
             corpus.vectors,
         )
-        if np.count_nonzero(np.diff(varying.token_offsets)) < _MIN_TOKENS_TO_JUDGE:
+        if np.count_nonzero(np.diff(varying.token_offsets)) < MIN_TOKENS_TO_JUDGE:
             return
         share = share_known(varying)
-        if share < _MIN_SHARE_KNOWN:
+        if share < MIN_SHARE_KNOWN:
             example = to_text(names[int(np.argmax(is_varying & (features < 0)))])
             raise ValueError(
                 f"the model knows only {share:.1%} of the features in X, not counting constant "
@@ -330,59 +352,15 @@ class Schema:
             )
 
 
-def check_symbols(observations: Observations, share_known: Callable[[], float]) -> None:
-    """Refuse a batch of symbols that are nearly all new. A model's own list is their schema."""
-    symbols = observations.values
-    if observations.n_tokens < _MIN_TOKENS_TO_JUDGE or not isinstance(symbols, Symbols):
-        return
-    share = share_known()
-    if share < _MIN_SHARE_KNOWN and (symbols.codes >= 0).sum() >= _MIN_TOKENS_TO_JUDGE:
-        examples = ", ".join(map(repr, symbols.symbols[:3]))
-        raise ValueError(
-            f"the model knows only {share:.1%} of the symbols in X, which include {examples}. "
-            "Give them in the same form as in fit, with the same case and type"
-        )
-
-
-def check_observations(
-    observations: Observations,
-    schema: Schema | None,
-    share_known: Callable[[Observations], float],
-) -> None:
-    """Check the input of a generative model, which sums missing values out."""
-    check_symbols(observations, lambda: share_known(observations))
-    if schema and isinstance(observations.values, Corpus):
-        schema.check(
-            observations.values,
-            lambda corpus: share_known(observations.with_values(corpus)),
-            allow_missing=True,
-            are_rows=observations.is_table,
-        )
-
-
-def is_key_lost(
-    offsets: Array, n_tokens: int, n_sequences: int, n_tokens_with: int, n_sequences_with: int
-) -> bool:
-    """Say whether chance fails to explain that sequences with these offsets all lack a key.
-
-    The counts are those of the training data: in all, and with the key.
-    """
-    # A key such as the previous word is absent from as many tokens of each sequence.
-    n_excused = round((n_tokens - n_tokens_with) / n_sequences)
-    lengths = np.maximum(np.diff(offsets) - n_excused, 0)
-    if lengths.sum() < _MIN_TOKENS_TO_LOSE_KEY:
-        return False
-    n_trials, n_with, n_all = lengths.sum(), n_tokens_with, n_tokens
-    if n_sequences_with < n_sequences:  # whole sequences lack it, so tokens are not independent
-        n_trials, n_with, n_all = np.count_nonzero(lengths), n_sequences_with, n_sequences
-    # The posterior predictive probability of no success, under a uniform prior.
-    a, b = n_with + 1, max(n_all - n_with, 0) + 1
-    return bool(betaln(a, b + n_trials) - betaln(a, b) < np.log(_MIN_CHANCE))
-
-
 def extend_schema(earlier: Schema | None, tokens: object, are_rows: bool = False) -> Schema | None:
-    """Add a batch of `partial_fit`. A model that has no schema of its earlier input gets none."""
-    return None if earlier is None else earlier + Schema.of(tokens, are_rows)
+    """Check and add a batch of `partial_fit`. A model that has no schema so far gets none."""
+    if earlier is None:
+        return None
+    batch = Schema.of(tokens, are_rows)
+    corpus = tokens.values if isinstance(tokens, Observations) else tokens
+    if isinstance(corpus, Corpus):
+        earlier.check_batch(batch, corpus)
+    return earlier + batch
 
 
 def schema_state(schema: Schema | None) -> State | None:
@@ -421,32 +399,6 @@ def read_schema(state: StateReader) -> Schema | None:
 
 def _frequency(counts: KeyCounts) -> int:
     return max(counts.strings, counts.numbers, counts.vectors)
-
-
-def _count_features(corpus: Corpus) -> tuple[Names, Array]:
-    """Give the distinct plain names, and how often each has a value other than zero."""
-    names, marks = corpus.names.plain()
-    ids = corpus.ids[np.abs(corpus.values) > 0] if len(corpus.values) else corpus.ids
-    by_name = np.bincount(ids, minlength=len(names)) * (marks != FALSE)
-    vocabulary = Vocabulary()
-    codes = vocabulary.add(names)
-    return vocabulary.names, np.bincount(codes, by_name, len(vocabulary)).astype(np.int64)
-
-
-def _commonest(names: Names, counts: Array, n_tokens: int) -> list[int]:
-    """Do as `_commonest_of` on arrays, and give indices."""
-    n_kept = _N_KEPT + np.count_nonzero(counts >= NEARLY_ALL * n_tokens)
-    least = np.partition(counts, -n_kept)[-n_kept] if len(counts) > n_kept else 0
-    candidates = np.flatnonzero(counts >= max(least, 1))
-    index = dict(zip(map(to_text, names.take(candidates)), candidates.tolist(), strict=True))
-    by_name = dict(zip(index, counts[candidates].tolist(), strict=True))
-    return [index[name] for name in _commonest_of(by_name, n_tokens)]
-
-
-def _commonest_of(counts: dict[str, int], n_tokens: int) -> list[str]:
-    """List the names that nearly all tokens have, and the commonest others. Ties go by name."""
-    n_kept = _N_KEPT + sum(count >= NEARLY_ALL * n_tokens for count in counts.values())
-    return nsmallest(n_kept, counts, key=lambda name: (-counts[name], name))
 
 
 def _near_match(key: str, candidates: list[str]) -> str | None:

@@ -140,6 +140,13 @@ class Emission(BaseEstimator, ABC):
         """Give a row of numbers for each component, by which they are sorted."""
         return self.mean()
 
+    def _sort_names(self, statistics: Statistics = None) -> Statistics:
+        """Sort the symbols or features after an `update`, and give any statistics in that order.
+
+        Those of a later batch come last until then, which would show what that batch held.
+        """
+        return statistics
+
     # Reading observations. Extend these to check parameters, or to refuse values.
 
     def fit_encoding(self, observations: Observations) -> None:

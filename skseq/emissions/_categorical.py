@@ -133,6 +133,18 @@ class Categorical(Emission):
     def sort_keys(self) -> Array:
         return mean_positions(self.probabilities_)
 
+    def _sort_names(self, statistics: SymbolCounts | None = None) -> SymbolCounts | None:
+        given = self._given_codes()  # the user's order of these tells nothing of the data
+        symbols = [symbol for symbol in self._codes if symbol in given]
+        symbols += _sorted_symbols([symbol for symbol in self._codes if symbol not in given])
+        order = np.array([self._codes[symbol] for symbol in symbols], np.int64)
+        self._codes = dict(zip(symbols, count()))
+        self._take_symbols(order)
+        return None if statistics is None else SymbolCounts(statistics.dense(len(order))[order])
+
+    def _take_symbols(self, order: Array) -> None:
+        self._set_log_probs(self._log_probs[order], self.unseen_)
+
     def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
         symbols, codes = self._as_symbols(observations)

@@ -20,7 +20,7 @@ from skseq.emissions._arrays import (
     read_only,
     read_sums,
 )
-from skseq.emissions._base import Emission, Matrix
+from skseq.emissions._base import Emission, Matrix, Statistics
 from skseq.learn import pad_rows
 
 # Floors on a Poisson rate and on `alpha`, so that no observation is impossible.
@@ -55,6 +55,17 @@ class _BagOfFeatures(Emission):
 
     def sort_keys(self) -> Array:
         return mean_positions(self.mean())
+
+    def _sort_names(self, statistics: Statistics = None) -> Statistics:
+        if not hasattr(self, "_vectoriser"):
+            return statistics
+        self._vectoriser, order = self._vectoriser.sorted()
+        return self._take_columns(order, statistics)
+
+    def _take_columns(self, order: Array, statistics: Statistics) -> Statistics:
+        """Permute the columns of the parameters, and of any statistics."""
+        self._log_probs = pad_rows(self._log_probs, len(order))[order]
+        return None if statistics is None else pad_rows(statistics, len(order))[order]
 
     def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
@@ -208,6 +219,16 @@ class Bernoulli(_BagOfFeatures):
     def reorder(self, order: Array) -> None:
         super().reorder(order)
         self._log_absent = self._log_absent.take(order, axis=1)
+
+    def _take_columns(self, order: Array, statistics: Statistics) -> Statistics:
+        def permuted(table: Array) -> Array:
+            return pad_rows(table, len(order))[order]
+
+        self._log_probs, self._log_absent = permuted(self._log_probs), permuted(self._log_absent)
+        if statistics is None:
+            return None
+        present, missing, totals = statistics
+        return permuted(present), permuted(missing), totals
 
     def statistics_to_state(self, statistics: tuple[Array, Array, Array]) -> State:
         present, missing, totals = statistics

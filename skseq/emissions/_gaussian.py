@@ -181,6 +181,17 @@ class Gaussian(Emission):
         covariances = self.covariances_ if self._fitted_type == "tied" else self.covariances_[order]
         self._set_parameters(self.means_[order], covariances, self._fitted_type)
 
+    def _take_columns(self, order: Array, statistics: Moments | None) -> Moments | None:
+        """Permute the columns of a diagonal Gaussian, and of any statistics."""
+        is_spherical = self._fitted_type == "spherical"
+        covariances = self._covariances if is_spherical else self._covariances[:, order]
+        self._set_parameters(self._means[:, order], covariances, self._fitted_type)
+        if self._variance_floor is not None:
+            self._variance_floor = self._variance_floor[order]
+        if self._data_scale is not None:
+            self._data_scale = ColumnScale(*(values[order] for values in self._data_scale))
+        return None if statistics is None else statistics.take(order)
+
     def fit_encoding(self, observations: Observations) -> None:
         check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         check_number("min_variance", self.min_variance, 0)

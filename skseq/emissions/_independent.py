@@ -78,6 +78,8 @@ class Independent(Emission):
     takes_missing = True
 
     _symbol_family: "_GroupedMultinomial"
+    _symbol_names: Vocabulary
+    _number_names: Vocabulary
 
     def __init__(self, alpha: float = 1.0, numbers: Emission | str | None = None) -> None:
         self.alpha = alpha
@@ -142,6 +144,25 @@ class Independent(Emission):
     def sort_keys(self) -> Array:
         families = [*self.numeric_families(), self._symbol_family]
         return np.hstack([family.sort_keys() for family in families])
+
+    def _sort_names(self, statistics: Statistics = None) -> Statistics:
+        by_slot = dict(statistics or {})
+        self._symbol_names, order = self._symbol_names.sorted()
+        by_slot[_Pool.SYMBOLS] = self._symbol_family._take_columns(
+            order, by_slot.get(_Pool.SYMBOLS)
+        )
+        self._group_symbols()
+        numbers = self._families[_Pool.NUMBERS] if _Pool.NUMBERS in self._fitted_slots else None
+        # Only a diagonal Gaussian takes new keys, and given values fix the order of its columns.
+        if (
+            isinstance(numbers, Gaussian)
+            and numbers.is_diagonal
+            and not numbers.has_any_initial_values
+            and numbers.means_.shape[1] == len(self._number_names)
+        ):
+            self._number_names, order = self._number_names.sorted()
+            by_slot[_Pool.NUMBERS] = numbers._take_columns(order, by_slot.get(_Pool.NUMBERS))
+        return None if statistics is None else by_slot
 
     @property
     def has_any_initial_values(self) -> bool:

@@ -89,6 +89,10 @@ class Mixture(Emission):
         self.parts_.reorder(parts[order].ravel())
         self.weights_ = self.weights_[order]
 
+    def _sort_names(self, statistics: Statistics = None) -> Statistics:
+        self.parts_._sort_names()  # it is fitted by EM, so no statistics are kept
+        return statistics
+
     def sort_keys(self) -> Array:
         keys = self.parts_.sort_keys().reshape(*self.weights_.shape, -1)
         return (self.weights_[:, :, None] * keys).sum(axis=1)

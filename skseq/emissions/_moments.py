@@ -60,6 +60,11 @@ class Moments:
         self.scatter = first.scatter + second.scatter + between
         return self
 
+    def take(self, columns: Array) -> "Moments":
+        """Permute the columns of diagonal moments."""
+        wide = self._widened(len(columns))
+        return Moments(wide.counts[columns], wide.means[columns], wide.scatter[columns])
+
     @property
     def _is_diagonal(self) -> bool:
         return self.scatter.ndim == 2

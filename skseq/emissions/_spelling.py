@@ -40,7 +40,8 @@ class _ContextCounts(NamedTuple):
         return cls.of(contexts, saved.floats("counts", (len(contexts), n_components), 0))
 
     def to_state(self) -> State:
-        return {"contexts": list(self.row_of), "counts": self.counts[:-1]}
+        contexts = sorted(self.row_of)
+        return {"contexts": contexts, "counts": self.look_up(contexts)}
 
     def look_up(self, contexts: list[str]) -> Array:
         return self.counts[[self.row_of.get(context, -1) for context in contexts]]

@@ -10,6 +10,7 @@ from skseq.emissions._base import Encoded
 from skseq.emissions._categorical import Categorical
 from skseq.emissions._spelling import SpellingModel
 from skseq.emissions._symbol_counts import SymbolCounts
+from skseq.learn import pad_rows
 
 
 class Words(Categorical):
@@ -56,6 +57,10 @@ class Words(Categorical):
         rows = np.array([*(row_of.get(word, -1) for word in symbols), -1])[data_codes]
         pseudo_counts = self._positive_alpha() * self._spelling.predict_proba(unknown)
         return _CodesWithUnknown(codes, rows, log(pseudo_counts / self._totals))
+
+    def _take_symbols(self, order: Array) -> None:
+        super()._take_symbols(order)
+        self._pseudo_counts = pad_rows(self._pseudo_counts, len(order))[order]
 
     def _positive_alpha(self) -> float:
         return max(self.alpha, 1e-6)

@@ -22,9 +22,12 @@ from skseq.corpus import (
     NUMBER,
     Corpus,
     Names,
+    Schema,
     assemble,
     concatenate,
     mark,
+    read_schema,
+    schema_state,
 )
 from skseq.features._base import SequenceTransformer, needs_fit
 from skseq.features._token_features import TokenFeatures
@@ -38,7 +41,8 @@ class HashedFeatures(SequenceTransformer):
     """Hash feature names into `n_features` buckets, which bounds a model's size.
 
     The input is read a batch at a time, so the original names are never all in memory. Features
-    in the same bucket share their weights. Vectors pass unchanged.
+    in the same bucket share their weights. Vectors pass unchanged. Once fitted, it refuses input
+    that has lost a key, which the model behind it could not notice.
 
     Parameters
     ----------
@@ -52,6 +56,8 @@ class HashedFeatures(SequenceTransformer):
     >>> HashedFeatures(n_features=100).transform([[{"word": "fox", "size": 3, "cap": False}]])[0]
     [{'#': ['80'], '#:34': 3.0}]
     """
+
+    _schema: Schema | None = None  # of X, if there is no transformer to check that
 
     def __init__(self, transformer: BaseEstimator | None = None, n_features: int = 2**20) -> None:
         self.transformer = transformer
@@ -76,6 +82,7 @@ class HashedFeatures(SequenceTransformer):
         self
         """
         if needs_fit(self.transformer):
+            self._schema = None
             self.transformer_ = clone(self.transformer).fit(X, y)
         else:
             self._note_input(X)
@@ -100,7 +107,7 @@ class HashedFeatures(SequenceTransformer):
         self._check_parameters()
         transformer = clone(self.transformer)
         features = Corpus.from_dicts(transformer.fit_transform(X, y))
-        self.transformer_ = transformer
+        self.transformer_, self._schema = transformer, None
         return self._name_buckets(self._hash(features))
 
     @over_bags
@@ -123,7 +130,10 @@ class HashedFeatures(SequenceTransformer):
         for batch in batches:
             try:
                 features = batch if transformer is None else transformer.transform(batch)
-                parts.append(self._hash(Corpus.from_dicts(features)))
+                corpus = Corpus.from_dicts(features)
+                if self._schema:
+                    self._schema.check(corpus, share_known=lambda _: 1.0)
+                parts.append(self._hash(corpus))
             except (TypeError, ValueError) as error:
                 if not n_done:
                     raise
@@ -132,35 +142,49 @@ class HashedFeatures(SequenceTransformer):
         return self._name_buckets(concatenate(parts))
 
     def __skseq_getstate__(self) -> State | None:
-        return {"transformer": self.transformer_} if hasattr(self, "transformer_") else None
+        if hasattr(self, "transformer_"):
+            return {"transformer": self.transformer_}
+        schema = schema_state(self._schema)
+        return {"schema": schema} if schema else None
 
     def __skseq_setstate__(self, state: State) -> None:
         saved = StateReader(state)
-        transformer = saved.unchecked("transformer")
-        saved.require("transformer", hasattr(transformer, "transform"), "a transformer")
-        self.transformer_ = transformer
+        self._schema = read_schema(saved)
+        if self._schema is None:
+            transformer = saved.unchecked("transformer")
+            saved.require("transformer", hasattr(transformer, "transform"), "a transformer")
+            self.transformer_ = transformer
 
     def _note_input(self, X: SequencesLike) -> SequencesLike:
-        """Fit a transformer that learns nothing, so that it later notices a change of input.
+        """Record the keys of `X`, or fit a transformer that learns nothing but does the same.
 
-        Of a stream or a bag it may see only the start. Give all of `X` again.
+        Give all of `X` again.
         """
         if hasattr(self, "transformer_"):
             del self.transformer_
-        if not isinstance(self.transformer, SequenceTransformer | Pipeline):
-            return X
+        self._schema = None
+        if self.transformer is None:
+            sample, X = self._sample(X)
+            batches = [sample] if isinstance(sample, Corpus) else _batches(sample)
+            schema = sum((Schema.of(Corpus.from_dicts(batch)) for batch in batches), Schema())
+            self._schema = Schema(schema.n_tokens, schema.n_sequences, schema.keys)
+        elif isinstance(self.transformer, SequenceTransformer | Pipeline):
+            sample, X = self._sample(X)
+            self.transformer_ = clone(self.transformer).fit(sample)
+        return X
+
+    def _sample(self, X: SequencesLike) -> tuple[SequencesLike, SequencesLike]:
+        """Give `X`, or the start of a stream or a bag, and then all of `X` again."""
         if is_bag(X) and not isinstance(self.transformer, TokenFeatures):
-            sample = X.take(_SAMPLE_SEQUENCES, warn=False)  # type: ignore[attr-defined]
-        elif is_bag(X) or isinstance(X, Corpus):
-            sample = X
-        elif is_lazy(X):
+            return X.take(_SAMPLE_SEQUENCES, warn=False), X  # type: ignore[attr-defined]
+        if is_bag(X) or isinstance(X, Corpus):
+            return X, X
+        if is_lazy(X):
             rest = iter_sequences(X, copy=False)
             sample = list(iter_sequences(next(_batches(rest))))
-            X = chain(sample, rest)
-        else:
-            sample = X = list(iter_sequences(X))
-        self.transformer_ = clone(self.transformer).fit(sample)
-        return X
+            return sample, chain(sample, rest)
+        X = list(iter_sequences(X))
+        return X, X
 
     def _check_parameters(self) -> None:
         check_number("n_features", self.n_features, 1, integer=True, at_most=2**28)

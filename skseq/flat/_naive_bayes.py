@@ -154,6 +154,7 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
         self.distribution_.fit_encoding(weighted)
         self._row_format = self._row_format.including(weighted)
         self._add_rows(observations, codes, weights)
+        self._statistics = self.distribution_._sort_names(self._statistics)
         return self
 
     def _fit_first(

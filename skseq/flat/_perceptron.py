@@ -297,10 +297,18 @@ class Perceptron(LinearClassifier):
         table = sequences.to_table(result.x)
         table[:-1] *= self._enlargements[:, None]
         table[-1] -= middle_values(self._batch_offsets) @ table[:-1]
+        columns = sequences.columns
+        if source.vectoriser and ROW_KEY not in solver_state.pattern.shapes:
+            # Neither the columns nor the solver's features may show the order of the data.
+            vectoriser, order = source.vectoriser.sorted()
+            source, table = source._replace(vectoriser=vectoriser), table[np.append(order, -1)]
+            self._batch_offsets = self._batch_offsets[:, order]
+            self._enlargements = self._enlargements[order]
+            solver_state, columns = _sorted_by_column(solver_state, np.argsort(order)[columns])
         self._set_table(table)
         self._learnt_checksum = self._checksum()
         self._set_convergence(result.losses, result.converged)
-        self._solver_state, self._solver_columns = solver_state, sequences.columns
+        self._solver_state, self._solver_columns = solver_state, columns
         self._record_input(source)
 
     def _checksum(self) -> int:
@@ -312,8 +320,7 @@ class Perceptron(LinearClassifier):
             return None
         is_dense, columns = ROW_KEY in solver_state.pattern.shapes, self._solver_columns
         if not is_dense:  # the order of first use would spell out the training rows
-            order = np.argsort(columns)
-            solver_state, columns = _reordered(solver_state, order), columns[order]
+            solver_state, columns = _sorted_by_column(solver_state, columns)
         solver = {
             "is_dense": is_dense,
             "columns": columns,
@@ -336,10 +343,7 @@ class Perceptron(LinearClassifier):
             shapes = {ROW_KEY: (len(columns), n_classes)}
             pattern = SparsityPattern(Vocabulary(), np.zeros(1), np.zeros(0), shapes)
         else:
-            names, _ = Names.for_columns(columns).plain()
-            indptr = np.arange(len(columns) + 1) * n_classes
-            every_class = np.tile(np.arange(n_classes), len(columns))
-            pattern = SparsityPattern(Vocabulary(names), indptr, every_class, {})
+            pattern = _sparse_pattern(columns, n_classes)
         transitions = _intercepts(n_classes, solver.flag("has_intercept"))
         self._solver_columns = columns
         self._learnt_checksum = self._checksum()
@@ -371,11 +375,22 @@ def _recentred(state: WarmStartState, shift: Array) -> WarmStartState:
     return _map_tables(state, lambda table: np.vstack([table[:-1], table[-1] + shift @ table[:-1]]))
 
 
-def _reordered(state: WarmStartState, order: Array) -> WarmStartState:
-    """Permute the weights and statistics of sparse features, for saving."""
+def _sparse_pattern(columns: Array, n_classes: int) -> SparsityPattern:
+    """Give the pattern with a weight for every class in each of these columns."""
+    names, _ = Names.for_columns(columns).plain()
+    indptr = np.arange(len(columns) + 1) * n_classes
+    every_class = np.tile(np.arange(n_classes), len(columns))
+    return SparsityPattern(Vocabulary(names), indptr, every_class, {})
+
+
+def _sorted_by_column(state: WarmStartState, columns: Array) -> tuple[WarmStartState, Array]:
+    """Sort the solver's sparse features, given the column that each is to have."""
     assert state.stats is not None
-    state = state._replace(stats=state.stats.take(order))
-    return _map_tables(state, lambda table: np.vstack([table[order], table[len(order) :]]))
+    order = np.argsort(columns)
+    pattern = _sparse_pattern(columns[order], len(state.classes))
+    state = state._replace(pattern=pattern, stats=state.stats.take(order))
+    state = _map_tables(state, lambda table: np.vstack([table[order], table[len(order) :]]))
+    return state, columns[order]
 
 
 def _map_tables(state: WarmStartState, change: Callable[[Array], Array]) -> WarmStartState:

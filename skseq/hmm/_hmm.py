@@ -410,6 +410,7 @@ class HMM(ConvergenceMixin, BaseHMM):
         is_numbered = self._is_warm_start() or family.has_any_initial_values or topology.has_order
         if not is_numbered:
             sort_states(best.model, data.encoded)
+        best.model.emission._sort_names()
         self._set_parameters(name, best.model)
         self._set_convergence(best.losses, best.converged)
 

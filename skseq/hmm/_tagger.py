@@ -140,6 +140,11 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         return tags
 
     @property
+    def scheme_(self) -> str | None:
+        """The tag scheme that the model obeys. To change it, set `constraints` and fit again."""
+        return self._scheme
+
+    @property
     def start_(self) -> Array:
         """P(first label)."""
         check_is_fitted(self)
@@ -207,6 +212,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
                 em.run(self.max_iter, self.tol, show)
                 self._set_convergence(em.losses, em.converged)
 
+        family._sort_names()
         self._set_transitions(transitions, classes, constraints.scheme)
         self._set_emission(name, family)
         self._schema = data.schema()
@@ -271,7 +277,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         self, transitions: TransitionModel, classes: Array, scheme: str | None
     ) -> None:
         self._transitions, self._chain = transitions, transitions.chain
-        self.classes_, self.scheme_ = classes, scheme
+        self.classes_, self._scheme = classes, scheme
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "_transitions"):

@@ -126,6 +126,15 @@ class WordIndexer(NamedTuple):
         characters.add(Names.from_strings(sorted(set("".join(map(_shorten, types))))))
         return WordIndexer(words, characters)
 
+    def sorted(self) -> tuple["WordIndexer", Array]:
+        """Give a copy with sorted words and characters, and the old row of each word."""
+        words, order = self.words.sorted()
+        return WordIndexer(words, self.characters.sorted()[0]), order
+
+    def character_order(self) -> Array:
+        """Give the old code of each character code of `sorted`."""
+        return np.append(np.arange(_N_RESERVED), self.characters.names.argsort() + _N_RESERVED)
+
     def encode(self, tokens: Observations) -> NetworkInput:
         """Look the tokens up."""
         types, codes = tokens.values.symbols, tokens.values.codes
@@ -159,10 +168,7 @@ def _shorten(word: str) -> str:
 
 
 class FeatureIndexer(NamedTuple):
-    """The features that have embeddings, and how to standardise their values and dense vectors.
-
-    A value's scaling is fixed when it is first seen, so that the units of the input do not matter.
-    """
+    """The features that have embeddings, and how to standardise their values and dense vectors."""
 
     vectoriser: Vectoriser | None
     scaling: RobustScaling
@@ -209,14 +215,19 @@ class FeatureIndexer(NamedTuple):
         """Give a copy that also indexes these tokens."""
         vectoriser = Vectoriser.from_corpus(corpus, self.vectoriser)
         bags, _ = _feature_bags(corpus, vectoriser)
-        scaling = self.scaling.extended(RobustScaling.fit_sparse(bags))
+        scaling = self.scaling.including_sparse(bags)
         vector_scalings = dict(self.vector_scalings)
         for key in sorted(corpus.vectors):
             earlier = vector_scalings.get(key, RobustScaling.empty())
-            vector_scalings[key] = earlier.extended(
-                RobustScaling.fit_dense(corpus.vectors[key].rows)
-            )
+            vector_scalings[key] = earlier.including_dense(corpus.vectors[key].rows)
         return FeatureIndexer(vectoriser, scaling, vector_scalings)
+
+    def sorted(self) -> tuple["FeatureIndexer", Array]:
+        """Give a copy with sorted features, and the old row of each."""
+        assert self.vectoriser is not None
+        vocabulary, order = self.vectoriser.vocabulary.sorted()
+        vectoriser = Vectoriser(vocabulary, self.vectoriser.widths)
+        return FeatureIndexer(vectoriser, self.scaling.take(order), self.vector_scalings), order
 
     def encode(self, corpus: Corpus) -> NetworkInput:
         """Look the tokens up."""
@@ -226,7 +237,7 @@ class FeatureIndexer(NamedTuple):
         values = np.empty(bags.nnz, np.float32)
         for low in range(0, bags.nnz, _BLOCK_ENTRIES):
             block = slice(low, low + _BLOCK_ENTRIES)
-            values[block] = self.scaling.take(bags.indices[block]).transform(bags.data[block])
+            values[block] = self.scaling.transform(bags.data[block], bags.indices[block])
         bags.data = values
 
         shares = []

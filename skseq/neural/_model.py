@@ -115,6 +115,22 @@ class NeuralModel(NamedTuple):
                 self.weights[name][:, : stack.shape[1]] = stack
         return self._replace(n_steps=earlier.n_steps)
 
+    def sorted_by_name(self) -> "NeuralModel":
+        """Sort the words or features, whose order would show which batch each came in."""
+        indexer, order = self.indexer.sorted()
+        weights = dict(self.weights)
+        if isinstance(self.indexer, WordIndexer) and "character_embeddings" in weights:
+            characters = self.indexer.character_order()
+            weights["character_embeddings"] = weights["character_embeddings"].take(characters, 1)
+        return self._replace(
+            indexer=indexer,
+            weights=weights,
+            embeddings=self.embeddings[order],
+            squared_gradients=self.squared_gradients[order],
+            counts=self.counts[order],
+            is_pretrained=self.is_pretrained[order],
+        )
+
     @classmethod
     def from_state(cls, state: StateReader, classes: Array, allowed: Array) -> "NeuralModel":
         """Undo `to_state`."""

@@ -46,6 +46,7 @@ from skseq.tagging import (
     DECODERS,
     BaseTagger,
     Constraints,
+    SchemeMixin,
     constrain_labels,
     fit_class_weights,
     read_class_weights,
@@ -57,7 +58,7 @@ from skseq.tagging import (
 _AUTO_MIN_SEQUENCES, _AUTO_MIN_MINORITY_LABELS = 500, 100
 
 
-class NeuralTagger(ConvergenceMixin, BaseTagger):
+class NeuralTagger(SchemeMixin, ConvergenceMixin, BaseTagger):
     """A neural network that scores labels. By default it is a BiLSTM-CRF (Ma and Hovy 2016).
 
     Tokens may be words, which get embeddings of themselves and of their characters. They may also
@@ -71,9 +72,10 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         Labels are chosen together, or each given the one before, or each alone. Constraints hold
         under all three.
     cell : {"lstm", "gru", "elman"}, default="lstm"
+        Of a recurrent encoder.
     embedding_size : int, default=100
     spelling_size : int, default=100
-        The number of filters over a word's characters; 0 leaves them out.
+        If tokens are words, the number of filters over their characters; 0 leaves them out.
     hidden_size : int, default=128
         For each direction.
     n_layers : int, default=1
@@ -128,7 +130,6 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
     """
 
     _model: NeuralModel | None = None
-    _constraints: Constraints
     validation_scores_: Array | None
 
     def __init__(
@@ -300,19 +301,34 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
         self._schema = extend_schema(self._schema if earlier and is_stream else Schema(), tokens)
 
         indexer, pretrained = (earlier.indexer, None) if earlier else self._new_indexer(tokens)
+        if not earlier:
+            self._refuse_unused_settings(has_words=isinstance(tokens, Observations))
         architecture = self._choose_architecture(earlier, pretrained)
         indexer = _check_token_kind(indexer, tokens).extended(tokens)
         model = NeuralModel.initialise(
             architecture, indexer, labels.classes, constraints.allowed, random
         )
         if earlier:
-            model = model.resume_from(earlier)
+            model = model.resume_from(earlier).sorted_by_name()
         elif pretrained is not None:
             model.load_pretrained(pretrained)
 
         self._class_weights = fit_class_weights(self.class_weight, labels, weights, is_stream)
-        data = _check_token_kind(indexer, tokens).encode(tokens)
+        data = _check_token_kind(model.indexer, tokens).encode(tokens)
         return model, TrainingChunks.from_sequences(data, labels, weights), constraints
+
+    def _refuse_unused_settings(self, has_words: bool) -> None:
+        """Refuse to ignore a setting of a layer that this network will not have."""
+        default = NeuralTagger()
+        if self.encoder == "window" and self.cell != default.cell:
+            raise ValueError(f"cell={self.cell!r} is for the recurrent encoders, not 'window'")
+        if self.encoder != "window" and self.window != default.window:
+            raise ValueError(f"window={self.window} is for encoder='window', not {self.encoder!r}")
+        if not has_words and self.spelling_size not in (0, default.spelling_size):
+            raise ValueError(
+                f"spelling_size={self.spelling_size} is for words, but X has features. "
+                "Leave it out, or give X as lists of words"
+            )
 
     def _make_random(self, earlier: NeuralModel | None) -> RandomState:
         random = check_seed(self.random_state)
@@ -375,7 +391,7 @@ class NeuralTagger(ConvergenceMixin, BaseTagger):
     def _set_model(self, model: NeuralModel, constraints: Constraints) -> None:
         self._model, self._constraints = model, constraints
         self._chain = model.chain()
-        self.classes_, self.scheme_ = model.classes, constraints.scheme
+        self.classes_ = model.classes
 
     def _check_parameters(self) -> StepOptions:
         check_option("encoder", self.encoder, ENCODERS)

@@ -7,6 +7,7 @@ from skseq.tagging._constraints import (
     MAX_LABELS,
     SCHEMES,
     Constraints,
+    SchemeMixin,
     constrain_labels,
     stream_classes,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "Explanation",
     "PrecomputedScores",
     "RowClassifier",
+    "SchemeMixin",
     "ScoredInput",
     "StructuredPerceptron",
     "constrain_labels",

@@ -76,7 +76,6 @@ class BaseTagger(ChainEstimator):
     """
 
     classes_: Array
-    scheme_: str | None
     _chain: PathDistribution
     _class_weights: Array | None = None
     _schema: Schema | None = None

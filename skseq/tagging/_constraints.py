@@ -78,6 +78,17 @@ class Constraints(NamedTuple):
         return np.where(self.allowed, 0.0, -np.inf)
 
 
+class SchemeMixin:
+    """Gives a tagger that keeps its `Constraints` the read-only attribute `scheme_`."""
+
+    _constraints: Constraints
+
+    @property
+    def scheme_(self) -> str | None:
+        """The tag scheme that the model obeys. To change it, set `constraints` and fit again."""
+        return self._constraints.scheme
+
+
 def constrain_labels(
     y: PartialLabels,
     constraints: ConstraintsLike,

@@ -41,11 +41,11 @@ from skseq.linear import (
     log_likelihood_function,
 )
 from skseq.tagging._class_weights import fit_class_weights, read_class_weights
-from skseq.tagging._constraints import Constraints, constrain_labels, stream_classes
+from skseq.tagging._constraints import Constraints, SchemeMixin, constrain_labels, stream_classes
 from skseq.tagging._linear import LinearTagger
 
 
-class TrainedTagger(ConvergenceMixin, LinearTagger):
+class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
     """Base class of linear taggers that learn their weights.
 
     A subclass has the parameters below. It says which transitions have weights, and how to learn.
@@ -68,7 +68,6 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
     _transitions_class = TransitionStructure
 
     # Fitted, beside `_model`.
-    _constraints: Constraints
     _solver_state: WarmStartState | None = None
     _temperature = 1.0
     _validation_scores: Array | None = None
@@ -257,7 +256,7 @@ class TrainedTagger(ConvergenceMixin, LinearTagger):
         """Take weights, and build what prediction needs from them."""
         self._model, self._constraints = model, constraints
         self._chain = model.transitions.chain(model.transition_weights)
-        self.classes_, self.scheme_ = model.classes, constraints.scheme
+        self.classes_ = model.classes
 
     def __getstate__(self) -> dict[str, object]:
         state = dict(super().__getstate__())

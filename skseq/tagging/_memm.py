@@ -257,7 +257,7 @@ class MEMM(TrainedTagger):
         self._classifier, self._constraints = classifier, constraints
         self._chain, self._softmax = classifier.chain, classifier.softmax
         self._model = self._convergence = None
-        self.classes_, self.scheme_ = classes, constraints.scheme
+        self.classes_ = classes
 
     def __skseq_getstate__(self) -> State | None:
         if self._classifier is None:

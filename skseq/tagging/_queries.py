@@ -47,8 +47,8 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
         -------
         ndarray of shape (n_sequences,), dtype object
             A list of labels for each sequence: the best path, or with ``decoder="marginal"``
-            the allowed path with the most expected right tokens. With `class_weight` it is the
-            latter, where each token counts by the weight of its class.
+            the allowed path with the most expected right tokens. With `class_weight`, it is the
+            allowed path with the greatest product, or sum, of the values of `predict_proba`.
         """
         scored = self._conditioned(X, known)
         return split(scored.classes[self._decode(scored)].tolist(), scored.offsets)
@@ -178,7 +178,9 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
 
     def _decode(self, scored: ScoredInput) -> Array:
         check_option("decoder", self.decoder, self._decoders)
-        # Class weights go on marginals, since in a path's score they would compound along a run.
-        if self.decoder == "marginal" or scored.class_weights is not None:
+        if self.decoder == "marginal":
             return scored.max_marginal_path()
+        # Class weights go on marginals, since in a path's score they would compound along a run.
+        if scored.class_weights is not None:
+            return scored.max_marginal_path(by_product=True)
         return scored.viterbi()

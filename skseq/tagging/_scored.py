@@ -101,14 +101,20 @@ class ScoredInput:
             marginals /= marginals.sum(axis=1, keepdims=True)
         return marginals
 
-    def max_marginal_path(self) -> Array:
-        """Give the possible paths with the most expected right tokens, counted by class weight."""
+    def max_marginal_path(self, by_product: bool = False) -> Array:
+        """Give the possible paths with the most expected right tokens, counted by class weight.
+
+        That is the greatest sum of weighted marginals. `by_product` takes their product instead,
+        which is known as posterior-Viterbi decoding.
+        """
         labels = self._path_labels(np.arange(self.chain.n_labels))
 
         def gains_of(marginals: Array) -> Array:
             gains = self._label_marginals(marginals)
             if self.class_weights is not None:
                 gains = gains * self.class_weights
+            if by_product:
+                gains = np.log(np.maximum(gains, 1e-300))
             return gains if len(labels) == len(self.classes) else gains[:, labels]
 
         return self.by_block(lambda block: labels[block.max_gain_path(gains_of)])

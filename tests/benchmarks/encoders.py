@@ -29,8 +29,9 @@ def scores(features, splits):
     """Give the test F1 with the defaults, and with what does best on development data."""
     train, dev, test = ((features.transform(X), y) for X, y in splits)
     misses = dict.fromkeys({label for own in train[1] for label in own} - {"O"}, 3)
+    weighted = {"class_weight": misses, "decoder": "marginal"}
     grid = {"defaults": {}, "`c2=5`": {"c2": 5}}
-    grid |= {f"`c2={c2}`, entities weigh 3": {"c2": c2, "class_weight": misses} for c2 in (0.5, 5)}
+    grid |= {f"`c2={c2}`, entities weigh 3": {"c2": c2, **weighted} for c2 in (0.5, 5)}
     models = {name: CRF(**own).fit(*train) for name, own in grid.items()}
 
     def f1(name, split):

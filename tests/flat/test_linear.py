@@ -182,8 +182,8 @@ def test_dicts_and_tables_are_read_as_a_vectoriser_reads_them(model):
 def test_a_stream_of_dicts_may_bring_new_features():
     model = Perceptron(average=False).partial_fit([{"w": "z"}], ["Z"], classes=["A", "Z"])
     model.partial_fit([{"w": "a"}], ["A"])
-    assert model.feature_names_.tolist() == ["w:z", "w:a"]
-    assert model.coef_.tolist() == [[2, -2]]
+    assert model.feature_names_.tolist() == ["w:a", "w:z"]
+    assert model.coef_.tolist() == [[-2, 2]]
     with pytest.raises(ValueError, match="class 'B', which the first call"):
         model.partial_fit([{}], ["B"])
 
@@ -329,7 +329,7 @@ def test_rounding_noise_is_no_feature():
 def test_a_stream_of_tables_may_bring_new_categories():
     model = Perceptron().fit(pd.DataFrame({"n": [1.0, 2], "s": ["a", "b"]}), [0, 1])
     model.partial_fit(pd.DataFrame({"n": [1.0], "s": ["c"]}), [0])
-    assert model.feature_names_.tolist() == ["s:a", "s:b", "n", "s:c"]
+    assert model.feature_names_.tolist() == ["s:a", "s:b", "s:c", "n"]
 
 
 def test_a_tiny_column_of_a_wide_sparse_matrix_has_little_say():

@@ -149,7 +149,7 @@ def test_the_units_of_numbers_do_not_matter():
 
     def fitted(rows):
         tokens = [[{"v": row[:2], "year": row[2]} for row in own] for own in rows]
-        return np.vstack(small(max_iter=5).fit(tokens, y).predict_proba(tokens))
+        return np.vstack(small(spelling_size=0, max_iter=5).fit(tokens, y).predict_proba(tokens))
 
     assert (fitted(X).argmax(axis=1) == y.ravel()).mean() > 0.9
     assert_allclose(fitted(X * [1e-9, 1e200, 2024] + [5, 0, -3000]), fitted(X), atol=1e-3)
@@ -166,7 +166,7 @@ def test_the_units_of_numbers_do_not_matter():
 def test_nor_do_offsets_outliers_and_columns_that_training_lacks(token):
     values = np.random.default_rng(0).normal(size=400)
     X, y = [[token(a, t)] for t, a in enumerate(values)], (values[:, None] > 0) * 1
-    assert small(max_iter=8).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
+    assert small(spelling_size=0, max_iter=8).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.9
 
 
 def test_rare_labels_are_shared_out_or_else_nothing_is_held_out():
@@ -192,7 +192,7 @@ def test_the_chain_loss_in_half_precision():
 def test_early_stopping_keeps_the_best_epoch():
     X, y = tagged([5] * 40)
     y = [own if s % 2 else own[::-1] for s, own in enumerate(y)]
-    tagger = small(early_stopping=True, validation_fraction=0.3, tol=0).fit(X, y)
+    tagger = small(spelling_size=0, early_stopping=True, validation_fraction=0.3, tol=0).fit(X, y)
     best = int(tagger.validation_scores_.argmax()) + 1
     assert (tagger.converged_, tagger.n_iter_) == (True, best + 3)
     stopped = clone(tagger).set_params(max_iter=best).fit(X, y)
@@ -225,7 +225,9 @@ def test_the_order_of_the_vocabulary_tells_nothing_of_the_text():
     words = ["zebra", "Yak", "ant"]
     for tokens in (words, [{word: True} for word in words]):
         states = [
-            small(max_iter=1).fit([sequence], [["A", "B", "A"]]).__skseq_getstate__()
+            small(max_iter=1, spelling_size=100)
+            .fit([sequence], [["A", "B", "A"]])
+            .__skseq_getstate__()
             for sequence in (tokens, tokens[::-1])
         ]
         np.testing.assert_equal(*([state["vocabulary"], state["features"]] for state in states))
@@ -301,3 +303,21 @@ def test_the_defaults_on_afrikaans(data):
     stem = data / "ud_afrikaans_afribooms/af_afribooms-ud"
     tagger = NeuralTagger(max_iter=3, random_state=0).fit(*read_conllu(f"{stem}-train.conllu.gz"))
     assert tagger.score(*read_conllu(f"{stem}-dev.conllu.gz")) > 0.94
+
+
+@pytest.mark.parametrize("token", [lambda year: {"year": year}, lambda year: [year]])
+def test_a_stream_whose_first_batch_is_constant_still_learns_from_the_column(token):
+    years = np.random.default_rng(0).integers(2000, 2021, 200).astype(float)
+    X, y = [[token(year)] * 5 for year in years], [[int(year > 2010)] * 5 for year in years]
+    tagger = small(encoder="window", spelling_size=0, dropout=0)
+    for s in range(150):
+        tagger.partial_fit(X[s : s + 1], y[s : s + 1], classes=[0, 1])
+    assert tagger.score(X[150:], y[150:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "settings", [{"encoder": "window", "cell": "gru"}, {"window": 5}, {"spelling_size": 8}]
+)
+def test_a_setting_of_an_absent_layer_is_refused(settings):
+    with pytest.raises(ValueError, match=f"{list(settings)[-1]}=.* is for"):
+        NeuralTagger(**settings).fit([[{"w": "a"}, {"w": "b"}]], [[0, 1]])

@@ -515,11 +515,13 @@ def neural_cases():
 
     return {
         "bilstm_crf": fitted(tagger(), d.WORDS),
-        "gru_softmax": fitted(tagger("rnn", "softmax", cell="gru", n_layers=2), d.NEW_LABELS),
-        "elman_vectors": fitted(tagger(cell="elman", constraints=None), d.VECTORS),
-        "window_memm": fitted(tagger("window", "memm", window=1), d.LARGE_VALUES),
+        "gru_softmax": fitted(
+            tagger("rnn", "softmax", cell="gru", n_layers=2, spelling_size=0), d.NEW_LABELS
+        ),
+        "elman_vectors": fitted(tagger(cell="elman", constraints=None, spelling_size=0), d.VECTORS),
+        "window_memm": fitted(tagger("window", "memm", window=1, spelling_size=0), d.LARGE_VALUES),
         "word_vectors": fitted(tagger(vectors=VECTORS, spelling_size=0, **STOP_EARLY), d.WORDS),
-        "streamed": streamed(tagger(class_weight={2: 3}), d.INTEGER_LABELS),
+        "streamed": streamed(tagger(class_weight={2: 3}, spelling_size=0), d.INTEGER_LABELS),
         "changed": fitted(tagger(), d.WORDS, then={"hidden_size": 5, "output": "softmax"}),
         "encoder_features": unfitted(EncoderFeatures(Path("encoder"), layers=[-1, -2]), d.WORDS),
     }

@@ -22,6 +22,16 @@ CHANGES = [
         "(warm_start|partial_fit) > ",
         "class_weight now weighs marginals when predicting, and is no cost in training",
     ),
+    (
+        "neural_window_memm",
+        "(warm_start|partial_fit) > ",
+        "new features are sorted among the old, so dropout draws for them in another order",
+    ),
+    (
+        "stored_hmm_(of_words|on_transitions)",
+        "warm_start > sample",
+        "new symbols are sorted among the old, so a seed draws others",
+    ),
     ("neural_word_vectors", "partial_fit", "partial_fit refuses early_stopping=True"),
     ("flat_perceptron_dicts", "partial_fit|warm_start", "updates now clip the extreme values"),
     (

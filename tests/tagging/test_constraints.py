@@ -133,3 +133,11 @@ def test_a_stray_label_is_named(stray, n_copies):
 
 def test_many_labels_of_another_kind_are_classes():
     assert fit([["B-X", "M-X", "E-X", "O", "O", "O"]] * 20).scheme_ is None
+
+
+@pytest.mark.parametrize("tagger", [CRF(), MEMM(), StructuredPerceptron(), HMMTagger()], ids=repr)
+def test_the_scheme_cannot_be_assigned(tagger):
+    assert not hasattr(tagger, "scheme_")
+    tagger.fit([[{"w": "a"}, {"w": "b"}]] * 5, [["B-X", "I-X"]] * 5)
+    with pytest.raises(AttributeError, match="scheme_"):
+        tagger.scheme_ = "bioes"

@@ -36,6 +36,13 @@ def rare_runs(seed):
     return [[{"bias": 1, "v": v} for v in row] for row in readings.tolist()], y.astype(int)
 
 
+def assert_best_product(model, X):
+    answers = model.predict(X), model.predict_proba(X), model.predict_nbest(X, 3**5)
+    for predicted, marginals, ranking in zip(*answers, strict=True):
+        products = {tuple(path): marginals[range(5), path].prod() for path, _ in ranking}
+        assert products[tuple(predicted)] == pytest.approx(max(products.values()))
+
+
 def assert_best_expected_gain(model, X, weights):
     """Compare `predict` with a search of all the labellings that have any probability."""
     for known in (None, [[None, {0, 2}, None, None, None]] * len(X)):
@@ -65,8 +72,11 @@ def test_the_marginal_decoder_gives_the_best_allowed_path(tagger):
     tagger = clone(tagger).set_params(constraints=CYCLE, decoder="marginal").fit(*cycles(60, 5))
     assert_best_expected_gain(tagger, X, np.ones(3))
     if hasattr(tagger, "class_weight"):
-        tagger.set_params(class_weight={1: 3, 2: 0.5}, decoder="viterbi").fit(*cycles(60, 5))
+        tagger.set_params(
+            class_weight={1: 3, 2: 0.5},
+        ).fit(*cycles(60, 5))
         assert_best_expected_gain(tagger, X, np.array([1, 3, 0.5]))
+        assert_best_product(tagger.set_params(decoder="viterbi"), X)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
