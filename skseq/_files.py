@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import hashlib
+import io
 import math
 import os
 import secrets
@@ -12,7 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 if sys.platform != "win32":
     import fcntl
@@ -59,6 +60,42 @@ def read_lines(
         raise ValueError(wrong_encoding) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+
+
+@contextmanager
+def open_bytes(path: FilePath) -> Iterator[io.BufferedReader]:
+    """Open a file, plain or gzipped. Its first `peek` gives `MAX_LINE` bytes, or all there are."""
+    max_bytes = math.inf
+    if _is_gzip(path) and os.path.isfile(path):
+        max_bytes = max(MAX_COMPRESSION_RATIO * os.path.getsize(path), _ALWAYS_ALLOWED_CHARS)
+    try:
+        with (
+            gzip.open(path) if _is_gzip(path) else open(path, "rb") as source,
+            io.BufferedReader(_LimitedReader(path, source, max_bytes), MAX_LINE) as file,
+        ):
+            yield file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+
+
+class _LimitedReader(io.RawIOBase):
+    """A stream that raises an error once it has given too many bytes."""
+
+    def __init__(self, path: FilePath, source: io.BufferedIOBase, max_bytes: float) -> None:
+        self._path, self._source, self._bytes_left = path, source, max_bytes
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        n_bytes = self._source.readinto(buffer)
+        self._bytes_left -= n_bytes
+        if self._bytes_left < 0:
+            raise ValueError(
+                f"{self._path} unpacks to over {MAX_COMPRESSION_RATIO} times its size. "
+                "If that is right, unpack it first"
+            )
+        return n_bytes
 
 
 def write_lines(path: FilePath, lines: Iterable[str], encoding: str) -> None:

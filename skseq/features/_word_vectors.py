@@ -1,7 +1,6 @@
 """Fixed word vectors as dense features."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from typing import Self
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
-from skseq._files import FilePath, read_lines
+from skseq._files import FilePath
 from skseq._jit import Array, offsets_of
 from skseq._state import State, StateReader
 from skseq._typing import LabelsLike, SequencesLike
@@ -18,9 +17,7 @@ from skseq._validation import describe
 from skseq.corpus import TRUE, Corpus, Names, Vectors, Vocabulary, assemble, mark
 from skseq.features._base import SequenceTransformer
 from skseq.features._columns import read_columns, to_column
-
-_HEADER = re.compile(r"([0-9]{1,18}) ([0-9]{1,18})")
-_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
+from skseq.features._vector_files import read_vectors
 
 
 class WordVectors(SequenceTransformer):
@@ -32,10 +29,11 @@ class WordVectors(SequenceTransformer):
     Parameters
     ----------
     vectors : mapping from str to array-like of shape (width,), or path
-        A file is word2vec or GloVe text, plain or gzipped: a word and its numbers on each line,
-        after an optional line with the counts of words and numbers. Of a repeated word, the first
-        line is used.
+        A file is the text of GloVe, word2vec or fastText (``.vec``), or word2vec's binary format,
+        plain or gzipped. Text has a word and its numbers on each line, after an optional line with
+        the counts of words and numbers. Of a repeated word, the first vector is used.
     encoding : str, default="utf-8"
+        A word that is not text in this encoding is left out, with a warning.
     word_key : str, default="word"
         Where a token that is a dict has its word.
 
@@ -82,19 +80,22 @@ class WordVectors(SequenceTransformer):
                 raise ValueError("encoding applies to a file, but vectors is a mapping")
             entries = ((f"vectors[{word!r}]", word, row) for word, row in self.vectors.items())
         elif isinstance(self.vectors, str | os.PathLike):
-            entries = _file_entries(self.vectors, self.encoding)
+            entries = read_vectors(self.vectors, self.encoding)
         else:
             raise TypeError(f"vectors must be a mapping or a path, got {describe(self.vectors)}")
-        table: dict[str, Array] = {}
+        words: dict[str, None] = {}
+        table = bytearray()  # grows in place, so a large file is never held twice
         shape = None
         for place, word, values in entries:
             row = _checked_row(place, word, values, shape)
-            table.setdefault(word, row)
             shape = row.shape
-        if not table:
+            if word not in words:
+                words[word] = None
+                table += row.tobytes()
+        if not words:
             raise ValueError(f"vectors holds no word: {self.vectors}")
-        self.vectors_ = np.array(list(table.values()))
-        self._vocabulary = Vocabulary(Names.from_strings(list(table)))
+        self.vectors_ = np.frombuffer(table, np.float32).reshape(len(words), -1)
+        self._vocabulary = Vocabulary(Names.from_strings(list(words)))
         return self
 
     def transform(self, X: SequencesLike) -> Corpus:
@@ -152,28 +153,3 @@ def _checked_row(
     if shape not in (None, row.shape):
         raise ValueError(f"{place}: found {len(row)} numbers, unlike the words before it")
     return row
-
-
-def _file_entries(path: FilePath, encoding: str) -> Iterator[tuple[str, str, list[str]]]:
-    """Yield each line's place for errors, its word, and its numbers as text."""
-    n_promised, n_found, width = None, 0, 0
-    for number, line in read_lines(path, encoding):
-        fields = [field for field in line.replace("\t", " ").split(" ") if field]
-        if not fields:
-            continue
-        header = None if width else _HEADER.fullmatch(" ".join(fields))
-        if header:
-            n_promised, width = map(int, header.groups())
-            continue
-        width = width or len(fields) - 1
-        cut = max(len(fields) - width, 1)  # some GloVe words hold spaces
-        if len(fields) <= width or (cut > 1 and _NUMBER.fullmatch(fields[cut - 1])):
-            raise ValueError(
-                f"{path}, line {number}: expected {width} numbers, found {len(fields) - 1}"
-            )
-        n_found += 1
-        yield f"{path}, line {number}", " ".join(fields[:cut]), fields[cut:]
-    if n_promised not in (None, n_found):
-        raise ValueError(
-            f"{path}: its first line promises {n_promised} words, but it has {n_found}"
-        )

@@ -1,11 +1,12 @@
 """Reading and writing files."""
 
-from skseq.io._bif import write_bif
 from skseq.io._conll import read_conll, write_conll
 from skseq.io._conllu import read_conllu, write_conllu
-from skseq.io._networks import read_network
+from skseq.io._networks.bif import write_bif
+from skseq.io._networks.reading import read_network
+from skseq.io._networks.uai import read_evidence
+from skseq.io._networks.writing import write_network
 from skseq.io._saving.archive import load, save
-from skseq.io._uai import read_evidence
 
 __all__ = [
     "load",
@@ -17,4 +18,5 @@ __all__ = [
     "write_bif",
     "write_conll",
     "write_conllu",
+    "write_network",
 ]

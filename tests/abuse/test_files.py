@@ -43,6 +43,20 @@ XMLBIF = """<?xml version="1.0" encoding="UTF-8"?>
 <DEFINITION><FOR>b</FOR><GIVEN>a</GIVEN><TABLE>0.5 0.5 1 0</TABLE></DEFINITION>
 </NETWORK></BIF>
 """
+NET = """net { name = "a % b"; }
+node a { states = ("yes" "no"); } % note
+node b { states = ("" "" ""); subtype = number; state_values = (1 2 3); }
+potential (a) { data = (1 3); experience = 4; }
+potential (b | a) { data = ((0.5 0.5 0) (0.1 0.2 0.7)); }
+"""
+XDSL = """<?xml version="1.0" encoding="ISO-8859-1"?>
+<smile version="1.0" id="n"><nodes>
+<cpt id="a"><state id="yes"/><state id="no"/><probabilities>0.25 0.75</probabilities></cpt>
+<cpt id="b"><state id="x"/><state id="y"/><parents>a</parents>
+<probabilities>0.5 0.5 1 0</probabilities></cpt>
+</nodes></smile>
+"""
+WORD2VEC = b"2 3\nmet %b\nin %b\n" % (struct.pack("<3f", 0.5, 1, -2), struct.pack("<3f", 1, 0, 4))
 UAI = "\n2\n2 3\n2\n1 0\n2 0 1\n\n2\n0.25 0.75\n\n6\n0.5 0.5 0 0.1 0.2 0.7\n"
 WORDS = ["0", "1", "2", "-1", "1e308", "1e-320", "1e999", "nan", "inf", "9" * 9, "9" * 5000]
 WORDS += [*'_²٣\0\r\n\t\ufeff\u2028\\:"', "", "/*", "&a;", "(" * 3000]
@@ -134,10 +148,14 @@ FILES = {
     ),
     "a.bif": (BIF, network),
     "a.xml": (XMLBIF, network),
+    "a.net": (NET, network),
+    "a.xdsl": (XDSL, network),
     "markov.uai": (f"MARKOV{UAI}", network),
     "bayes.uai": (f"BAYES{UAI}", network),
     "a.evid": ("1\n2 0 1 1 2\n", io.read_evidence),
     "word2vec.txt": ("2 3\nmet 0.5 1 -2\nin 1e-3 0 4\n", vectors),
+    "word2vec.bin": (lambda p: p.write_bytes(WORD2VEC), vectors),
+    "word2vec.bin.gz": (lambda p: p.write_bytes(gzip.compress(WORD2VEC, mtime=0)), vectors),
     "glove.txt": ("met 0.5 1 -2\nin 1e-3 0 4\n", vectors),
     "a.corpus": (lambda p: skseq.Corpus.from_dicts(zoo.DICTS).save(p), corpus),
     "a.skseq": (lambda p: skseq.save(tagger(), p, zoo.answer(tagger(), zoo.DICTS)), saved_model),
@@ -172,6 +190,10 @@ def test_a_small_file_cannot_stand_for_a_huge_one(tmp_path):
     (packed := tmp_path / "a.conll.gz").write_bytes(gzip.compress(b"a" * 999_990 + b" O\n") * 2000)
     with pytest.raises(ValueError, match="unpacks to over"):
         io.read_conll(packed)
+    for read in (io.read_network, vectors):
+        packed.write_bytes(gzip.compress(b" " * 999_990 + b"\n") * 2000)
+        with pytest.raises(ValueError, match="unpacks to over"):
+            read(packed)
     names = [f"v{k}" for k in range(26)]
     lines = [f"variable {name} {{ type discrete [ 2 ] {{ a, b }}; }}" for name in names]
     lines += [f"probability ( v0 | {', '.join(names[1:])} ) {{ default 0.5, 0.5; }}"]

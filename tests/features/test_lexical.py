@@ -1,11 +1,6 @@
-import gzip
-import pickle
-
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -60,45 +55,6 @@ def test_case_elsewhere_leaves_out_the_token_itself_and_first_words():
     assert habits[2] == ["unseen", "always", "never", "often", "never", "unseen", "unseen"]
     ana, new = case.transform([["ANA", "new"]])[0]
     assert (ana["capitalised[0]|caps[0]"], new["capitalised[0]"]) == ("always|upper", "unseen")
-
-
-GLOVE = "fox 0.5 -1e-1\nNew\u00a0York 1 2\n. . . 3.0 4.0\nfox 9 9\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        GLOVE,
-        "4 2\n" + GLOVE.replace("\n", " \n"),
-        "\ufeff4 2\r\n\r\n" + GLOVE.replace(" ", "\t").rstrip(),
-    ],
-)
-def test_vector_files(tmp_path, text):
-    (tmp_path / "v.gz").write_bytes(gzip.compress(text.encode()))
-    fitted = pickle.dumps(WordVectors(tmp_path / "v.gz").fit(None))
-    (tmp_path / "v.gz").unlink()
-    found = pickle.loads(fitted).transform([["FOX", "New\u00a0York", ". . .", "hen"]])[0]
-    rows = np.float32([[0.5, -0.1], [1, 2], [3, 4]])
-    assert_equal(found, [*({"vector": row} for row in rows), {"no vector": True}])
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("a 1.0 2.0\nb 1.0\n", "line 2: expected 2 numbers, found 1"),
-        ("a 1.0 2.0\nb 1e-05 2.0 3.0\n", "line 2: expected 2 numbers, found 3"),
-        ("a 0,5 1,5\n", "line 1: expected a word and its numbers"),
-        ("a 1.0 nan\n", "line 1: .*finite"),
-        ("a,1.0,2.0\n", "line 1"),
-        ("3 1\na 1.0\n", "promises 3 words, but it has 1"),
-        ("1 2\na \0\0\x80?\0\0\0@", "not utf-8 text"),
-        ("", "no word"),
-    ],
-)
-def test_bad_vector_files(tmp_path, text, message):
-    (tmp_path / "v").write_bytes(text.encode("latin-1"))
-    with pytest.raises(ValueError, match=message):
-        WordVectors(str(tmp_path / "v")).fit(None)
 
 
 @pytest.mark.parametrize(

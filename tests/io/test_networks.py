@@ -30,6 +30,25 @@ XML = """
 <DEFINITION><FOR>a</FOR><TABLE>.333 .333 .333</TABLE></DEFINITION>
 </NETWORK></BIF>
 """
+NET = r"""% a comment with a " in it
+net { HR_Desc = "50% \"sure\"; }
+  and a second line"; node_size = (80 40); }
+discrete node a { label = ""; states = ("x" "<5" "two words"); }
+node b { states = (yes no); }
+potential (a |) { data = (7 7 7); experience = 21; }
+potential (b | a) {
+  data = ((1 0)  % a=x
+    (0.2 0.8) (0.5 0.5));
+}
+"""
+XDSL = """<?xml version="1.0" encoding="ISO-8859-1"?>
+<smile version="1.0" id="n"><nodes>
+<cpt id="a"><state id="x"/><state id="&lt;5"/><state id="two words"/>
+<probabilities>.333 .333 .333</probabilities></cpt>
+<cpt id="b"><state id="yes"/><state id="no"/><parents>a</parents>
+<probabilities>1 0 0.2 0.8 0.5 0.5</probabilities></cpt>
+</nodes><extensions><genie><node id="a"><name>A</name></node></genie></extensions></smile>
+"""
 UAI = "BAYES\n2\n3 2\n2\n1 0\n2 0 1\n\n3\n.333 .333 .333\n6\n1 0 0.2 0.8 0.5 0.5\n"
 
 
@@ -39,7 +58,17 @@ def read(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", [BIF, XML, UAI, re.sub(r"\(<5.*0;", "table 1 .2 .5 0 .8 .5;", BIF, flags=re.DOTALL)]
+    "text",
+    [
+        BIF,
+        XML,
+        UAI,
+        NET,
+        XDSL,
+        BIF.replace('"two words"', "two words"),
+        re.sub(r"net {(.*?40.;) }(.*)", r"class c {\1\2}", NET, flags=re.DOTALL),
+        re.sub(r"\(<5.*0;", "table 1 .2 .5 0 .8 .5;", BIF, flags=re.DOTALL),
+    ],
 )
 @pytest.mark.parametrize(
     "saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n").rstrip()]
@@ -77,12 +106,36 @@ def test_each_format(tmp_path, text, saved):
         (BIF, "b | a", "b | c", "line 7: there is no variable 'c'"),
         (BIF, "1, 0;\n}", "1, 0;", "line 10: the file ends"),
         (BIF, "probability ( a )", "// ", "line 2: 'a' has no table"),
-        (BIF, "network", "net", "line 1: .* BIF, XMLBIF and UAI"),
+        (BIF, "network", "net", "line 1: .* BIF, XMLBIF, NET, XDSL and UAI"),
         (BIF, BIF, "", "line 1: a model needs a variable"),
         (XML, "0.5 0.5", "0.5", "line 7: the table of 'b' needs 6 values"),
         (XML, "</NETWORK>", "", "line 9: mismatched tag"),
         (XML, "<FOR>a</FOR>", "", "line 8: a DEFINITION needs one FOR"),
         (XML, "<BIF>", '<!DOCTYPE BIF [<!ENTITY e "ee">]><BIF>', "line 3: entities"),
+        (
+            XML,
+            "<VARIABLE><NAME>a",
+            '<VARIABLE TYPE="decision"><NAME>a',
+            "line 4: 'a' is a decision",
+        ),
+        (XML, "VARIABLE", "node", "line 3: found no VARIABLE"),
+        (XML, "US-ASCII", "Shift_JIS", "cannot use the declared encoding"),
+        (XML, "yes", "sí", "line 5: .*pass `encoding`"),
+        (NET, "(0.2 0.8)", "(0.2)", "line 9: expected value 2 of 2"),
+        (NET, "(0.2 0.8)", "", "line 9: the table of 'b' needs 3 rows of 2 values"),
+        (NET, "(0.2 0.8)", "(0,2 0,8)", "line 9: the table of 'b' needs 3 rows of 2 values"),
+        (NET, "(0.2 0.8)", "(0 0)", "line 9: a row of the table of 'b' sums to 0"),
+        (NET, "data = (7 7 7)", "model_data = (Binomial (2, 0.5))", "line 6: .*Expressions"),
+        (NET, "discrete node", "continuous node", "line 4: 'a' is a node of type 'continuous'"),
+        (NET, "node b", "decision b", "line 5: 'b' is a node of type 'decision'"),
+        (NET, "(yes no);", "(yes no)", "line 5: expected ';'"),
+        (NET, "states = (yes no);", "", "line 5: 'b' has no states"),
+        (XDSL, "cpt", "noisymax", "line 3: 'a' is a node of type 'noisymax'.*general chance node"),
+        (XDSL, 'id="b"', 'id="b" dynamic="plate"', "line 5: 'b' is a node of a dynamic network"),
+        (XDSL, ">a</parents", ">c</parents", "line 5: there is no variable 'c'"),
+        (XDSL, "0.2 0.8", "0.5 0.3", "line 6: the table of 'b' sums to 0.8"),
+        (XDSL, "<smile", '<!DOCTYPE smile [<!ENTITY e "ee">]><smile', "line 2: entities"),
+        (UAI, "1 0 0.2 0.8 0.5 0.5", "1 .2 .5 0 .8 .5", "child changing slowest, as pgmpy"),
         (UAI, "2 0 1", "2 0 2", "line 6: expected a variable, from 0 to 1"),
         (UAI, "\n6\n", "\n7\n", "line 10: expected the table's number of values"),
         (UAI, "0.5 0.5", "0.5", "line 11: the file ends"),
@@ -96,6 +149,55 @@ def test_each_format(tmp_path, text, saved):
 def test_damage_is_located(tmp_path, text, old, new, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text.replace(old, new))
+
+
+@pytest.mark.parametrize("text", [XML.replace("US-ASCII", "ISO-8859-1").lstrip(), XDSL])
+def test_xml_is_read_in_its_declared_encoding(tmp_path, text):
+    text, path = text.replace("yes", "sí"), tmp_path / "net"
+    for data, encoding in [
+        (text.encode("latin-1"), None),
+        (text.replace("ISO-8859-1", "UTF-16").encode("utf-16"), None),
+        (text.encode("utf-8-sig"), None),
+        (text.encode("utf-8"), "utf-8"),
+    ]:
+        path.write_bytes(data)
+        assert read_network(path, encoding).states_["b"] == ("sí", "no")
+
+
+def test_bif_names_with_spaces(tmp_path):
+    network = read(
+        tmp_path,
+        """variable age group { type discrete [ 2 ] { very low, 1 or more }; }
+        variable b { type discrete [ 2 ] { x y }; }
+        probability ( age group ) { table 0.1 0.9; }
+        probability ( b | age group ) { (1 or more) 0.2, 0.8; (very low) 0.3, 0.7; }""",
+    )
+    assert network.states_ == {"age group": ("very low", "1 or more"), "b": ("x", "y")}
+    assert_allclose(network.tables_["b"].values, [[0.3, 0.7], [0.2, 0.8]])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "states"),
+    [
+        ("subtype = number; state_values = (5 7.5);", ("5", "7.5")),
+        ("subtype = interval; state_values = (0 5 infinity);", ("0 - 5", "5 - infinity")),
+        ("subtype = boolean;", ("false", "true")),
+        ("", ("0", "1")),
+    ],
+)
+def test_net_states_without_labels(tmp_path, attributes, states):
+    text = f'node a {{ states = ("" ""); {attributes} }} potential (a) {{ data = (1 3); }}'
+    assert read(tmp_path, text).states_ == {"a": states}
+
+
+def test_public_net_files(data):
+    alarm = read_network(data / "bnlearn/alarm.bif.gz").marginals()
+    for variable, marginal in read_network(data / "bn_formats/alarm.net").marginals().items():
+        assert marginal == pytest.approx(alarm[variable])
+    counts = read_network(data / "bn_formats/test1.net").tables_["C2"]
+    assert counts.variables == ("C4", "C1", "C2")
+    assert_allclose(counts.values[..., 0], [[2 / 10, 2 / 11], [7 / 12, 29 / 36]])
+    assert len(read_network(data / "bn_formats/test2.net").variables_) == 19
 
 
 @pytest.mark.parametrize(

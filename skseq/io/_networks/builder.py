@@ -1,16 +1,18 @@
-"""A Bayesian network while it is read from BIF or XMLBIF."""
+"""A Bayesian network while it is read from a format that has names."""
 
 import math
 
 from skseq._jit import Array
 from skseq.graph import BayesianNetwork, Factor, as_conditional, check_table_size
-from skseq.io._scanner import Scanner
+from skseq.io._networks.scanner import Scanner
 
 # The limit for all the tables of a file together.
 MAX_VALUES = 1 << 27
 
 # BIF's "default" rows could make a small file stand for any number of values.
 MAX_DEFAULT_VALUES = 1 << 22
+
+ONLY_TABLES = "Only discrete chance nodes with plain tables are read"
 
 
 class NetworkBuilder:
@@ -26,7 +28,9 @@ class NetworkBuilder:
 
     def add_variable(self, name: str, states: list[str], line: int) -> None:
         """Declare a variable."""
-        if name in self.states or not states or len(set(states)) < len(states):
+        if not states:
+            raise self._scanner.error(f"{name!r} has no states", line)
+        if name in self.states or len(set(states)) < len(states):
             raise self._scanner.error(
                 f"{name!r} must be declared once, with states that all differ", line
             )

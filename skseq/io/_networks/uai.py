@@ -1,18 +1,24 @@
 """The UAI format, and its evidence files."""
 
 import math
+from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 
 from skseq._files import FilePath, read_lines
 from skseq.emissions import SUM_TOLERANCE
 from skseq.graph import BayesianNetwork, Factor, MarkovNetwork, as_conditional, check_table_size
-from skseq.io._scanner import Scanner
+from skseq.io._networks.scanner import Scanner, format_rows
 
 # The limit for all of a file's variables together, since a short file can claim any number.
 MAX_STATES = 1_000_000
 
 _MAX_INTEGER = 2**31 - 1
+_PGMPY_ORDER = (
+    ". The tables sum to 1 with the child changing slowest, as pgmpy writes them, but in UAI it "
+    "changes fastest. Save the network from pgmpy as BIF or XMLBIF"
+)
 
 
 def read_evidence(path: FilePath, encoding: str = "utf-8") -> dict[int, int]:
@@ -73,8 +79,11 @@ def parse_uai(path: FilePath, text: str) -> BayesianNetwork | MarkovNetwork:
     if not is_bayesian or _has_evidence_applied(sizes, factors):
         return MarkovNetwork.from_factors(factors, states)
     for factor, line in zip(factors, worst_lines, strict=True):
-        with scanner.errors_at(line):
+        try:
             as_conditional(factor)
+        except (TypeError, ValueError) as error:
+            hint = _PGMPY_ORDER if all(map(_has_child_slowest, factors)) else ""
+            raise scanner.error(f"{error}{hint}", line) from None
     with scanner.errors_at(preamble_end):
         return BayesianNetwork.from_tables(sorted(factors, key=lambda f: f.variables[-1]), states)
 
@@ -103,3 +112,38 @@ def _has_evidence_applied(sizes: list[int], factors: list[Factor]) -> bool:
         return False
     sums = np.hstack([1, *(np.atleast_1d(f.values).sum(axis=-1).ravel() for f in factors)])
     return sums.min() < 1 - SUM_TOLERANCE and sums.max() <= 1 + SUM_TOLERANCE
+
+
+def _has_child_slowest(factor: Factor) -> bool:
+    """Say whether the values are distributions if the last variable changes slowest."""
+    if not factor.variables:
+        return False
+    sums = factor.values.reshape(factor.values.shape[-1], -1).sum(axis=0)
+    return bool(np.abs(sums - 1).max() <= SUM_TOLERANCE)
+
+
+def format_uai(network: BayesianNetwork | MarkovNetwork) -> Iterable[str]:
+    """Yield the lines of a UAI file, in whose tables the last variable changes fastest."""
+    states = network.states_
+    variables = list(states)
+    numbers = {variables[k]: number for number, k in enumerate(_numbering_order(variables))}
+    factors = list(network.factors_)
+    if isinstance(network, BayesianNetwork):
+        factors.sort(key=lambda factor: numbers[factor.variables[-1]])
+    yield "BAYES" if isinstance(network, BayesianNetwork) else "MARKOV"
+    yield str(len(numbers))
+    yield " ".join(str(len(states[variable])) for variable in numbers)
+    yield str(len(factors))
+    for factor in factors:
+        yield " ".join(map(str, [len(factor.variables), *(numbers[v] for v in factor.variables)]))
+    for factor in factors:
+        yield from ("", str(factor.values.size))
+        orders = [_numbering_order(states[variable]) for variable in factor.variables]
+        yield from format_rows(factor.values[np.ix_(*orders)])
+
+
+def _numbering_order(names: Collection[Any]) -> list[int]:
+    """Give the position of the name that gets each number. The integers from 0 keep their own."""
+    positions = {name: k for k, name in enumerate(names) if not isinstance(name, bool | np.bool_)}
+    numbers = range(len(names))
+    return [positions[k] for k in numbers] if positions.keys() == set(numbers) else list(numbers)

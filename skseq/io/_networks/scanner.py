@@ -1,4 +1,4 @@
-"""The lexer of the network formats: a file's words, each with its line number for errors."""
+"""What the network formats share: a lexer that knows line numbers, and tables as text."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -68,6 +68,11 @@ class Scanner:
         if word.lower() != keyword:
             raise self.error(f"expected {keyword!r}, got {word[:40]!r}")
 
+    def skip(self, *marks: str) -> None:
+        """Take any run of these marks of punctuation."""
+        while self.peek() in marks:
+            self._position += 1
+
     def expect_end(self) -> None:
         """Require the end of the file."""
         if len(self):
@@ -84,11 +89,13 @@ class Scanner:
             )
         return int(word)
 
-    def take_numbers(self, count: int) -> Array:
-        """Take `count` finite, non-negative numbers."""
+    def take_numbers(self, count: int, separator: str | None = None) -> Array:
+        """Take `count` finite, non-negative numbers, and any `separator` before each."""
         values = np.empty(min(count, len(self)))  # a short file may claim any count
         for i in range(count):
             word = self.take(f"value {i + 1} of {count:,}")
+            while word == separator:
+                word = self.take(f"value {i + 1} of {count:,}")
             try:
                 value = float(word)
             except ValueError:
@@ -105,3 +112,9 @@ class Scanner:
         row_length = table.shape[-1] if table.ndim else 1
         worst = np.abs(table.reshape(-1, row_length).sum(axis=1) - 1).argmax()
         return self._line_numbers[self._position - table.size + worst * row_length]
+
+
+def format_rows(table: Array) -> Iterator[str]:
+    """Yield a table's rows, with every digit. pgmpy reads no exponents in UAI, so use none."""
+    for row in table.reshape(-1, table.shape[-1] if table.ndim else 1):
+        yield " ".join(np.format_float_positional(abs(value), trim="0") for value in row)  # no -0.0

@@ -1,0 +1,1 @@
+"""The file formats of Bayesian and Markov networks, one to a module."""
