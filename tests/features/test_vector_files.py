@@ -112,6 +112,14 @@ def test_a_broken_word_loses_no_other(tmp_path, kind):
     assert_equal(found_rows(fitted, WORDS[1:]), list(ROWS[1:]))
 
 
+def test_words_cut_within_a_character_are_no_sign_of_another_encoding(tmp_path):
+    (tmp_path / "v").write_bytes(
+        b"a 1.0\n%b 2.0\n%b 3.0\n" % ("雪山".encode()[:4], "雪山".encode()[:5])
+    )
+    with pytest.warns(UserWarning, match=r"line 2: left out .*\(2 in all\)"):
+        assert WordVectors(tmp_path / "v").fit(None).vectors_.tolist() == [[1]]
+
+
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
 def test_another_encoding_and_a_blank_word(tmp_path, encoding):
     (tmp_path / "v").write_text("3 2\n  1 2\n 3 4\ncafé 5 6\n", encoding)

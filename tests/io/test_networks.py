@@ -164,6 +164,13 @@ def test_xml_is_read_in_its_declared_encoding(tmp_path, text):
         assert read_network(path, encoding).states_["b"] == ("sí", "no")
 
 
+def test_in_xdsl_the_first_parent_changes_slowest(tmp_path):
+    node = """<cpt id="c"><state id="t"/><state id="f"/><parents>b a</parents>
+    <probabilities>.1 .9 .2 .8 .3 .7 .4 .6 .5 .5 .6 .4</probabilities></cpt></nodes>"""
+    network = read(tmp_path, XDSL.replace("</nodes>", node))
+    assert network.query("c", {"b": "yes", "a": "two words"})["t"] == pytest.approx(0.3)
+
+
 def test_bif_names_with_spaces(tmp_path):
     network = read(
         tmp_path,

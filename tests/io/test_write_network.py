@@ -52,13 +52,13 @@ def read_with_pgmpy(path):
         yield {v: table.state_names[v] for v in table.variables[::-1]}, table.values.T
 
 
-def assert_same_tables(tables, network):
+def assert_same_tables(tables, network, rtol=1e-6):  # pyAgrum reads float32
     expected = {str(variable): table for variable, table in network.tables_.items()}
     for states, values in tables:
         table = expected.pop(list(states)[-1])
         assert states == {str(v): list(map(str, table.states[v])) for v in table.variables}
         axes = [list(states).index(str(v)) for v in table.variables]
-        assert_allclose(values.transpose(axes), table.values, rtol=1e-6)  # pyAgrum reads float32
+        assert_allclose(values.transpose(axes), table.values, rtol=rtol)
     assert not expected
 
 
@@ -69,6 +69,15 @@ def test_each_reader_finds_the_same_tables(tmp_path, ending, read):
     network = network_of(*ODD_NAMES[ending])
     write_network(tmp_path / f"a.{ending}", network)
     assert_same_tables(read(tmp_path / f"a.{ending}"), network)
+
+
+@pytest.mark.parametrize("ending", ["bif", "bifxml", "net", "xdsl"])
+def test_files_that_pyagrum_saves_again(tmp_path, ending):
+    pyagrum = pytest.importorskip("pyagrum")
+    network = network_of("abcd", [">=7.5", "12+", "x", "y", "z"] if ending == "net" else "vwxyz")
+    write_network(tmp_path / "a.bifxml", network)
+    pyagrum.saveBN(pyagrum.loadBN(str(tmp_path / "a.bifxml")), str(tmp_path / f"b.{ending}"))
+    assert_same_tables(read_with_skseq(tmp_path / f"b.{ending}"), network, rtol=1e-5)
 
 
 @pytest.mark.parametrize("ending", ["bif", "NET", "xml", "xmlbif", "uai"])

@@ -14,7 +14,8 @@ from skseq.io._networks.builder import ONLY_TABLES, NetworkBuilder
 from skseq.io._networks.scanner import Scanner, format_rows
 
 _OPEN_STRING = r'"(?:[^"\\]|\\.)*+'
-_WORDS = rf'{_OPEN_STRING}"?|[{{}}();|=]|[^\s{{}}();|=,"]+'
+# "=" ends an attribute's name, but may be part of a state that pyAgrum left unquoted, as in ">=7".
+_WORDS = rf'{_OPEN_STRING}"?|[{{}}();|=]|\w++(?==)|[^\s{{}}();|,"]+'
 _STRINGS_AND_COMMENTS = re.compile(rf'({_OPEN_STRING}"?)|%[^\n]*', re.DOTALL)
 _OTHER_NODES = ("continuous", "decision", "utility", "function", "instance", "temporal")
 

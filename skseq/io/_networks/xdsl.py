@@ -15,8 +15,15 @@ def parse_xdsl(path: FilePath, elements: list[Element]) -> BayesianNetwork:
         _require_plain_table(node)
         states = [_read_id(state) for state in node.find_all("STATE")]
         builder.add_variable(_read_id(node), states, node.line)
+    # GeNIe's first parent changes slowest, but pyAgrum's (1.13 to 3.3, at least) changes fastest.
+    is_from_pyagrum = any(
+        element.tag == "GENIE" and element.attributes.get("APP", "").startswith("aGrUM")
+        for element in elements
+    )
     for node in nodes:
         parents = " ".join(node.texts("PARENTS")).split()
+        if is_from_pyagrum:
+            parents.reverse()
         add_table(builder, [*parents, _read_id(node)], node.line, node.find_one("PROBABILITIES"))
     return builder.build(elements[0].line)
 
