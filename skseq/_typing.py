@@ -1,6 +1,6 @@
 """Names for the types of the arguments that many estimators share."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from numpy.random import RandomState
@@ -25,6 +25,9 @@ RandomStateLike: TypeAlias = int | RandomState | None
 
 # "balanced", or a weight for some of the classes.
 ClassWeightLike: TypeAlias = str | Mapping[Any, float] | None
+
+# What each integer tag stands for: names in order, or a dict such as Hugging Face's id2label.
+LabelNamesLike: TypeAlias = Collection[str] | Mapping[Any, str] | None
 
 # "auto", the name of a tag scheme, or the allowed (label, next label) pairs.
 ConstraintsLike: TypeAlias = str | Iterable[Iterable[Hashable]] | None

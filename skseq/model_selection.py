@@ -73,7 +73,8 @@ def cross_val_predict_proba(
         error_score="raise",
     )["estimator"]
 
-    classes = np.unique(np.concatenate([labels.classes, *(model.classes_ for model in models)]))
+    in_y = labels.only_tokens(labels.is_counted()).classes
+    classes = np.unique(np.concatenate([in_y, *(model.classes_ for model in models)]))
     proba: Array = np.empty(len(sequences), dtype=object)
     for model, test in zip(models, test_sets, strict=True):
         columns = np.searchsorted(classes, model.classes_)

@@ -97,11 +97,11 @@ def spans(labels):
     found, is_open = [], False
     for t, label in enumerate(labels):
         prefix, _, kind = label.partition("-")
-        if is_open and prefix in "IEL" and kind == found[-1][2]:
+        if is_open and prefix in "IMEL" and kind == found[-1][2]:
             found[-1][1] = t + 1
         elif prefix != "O":
             found.append([t, t + 1, kind])
-        is_open = prefix in "BI"
+        is_open = prefix in "BIM"
     return [tuple(span) for span in found]
 
 

@@ -185,3 +185,14 @@ def test_class_weights_are_those_of_the_whole_data(client, class_weight):
 def test_a_stray_label_in_one_partition_is_refused(client, tagger):
     with pytest.raises(ValueError, match="'-' is not a span label"):
         tagger.fit(*bags(DICTS, [*SPANS[:-1], ["O", "-"]]))
+
+
+@pytest.mark.parametrize("model", [CRF(c2=30), HMMTagger()], ids=repr)
+def test_integer_tags_with_names(client, model):
+    names = sorted({label for labels in SPANS for label in labels} | {"B-PLANET"}, reverse=True)
+    tags = [[names.index(label) for label in labels] for labels in SPANS]
+    tags[0][0] = -100
+    model = clone(model).set_params(label_names=names)
+    expected, found = clone(model).fit(DICTS, tags), clone(model).fit(*bags(DICTS, tags))
+    assert (found.scheme_, found.classes_.tolist()) == ("bio", list(range(len(names))))
+    assert_allclose(found.transitions_, expected.transitions_, atol=0.01)

@@ -106,7 +106,7 @@ class PathDistribution(Protocol):
     ) -> list[tuple[int, int, int, float]]:
         """List (start, end, type, probability): on one path, or all that reach `threshold`.
 
-        `types` and `continues` are as `skseq.spans.span_rules` gives them. `path` is by default
+        `types` and `continues` come from a `skseq.spans.ParsedLabels`. `path` is by default
         the best one.
         """
 

@@ -178,7 +178,7 @@ class Lattice:
     ) -> list[tuple[int, int, int, float]]:
         """List (start, end, type, probability): on one path, or all that reach `threshold`.
 
-        `types` and `continues` are as `skseq.spans.span_rules` gives them. `path` is by default
+        `types` and `continues` come from a `skseq.spans.ParsedLabels`. `path` is by default
         the best one.
         """
         if types.shape != (self.n_labels + 1,) or continues.shape != types.shape * 2:

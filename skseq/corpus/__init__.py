@@ -5,7 +5,15 @@ from skseq.corpus._corpus import IS_FALSE, Corpus, assemble
 from skseq.corpus._encode import Vectors
 from skseq.corpus._frequencies import NEARLY_ALL, is_key_lost
 from skseq.corpus._joining import concatenate, merge_tokens
-from skseq.corpus._labels import Labels, PartialLabels, keep_runs, restrict_scores, split, take_runs
+from skseq.corpus._labels import (
+    IGNORE_INDEX,
+    Labels,
+    PartialLabels,
+    keep_runs,
+    restrict_scores,
+    split,
+    take_runs,
+)
 from skseq.corpus._matrix import Vectoriser
 from skseq.corpus._names import FALSE, MEMBER, NUMBER, STRING, TRUE, Names, Vocabulary, to_text
 from skseq.corpus._observations import Observations, Symbols, is_null
@@ -22,6 +30,7 @@ from skseq.corpus._trees import Trees
 
 __all__ = [
     "FALSE",
+    "IGNORE_INDEX",
     "IS_FALSE",
     "MEMBER",
     "NEARLY_ALL",

@@ -12,6 +12,9 @@ from skseq._jit import Array, as_input, filled_bounds, kernel, offsets_of
 from skseq._typing import LabelsLike
 from skseq._validation import describe, flatten_sequences, locate
 
+# The integer tag of a token whose label is unknown, as in PyTorch and Hugging Face data sets.
+IGNORE_INDEX = -100
+
 
 class Labels(NamedTuple):
     """Label lists laid end to end.
@@ -45,6 +48,17 @@ class Labels(NamedTuple):
             )
         index = {label: i for i, label in enumerate(classes)}
         return np.array([index.get(label, -1) for label in self.classes], np.int32)[self.codes]
+
+    def is_counted(self) -> Array:
+        """Mark the tokens that are not tagged -100."""
+        return (self.classes != IGNORE_INDEX)[self.codes]
+
+    def only_tokens(self, is_kept: Array) -> "Labels":
+        """Drop the tokens outside a mask, and the classes that only they had."""
+        if is_kept.all():
+            return self
+        used, codes = np.unique(self.codes[is_kept], return_inverse=True)
+        return Labels(self.classes[used], codes.astype(np.int32), offsets_of(is_kept)[self.offsets])
 
     def neighbours(self) -> tuple[Array, Array]:
         """Give the code before and the code after each token; ``len(classes)`` at a boundary."""
@@ -96,8 +110,11 @@ class PartialLabels(NamedTuple):
     offsets: Array
 
     @classmethod
-    def encode(cls, y: LabelsLike, name: str = "y") -> "PartialLabels":
-        """Check and encode label lists, in which None is unknown and a set is "one of these"."""
+    def encode(cls, y: LabelsLike, name: str = "y", ignore: bool = True) -> "PartialLabels":
+        """Check and encode label lists, in which None is unknown and a set is "one of these".
+
+        The tag -100 is unknown too, unless `ignore` is False.
+        """
         flat, offsets = flatten_sequences(y, name, "labels")
         ends = np.arange(len(flat) + 1)
         if any(issubclass(kind, Set | None) for kind in set(map(type, flat))):
@@ -111,7 +128,13 @@ class PartialLabels(NamedTuple):
         def place(entry: int) -> str:
             return f"{name}, {locate(offsets, int(np.searchsorted(ends, entry, 'right')) - 1)}"
 
-        return cls(*encode_flat(flat, place), ends, offsets)
+        labels = cls(*encode_flat(flat, place), ends, offsets)
+        is_ignored = labels.classes == IGNORE_INDEX
+        if not (ignore and is_ignored.any()):
+            return labels
+        is_unknown = np.zeros(offsets[-1], bool)
+        is_unknown[labels.tokens()[is_ignored[labels.codes]]] = True
+        return labels.forget(is_unknown)
 
     @classmethod
     def from_labels(cls, labels: Labels) -> "PartialLabels":

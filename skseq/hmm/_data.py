@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skseq._jit import Array
-from skseq._typing import ConstraintsLike
+from skseq._typing import ConstraintsLike, LabelNamesLike
 from skseq.corpus import Corpus, Observations, PartialLabels, Schema, Symbols
 from skseq.emissions import Emission, Encoded, Statistics, row_blocks
 from skseq.hmm._parameters import SequenceBlock
@@ -73,9 +73,13 @@ class HMMData(NamedTuple):
 
     # The rest is for data with labels.
 
-    def constrain(self, constraints: ConstraintsLike) -> tuple[Self, Array, Constraints]:
+    def constrain(
+        self, constraints: ConstraintsLike, label_names: LabelNamesLike
+    ) -> tuple[Self, Array, Constraints]:
         """Apply a tagger's `constraints`. Give the repaired data, its classes, and the result."""
-        y, fitted_constraints = constrain_labels(self._labels(), constraints)
+        y, fitted_constraints = constrain_labels(
+            self._labels(), constraints, label_names=label_names
+        )
         return self._replace(y=y), y.classes, fitted_constraints
 
     def is_fully_labelled(self) -> bool:

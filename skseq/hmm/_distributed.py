@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq._typing import ConstraintsLike
+from skseq._typing import ConstraintsLike, LabelNamesLike
 from skseq._validation import zero_negligible_weights
 from skseq.corpus import Observations, Schema
 from skseq.emissions import Emission, Encoded, Statistics
@@ -72,10 +72,12 @@ class DistributedHMMData:
         return self._shards.map(HMMData.blocks, transitions)
 
     def constrain(
-        self, constraints: ConstraintsLike
+        self, constraints: ConstraintsLike, label_names: LabelNamesLike
     ) -> tuple["DistributedHMMData", Array, Constraints]:
         """Apply a tagger's `constraints`. Give the repaired data, its classes, and the result."""
-        shards, classes, fitted_constraints = constrain_shards(self._shards, constraints)
+        shards, classes, fitted_constraints = constrain_shards(
+            self._shards, constraints, label_names
+        )
         return DistributedHMMData(shards), classes, fitted_constraints
 
     def is_fully_labelled(self) -> bool:

@@ -10,7 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
-from skseq._typing import ConstraintsLike, LabelsLike, RandomStateLike, SequencesLike
+from skseq._typing import (
+    ConstraintsLike,
+    LabelNamesLike,
+    LabelsLike,
+    RandomStateLike,
+    SequencesLike,
+)
 from skseq._validation import check_number, check_option, check_seed, is_bag
 from skseq.corpus import Observations, check_observations, read_schema, schema_state
 from skseq.emissions import (
@@ -68,7 +74,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         weight draws the states away from what the labels mean (Merialdo 1994). So for words and
         dicts, ``"auto"`` lets such sequences together weigh at most a fifth of the others.
         Otherwise it is 1.
-    constraints, decoder
+    constraints, label_names, decoder
         As in `CRF`.
     max_iter : int, default=1000
     tol : float, default=1e-3
@@ -112,6 +118,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         covariance_type: str = "diag",
         unlabelled_weight: float | str = "auto",
         constraints: ConstraintsLike = "auto",
+        label_names: LabelNamesLike = None,
         decoder: str = "viterbi",
         max_iter: int = 1000,
         tol: float = 1e-3,
@@ -126,6 +133,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         self.covariance_type = covariance_type
         self.unlabelled_weight = unlabelled_weight
         self.constraints = constraints
+        self.label_names = label_names
         self.decoder = decoder
         self.max_iter = max_iter
         self.tol = tol
@@ -171,7 +179,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
         ----------
         X : iterable of sequences, or Corpus
         y : iterable of label lists, shaped like `X`
-            None is an unknown label and a set means "one of these".
+            None or -100 is an unknown label, and a set means "one of these".
         sample_weight : array-like of shape (n_sequences,), optional
 
         Returns
@@ -187,7 +195,7 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
             )
         else:
             data = _read_data(X, y, sample_weight, self.emission)
-        data, classes, constraints = data.constrain(self.constraints)
+        data, classes, constraints = data.constrain(self.constraints, self.label_names)
         if self.order == 2 and len(classes) > MAX_STATES_AT_ORDER_2:
             raise ValueError(
                 f"order=2 takes up to {MAX_STATES_AT_ORDER_2} labels, but y has {len(classes):,}"

@@ -12,9 +12,14 @@ from skseq.corpus import Labels
 def encode_pair(
     y_true: LabelsLike, y_pred: LabelsLike, sample_weight: ArrayLike | None
 ) -> tuple[Labels, Labels, Array]:
-    """Give both sets of labels, checked to have one shape, and each token's weight."""
+    """Give both sets of labels, checked to have one shape, and each token's weight.
+
+    The tokens that `y_true` tags -100 are dropped from both.
+    """
     true, predicted = Labels.encode(y_true, "y_true"), Labels.encode(y_pred, "y_pred")
     check_same_lengths(true.offsets, predicted.offsets, "y_true", "y_pred")
+    is_counted = true.is_counted()
+    true, predicted = true.only_tokens(is_counted), predicted.only_tokens(is_counted)
     return true, predicted, token_weights(true, sample_weight)
 
 

@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skseq._jit import Array
-from skseq._typing import LabelsLike
+from skseq._typing import LabelNamesLike, LabelsLike
 from skseq._validation import check_option
 from skseq.metrics._inputs import encode_pair
-from skseq.spans import SpanArrays, SpanTable
+from skseq.spans import SpanArrays, SpanTable, name_labels, scheme_letters
 
 _AVERAGES = ("micro", "macro", "weighted")
 _COLUMNS = ("precision", "recall", "f1-score", "support")
+_TOKEN_ADVICE = "Labels of single tokens need the token metrics, such as token_accuracy_score"
 _ADVICE = (
-    "Labels of single tokens need the token metrics, such as token_accuracy_score. Strict span "
-    "scores need one scheme, by default that of y_true, and skseq.spans.convert rewrites others"
+    f"{_TOKEN_ADVICE}, and runs of plain labels need scheme='fields'. Strict span scores need one "
+    "scheme, by default that of y_true, and skseq.spans.convert rewrites others"
 )
 
 
@@ -29,9 +30,11 @@ class _SpanCounts(NamedTuple):
 
 
 class _SpanScores(NamedTuple):
-    precision: float
-    recall: float
-    f1: float
+    """Averages, or arrays with a score for each type."""
+
+    precision: float | Array
+    recall: float | Array
+    f1: float | Array
 
 
 def span_f1_score(
@@ -40,27 +43,33 @@ def span_f1_score(
     strict: bool = False,
     scheme: str | None = None,
     *,
-    average: str = "micro",
+    average: str | None = "micro",
     sample_weight: ArrayLike | None = None,
-) -> float:
+    label_names: LabelNamesLike = None,
+) -> float | Array:
     """Give the harmonic mean of span precision and recall; 0 if no span is correct.
 
     Parameters
     ----------
     y_true, y_pred : iterables of label lists, of one shape
-        Labels such as ``B-PER`` and ``O``, in any scheme of `skseq.spans`.
+        Labels such as ``B-PER`` and ``O``, in any scheme of `skseq.spans`, or integer tags.
+        The tokens that `y_true` tags -100 are dropped from both.
     strict : bool, default=False
         By default spans are read as conlleval reads them, so ``O I-X`` starts one. If True,
         only well-formed spans count.
-    scheme : {"io", "iob1", "bio", "bioes", "bilou"}, optional
-        What is well formed; by default, the scheme that `y_true` violates least.
-    average : {"micro", "macro", "weighted"}, default="micro"
-        Pool all spans, or average the types' scores, equally or by their true spans.
+    scheme : str, optional
+        What is well formed; by default, the scheme that `y_true` violates least. With
+        ``"fields"``, each run of one label other than ``O`` is a span.
+    average : {"micro", "macro", "weighted"} or None, default="micro"
+        Pool all spans, or average the types' scores, equally or by their true spans. None gives
+        a score for each true or predicted type, in sorted order, as `span_report` lists them.
     sample_weight : array-like of shape (n_sequences,), optional
+    label_names : list of str or dict of int to str, optional
+        What each integer tag stands for.
 
     Returns
     -------
-    float
+    float, or ndarray of shape (n_types,) if `average` is None
 
     Examples
     --------
@@ -68,7 +77,7 @@ def span_f1_score(
     >>> span_f1_score(true, predicted), span_f1_score(true, predicted, strict=True)
     (1.0, 0.0)
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
     return _average_scores(counts, average).f1
 
 
@@ -78,21 +87,22 @@ def span_precision_score(
     strict: bool = False,
     scheme: str | None = None,
     *,
-    average: str = "micro",
+    average: str | None = "micro",
     sample_weight: ArrayLike | None = None,
-) -> float:
+    label_names: LabelNamesLike = None,
+) -> float | Array:
     """Give the fraction of predicted spans that are correct; 0 if there are none.
 
     Parameters
     ----------
-    y_true, y_pred, strict, scheme, average, sample_weight
+    y_true, y_pred, strict, scheme, average, sample_weight, label_names
         As in `span_f1_score`.
 
     Returns
     -------
-    float
+    float, or ndarray of shape (n_types,) if `average` is None
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
     return _average_scores(counts, average).precision
 
 
@@ -102,21 +112,22 @@ def span_recall_score(
     strict: bool = False,
     scheme: str | None = None,
     *,
-    average: str = "micro",
+    average: str | None = "micro",
     sample_weight: ArrayLike | None = None,
-) -> float:
+    label_names: LabelNamesLike = None,
+) -> float | Array:
     """Give the fraction of true spans that are predicted; 0 if there are none.
 
     Parameters
     ----------
-    y_true, y_pred, strict, scheme, average, sample_weight
+    y_true, y_pred, strict, scheme, average, sample_weight, label_names
         As in `span_f1_score`.
 
     Returns
     -------
-    float
+    float, or ndarray of shape (n_types,) if `average` is None
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
     return _average_scores(counts, average).recall
 
 
@@ -127,6 +138,7 @@ def span_report(
     scheme: str | None = None,
     *,
     sample_weight: ArrayLike | None = None,
+    label_names: LabelNamesLike = None,
     digits: int = 4,
     output_dict: bool = False,
 ) -> str | dict[str, dict[str, float]]:
@@ -134,7 +146,7 @@ def span_report(
 
     Parameters
     ----------
-    y_true, y_pred, strict, scheme, sample_weight
+    y_true, y_pred, strict, scheme, sample_weight, label_names
         As in `span_f1_score`.
     digits : int, default=4
         Decimal places in the text.
@@ -146,7 +158,7 @@ def span_report(
     str or dict
         Laid out like `sklearn.metrics.classification_report`.
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight)
+    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
     scores = _precision_recall_f1(counts.correct, counts.predicted, counts.true)
     rows = list(zip(counts.types, np.vstack([scores, counts.true]).T.tolist(), strict=True))
     for average in _AVERAGES:
@@ -171,16 +183,22 @@ def _count_spans(
     strict: bool,
     scheme: str | None,
     sample_weight: ArrayLike | None,
+    label_names: LabelNamesLike,
 ) -> _SpanCounts:
     """Count the spans of each type that has any weight."""
     check_option("strict", strict, (True, False))
     true_labels, predicted_labels, weights = encode_pair(y_true, y_pred, sample_weight)
+    true_labels = name_labels(true_labels, label_names, "y_true", _TOKEN_ADVICE)
+    predicted_labels = name_labels(predicted_labels, label_names, "y_pred")
     true_table = SpanTable(true_labels, "y_true", scheme, _ADVICE)
+    spelling = true_table.classes.spelling
+    predicted_table = SpanTable(predicted_labels, "y_pred", scheme, _ADVICE, spelling)
     if strict and scheme is None and len(true_table):
-        scheme = true_table.best_scheme()
-        if scheme == "io":  # IOB1 reads those labels alike, and lets the predictions use B
-            scheme = "iob1"
-    predicted_table = SpanTable(predicted_labels, "y_pred", scheme, _ADVICE)
+        # Several schemes may read y_true alike, and only some have the letters of y_pred.
+        schemes, letters = true_table.best_schemes(), predicted_table.classes.used_letters
+        scheme = next((name for name in schemes if letters <= scheme_letters(name)), schemes[0])
+        if not letters <= scheme_letters(scheme):
+            SpanTable(predicted_labels, "y_pred", scheme, _ADVICE, spelling)  # raises, with a place
     true = true_table.select(scheme if strict else None)
     predicted = predicted_table.select(scheme if strict else None)
 
@@ -206,8 +224,10 @@ def _precision_recall_f1(correct: Array, predicted: Array, true: Array) -> Array
     return correct / np.where(denominators > 0, denominators, 1)
 
 
-def _average_scores(counts: _SpanCounts, average: str) -> _SpanScores:
-    check_option("average", average, _AVERAGES)
+def _average_scores(counts: _SpanCounts, average: str | None) -> _SpanScores:
+    check_option("average", average, (*_AVERAGES, None))
+    if average is None:
+        return _SpanScores(*_precision_recall_f1(counts.correct, counts.predicted, counts.true))
     if average == "micro" or not counts.true.any():
         scores = _precision_recall_f1(
             counts.correct.sum(), counts.predicted.sum(), counts.true.sum()

@@ -1,4 +1,4 @@
-"""Scores that count tokens or whole sequences."""
+"""Scores that count tokens or whole sequences. Tokens that `y_true` tags -100 are left out."""
 
 from collections.abc import Iterable
 
@@ -146,21 +146,23 @@ def token_log_loss(
     -------
     float
     """
-    true = Labels.encode(y_true, "y_true")
+    given = Labels.encode(y_true, "y_true")
+    is_counted = given.is_counted()
+    true = given.only_tokens(is_counted)
     classes = true.classes if labels is None else _check_labels(labels)
     tables = [
         _check_probabilities(table, s, len(classes))
         for s, table in enumerate(iter_sequences(y_proba, "y_proba", "rows"))
     ]
-    check_same_lengths(true.offsets, offsets_of([len(t) for t in tables]), "y_true", "y_proba")
+    check_same_lengths(given.offsets, offsets_of([len(t) for t in tables]), "y_true", "y_proba")
     weights = token_weights(true, sample_weight)
     rows = np.concatenate(tables)
     codes = true.codes_in(classes)
     is_valid = (rows >= 0).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) < 1e-3)
     if not is_valid.all():
-        place = locate(true.offsets, int(is_valid.argmin()))
+        place = locate(given.offsets, int(is_valid.argmin()))
         raise ValueError(f"y_proba, {place}: expected probabilities that sum to 1")
-    true_proba = np.where(codes >= 0, rows[np.arange(len(rows)), codes], 0)
+    true_proba = np.where(codes >= 0, rows[np.flatnonzero(is_counted), codes], 0)
     return float(np.average(-np.log(np.clip(true_proba, np.finfo(float).eps, 1)), weights=weights))
 
 

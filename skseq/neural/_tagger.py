@@ -13,6 +13,7 @@ from skseq._state import State, StateReader
 from skseq._typing import (
     ClassWeightLike,
     ConstraintsLike,
+    LabelNamesLike,
     LabelsLike,
     RandomStateLike,
     SequencesLike,
@@ -91,7 +92,7 @@ class NeuralTagger(SchemeMixin, ConvergenceMixin, BaseTagger):
         The gradient of a batch's loss per token is clipped to this norm.
     batch_tokens : int, default=512
         About this many tokens make a batch, from sequences of similar length.
-    constraints, class_weight, decoder
+    constraints, label_names, class_weight, decoder
         As in `CRF`.
     max_iter : int, default=200
         The most epochs.
@@ -149,6 +150,7 @@ class NeuralTagger(SchemeMixin, ConvergenceMixin, BaseTagger):
         max_norm: float = 1.0,
         batch_tokens: int = 512,
         constraints: ConstraintsLike = "auto",
+        label_names: LabelNamesLike = None,
         class_weight: ClassWeightLike = None,
         decoder: str = "viterbi",
         max_iter: int = 200,
@@ -176,6 +178,7 @@ class NeuralTagger(SchemeMixin, ConvergenceMixin, BaseTagger):
         self.max_norm = max_norm
         self.batch_tokens = batch_tokens
         self.constraints = constraints
+        self.label_names = label_names
         self.class_weight = class_weight
         self.decoder = decoder
         self.max_iter = max_iter
@@ -294,7 +297,7 @@ class NeuralTagger(SchemeMixin, ConvergenceMixin, BaseTagger):
         labels, weights = read_weighted_labels(y, tokens.offsets, sample_weight)
         earlier_constraints = self._constraints if earlier and is_stream else None
         labels, constraints = constrain_labels(
-            labels, self.constraints, known_classes, earlier_constraints
+            labels, self.constraints, known_classes, earlier_constraints, self.label_names
         )
         if not weights.all():
             tokens = keep_sequences(tokens, weights > 0)

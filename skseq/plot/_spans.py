@@ -3,10 +3,12 @@
 import zlib
 from collections.abc import Iterable, Mapping
 from html import escape
+from numbers import Integral
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
+from skseq._typing import LabelNamesLike
 from skseq.plot._base import COLOURS, final_step_and_input
 from skseq.spans import Span, labels_to_spans, spans_to_labels
 
@@ -19,6 +21,8 @@ class SpanDisplay:
     tokens : list of words, or of dicts that hold one
     spans : list of Span, or a label for each token
         Spans may not overlap.
+    scheme, label_names
+        How to read labels, as in `skseq.spans.labels_to_spans`.
 
     Examples
     --------
@@ -26,7 +30,14 @@ class SpanDisplay:
     [Nora Quist]PER sings
     """
 
-    def __init__(self, tokens: Iterable[object], spans: Iterable[Any]) -> None:
+    def __init__(
+        self,
+        tokens: Iterable[object],
+        spans: Iterable[Any],
+        *,
+        scheme: str | None = None,
+        label_names: LabelNamesLike = None,
+    ) -> None:
         if isinstance(tokens, str):
             raise TypeError("expected a list of tokens, got one string; split it first")
         self.tokens = [
@@ -34,18 +45,20 @@ class SpanDisplay:
             for token in tokens
         ]
         spans = list(spans)
-        if spans and isinstance(spans[0], str):
+        if spans and isinstance(spans[0], str | Integral):
             if len(spans) != len(self.tokens):
                 raise ValueError(f"there are {len(self.tokens)} tokens, but {len(spans)} labels")
-            spans = labels_to_spans(spans)
+            spans = labels_to_spans(spans, scheme=scheme, label_names=label_names)
         spans_to_labels(spans, len(self.tokens))  # which refuses overlaps
         self.spans = sorted(Span(*span) for span in spans)
 
     @classmethod
-    def from_estimator(cls, estimator: BaseEstimator, sentence: Iterable[object]) -> Self:
+    def from_estimator(
+        cls, estimator: BaseEstimator, sentence: Iterable[object], *, scheme: str | None = None
+    ) -> Self:
         """Show the spans that a tagger or a Pipeline finds, each with its probability."""
         model, X = final_step_and_input(estimator, [sentence], "predict_spans")
-        return cls(sentence, model.predict_spans(X)[0])
+        return cls(sentence, model.predict_spans(X, scheme=scheme)[0])
 
     def __repr__(self) -> str:
         return " ".join(f"[{text}]{span.label}" if span else text for text, span in self._runs())

@@ -5,7 +5,6 @@ from skseq.tagging._base import BaseTagger
 from skseq.tagging._class_weights import fit_class_weights, read_class_weights
 from skseq.tagging._constraints import (
     MAX_LABELS,
-    SCHEMES,
     Constraints,
     SchemeMixin,
     constrain_labels,
@@ -20,6 +19,7 @@ from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._queries import DECODERS, ChainEstimator
 from skseq.tagging._rows import RowClassifier
 from skseq.tagging._scored import PrecomputedScores, ScoredInput
+from skseq.tagging._tag_schemes import SCHEMES
 
 __all__ = [
     "CRF",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skseq._jit import Array
-from skseq._typing import ClassWeightLike, ConstraintsLike
+from skseq._typing import ClassWeightLike, ConstraintsLike, LabelNamesLike
 from skseq._validation import check_largest_weight, zero_negligible_weights
 from skseq.corpus import PartialLabels, keep_runs
 from skseq.learn import Shards, shards_of
@@ -25,10 +25,11 @@ from skseq.tagging._constraints import (
     check_n_classes,
     is_auto,
     label_counts,
-    refuse_labels,
-    stray_labels,
     violation_counts,
+    warn_if_no_scheme,
+    with_names,
 )
+from skseq.tagging._tag_schemes import refuse_labels, stray_labels
 
 
 def read_bags(
@@ -37,6 +38,7 @@ def read_bags(
     sample_weight: object,
     constraints: ConstraintsLike,
     class_weight: ClassWeightLike,
+    label_names: LabelNamesLike,
 ) -> tuple[DistributedData, Constraints, Array | None]:
     """Do as `read_training_data` on each partition, and give the class weights too."""
     encode = partial(TrainingData.encode, is_part=True)
@@ -44,7 +46,7 @@ def read_bags(
     if sample_weight is not None:
         largest = largest_weight(shards, lambda part: part.sample_weight)
         shards = shards.map(_without_negligible, largest)
-    shards, classes, fitted_constraints = constrain_shards(shards, constraints)
+    shards, classes, fitted_constraints = constrain_shards(shards, constraints, label_names)
     class_weights = None
     if class_weight is not None:
         counts = shards.total(lambda part: class_counts(part.y, part.sample_weight))
@@ -79,7 +81,7 @@ def distributed_transitions(
 
 
 def constrain_shards(
-    shards: Shards, constraints: ConstraintsLike
+    shards: Shards, constraints: ConstraintsLike, label_names: LabelNamesLike
 ) -> tuple[Shards, Array, Constraints]:
     """Do as `constrain_labels` on the field `y` of each partition, as if all were one.
 
@@ -92,15 +94,19 @@ def constrain_shards(
     def labels_of(part: Any) -> PartialLabels:
         return labels_class(*part.y.including(classes))
 
+    def named(part: Any) -> PartialLabels:
+        return with_names(labels_of(part), label_names)
+
+    names = with_names(PartialLabels.encode([]).including(classes), label_names).classes
     if is_auto(constraints):
-        is_stray = stray_labels(classes, shards.total(lambda part: label_counts(labels_of(part))))
+        is_stray = stray_labels(names, shards.total(lambda part: label_counts(labels_of(part))))
         if is_stray.any():
-            shards.gather(lambda part: refuse_labels(labels_of(part), is_stray))
-    counts = shards.total(lambda part: violation_counts(constraints, labels_of(part)))
+            shards.gather(lambda part: refuse_labels(named(part), is_stray))
+    counts = shards.total(lambda part: violation_counts(constraints, named(part)))
 
     def repair(part: Any) -> tuple[Any, str | None]:
-        y = labels_of(part)
-        y, result = apply_constraints(constraints, y, counts - violation_counts(constraints, y))
+        other_counts = counts - violation_counts(constraints, named(part))
+        y, result = apply_constraints(constraints, labels_of(part), other_counts, label_names)
         return part._replace(y=y), result.scheme
 
     # Repairs can add classes, so the partitions agree on those once more.
@@ -108,8 +114,10 @@ def constrain_shards(
     summaries: Sequence[tuple[Array, str | None]] = repaired.gather(_classes_and_scheme)
     final_classes, scheme = _union(used for used, _ in summaries), summaries[0][1]
     no_labels = PartialLabels.encode([]).including(final_classes)
-    allowed = allowed_transitions(constraints, scheme, no_labels)
-    return repaired.map(_recode, final_classes), final_classes, Constraints(allowed, scheme, counts)
+    allowed = allowed_transitions(constraints, scheme, no_labels, label_names)
+    result = Constraints(allowed, scheme, counts)
+    warn_if_no_scheme(constraints, result, names)
+    return repaired.map(_recode, final_classes), final_classes, result
 
 
 def _classes_and_scheme(repaired: tuple[Any, str | None]) -> tuple[Array, str | None]:

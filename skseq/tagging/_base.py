@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skseq._jit import Array
 from skseq._typing import LabelsLike, SequencesLike
-from skseq._validation import check_number, check_sample_weight
+from skseq._validation import check_number, check_option, check_sample_weight
 from skseq.chain import PathDistribution, ScoredSequences
 from skseq.corpus import Corpus, Observations, Schema, check_symbols
 from skseq.learn import over_bags
-from skseq.spans import Span, parse_label, span_rules
+from skseq.spans import FIELDS, SCHEMES, ParsedLabels, Span, Spelling, name_classes, scheme_letters
 from skseq.tagging._queries import ChainEstimator
 from skseq.tagging._scored import ScoredInput, TokenScorer
 
@@ -38,7 +38,7 @@ class BaseTagger(ChainEstimator):
 
     The rest is optional:
 
-    - Parameters named `decoder` and `n_jobs` work as in `CRF`.
+    - Parameters named `decoder`, `label_names` and `n_jobs` work as in `CRF`.
     - ``_read(X)`` reads other input than feature dicts, as `skseq.corpus.Observations.read` does
       words. Its result is what `_scorer` gets.
     - If `fit` sets `_schema` to ``skseq.corpus.Schema.of(corpus)``, input that no longer matches
@@ -91,7 +91,12 @@ class BaseTagger(ChainEstimator):
 
     @over_bags
     def predict_spans(
-        self, X: SequencesLike, threshold: float | None = None, known: LabelsLike | None = None
+        self,
+        X: SequencesLike,
+        threshold: float | None = None,
+        known: LabelsLike | None = None,
+        *,
+        scheme: str | None = None,
     ) -> Array:
         """Give spans, each with the exact probability that it has this start, end and type.
 
@@ -102,6 +107,8 @@ class BaseTagger(ChainEstimator):
         threshold : float in (0, 1], optional
             Give every span that is at least this probable; below 0.5 they may overlap. By
             default, give the spans of the best path, or with `class_weight` those of `predict`.
+        scheme : "fields", optional
+            Read each run of one label other than ``O`` as a span. Other schemes need no naming.
 
         Returns
         -------
@@ -111,10 +118,8 @@ class BaseTagger(ChainEstimator):
         if threshold is not None:
             check_number("threshold", threshold, 1e-9, at_most=1)
         scored = self._conditioned(X, known)
-        for label in self.classes_.tolist():
-            if not parse_label(label):
-                raise ValueError(f"spans need labels such as 'B-PER' and 'O', but one is {label!r}")
-        names, types, continues = span_rules(self.classes_)
+        classes = self._span_classes(scheme)
+        names, types, continues = classes.type_names, classes.types, classes.continuation_table()
         is_weighted = threshold is None and scored.class_weights is not None
         paths = self._decode(scored) if is_weighted else None
 
@@ -124,6 +129,21 @@ class BaseTagger(ChainEstimator):
             return [Span(start, end, names[kind], p) for start, end, kind, p in spans]
 
         return scored.by_sequence(of_sequence)
+
+    def _span_classes(self, scheme: str | None) -> ParsedLabels:
+        """Split each class, or its name if it is an integer, into a letter and a type."""
+        check_option("scheme", scheme, (None, *SCHEMES, FIELDS))
+        names = name_classes(self.classes_, getattr(self, "label_names", None), "the tagger")
+        classes = ParsedLabels(names, Spelling(is_plain=True) if scheme == FIELDS else None)
+        if not classes.is_parsed.all():
+            raise ValueError(
+                "spans need labels such as 'B-PER' and 'O', all spelled alike, but one is "
+                f"{names[classes.is_parsed.argmin()]!r}. To read runs of plain labels as spans, "
+                "pass scheme='fields'"
+            )
+        if scheme and not classes.used_letters <= scheme_letters(scheme):
+            raise ValueError(f"scheme={scheme!r}, but the tagger has labels of another scheme")
+        return classes
 
     def log_likelihood(self, X: SequencesLike, y: LabelsLike) -> Array:
         """Give log P(labels | tokens) for each sequence.
@@ -160,7 +180,7 @@ class BaseTagger(ChainEstimator):
         ----------
         X : iterable of sequences, or Corpus
         y : iterable of label lists, shaped like `X`
-            A token whose label is None is left out, and any label of a set is right.
+            A token whose label is None or -100 is left out, and any label of a set is right.
         sample_weight : array-like of shape (n_sequences,), optional
             Each token counts with its sequence's weight.
 

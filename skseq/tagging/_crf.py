@@ -16,6 +16,7 @@ from skseq._typing import (
     ClassWeightLike,
     ConstraintsLike,
     Label,
+    LabelNamesLike,
     LabelsLike,
     RandomStateLike,
     SequencesLike,
@@ -82,10 +83,15 @@ class CRF(OnlineTagger):
         The others score 0; they are not forbidden.
     min_count : int, default=1
         Leave out the features that are non-zero fewer times in the training data.
-    constraints : {"auto", "bio", "bioes", "bilou", "iob1"}, None or list of pairs, default="auto"
+    constraints : str, None or list of pairs, default="auto"
         Which label may follow which, in training and prediction. ``"auto"`` takes the scheme of
-        labels such as ``B-PER``, if at most 1% of the spans break it. Under a scheme, broken
-        spans are trained on in valid form. A list holds the allowed (label, next label) pairs.
+        labels such as ``B-PER``, if at most 10% of the spans break it. The schemes are ``"bio"``,
+        ``"iob1"``, ``"bioes"``, ``"bilou"``, ``"bmes"``, ``"bmeo"``, ``"ioe2"`` and ``"ioe1"``.
+        Under one, broken spans are trained on in valid form. A list holds the allowed (label,
+        next label) pairs.
+    label_names : list of str or dict of int to str, optional
+        What each integer tag stands for, such as ``["O", "B-PER", "I-PER"]``. Constraints,
+        `predict_spans` and the span scorers read the names; `predict` still gives integers.
     fit_boundaries : bool, default=True
         Whether to learn weights for a sequence's first and last label.
     edge_features : True or list of str, optional
@@ -155,6 +161,7 @@ class CRF(OnlineTagger):
         transitions: str = "all",
         min_count: int = 1,
         constraints: ConstraintsLike = "auto",
+        label_names: LabelNamesLike = None,
         fit_boundaries: bool = True,
         edge_features: bool | Collection[str] | None = None,
         class_weight: ClassWeightLike = None,
@@ -178,6 +185,7 @@ class CRF(OnlineTagger):
         self.transitions = transitions
         self.min_count = min_count
         self.constraints = constraints
+        self.label_names = label_names
         self.fit_boundaries = fit_boundaries
         self.edge_features = edge_features
         self.class_weight = class_weight
@@ -242,7 +250,7 @@ class CRF(OnlineTagger):
                 "constraints='auto' needs training labels. Name the scheme, such as 'bio'"
             )
         no_labels = PartialLabels.encode([]).including(labels.classes)
-        _, constraints = apply_constraints(crf.constraints, no_labels)
+        _, constraints = apply_constraints(crf.constraints, no_labels, None, crf.label_names)
         model = LinearModel(
             labels.classes,
             Weights(SparsityPattern(vocabulary, rows.indptr, rows.indices, {}), rows.data, n),
@@ -357,7 +365,7 @@ class CRF(OnlineTagger):
             return super()._fit_on_bags(X, y, sample_weight, earlier)
         with Workers(self.n_jobs) as workers, progress_bar("CRF", self.verbose) as show:
             data, constraints, self._class_weights = read_bags(
-                X, y, sample_weight, self.constraints, self.class_weight
+                X, y, sample_weight, self.constraints, self.class_weight, self.label_names
             )
             self._schema = sum(data.shards.gather(lambda part: Schema.of(part.corpus)), Schema())
             standardiser = None

@@ -14,6 +14,7 @@ from skseq._state import State, StateReader
 from skseq._typing import (
     ClassWeightLike,
     ConstraintsLike,
+    LabelNamesLike,
     LabelsLike,
     RandomStateLike,
     SequencesLike,
@@ -55,6 +56,7 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
     pairs: str
     min_count: int
     constraints: ConstraintsLike
+    label_names: LabelNamesLike
     class_weight: ClassWeightLike
     max_iter: int
     tol: float
@@ -122,8 +124,8 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
             A sequence is a list of tokens, or an array of shape (n_tokens, n_values). A token
             is a dict of features, a list of feature names or a vector.
         y : iterable of label lists, shaped like `X`
-            All strings or all integers. None is an unknown label and a set means "one of these";
-            the fit then learns from what is known.
+            All strings or all integers. None or -100 is an unknown label, and a set means "one of
+            these"; the fit then learns from what is known.
         sample_weight : array-like of shape (n_sequences,), optional
             A weight of zero leaves the sequence out.
 
@@ -138,7 +140,9 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
             return self._fit_on_bags(X, y, sample_weight, earlier)
 
         with Workers(self.n_jobs) as workers:
-            data, constraints = read_training_data(X, y, sample_weight, self.constraints)
+            data, constraints = read_training_data(
+                X, y, sample_weight, self.constraints, label_names=self.label_names
+            )
             self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
             self._schema = Schema.of(data.corpus)
             data, standardiser = self._standardise(data, X)
@@ -344,6 +348,7 @@ class OnlineTagger(TrainedTagger):
                 self.constraints,
                 known_classes,
                 previous_constraints=self._constraints if earlier else None,
+                label_names=self.label_names,
             )
             self._class_weights = fit_class_weights(
                 self.class_weight, data.y, data.sample_weight, is_stream=True
@@ -366,14 +371,15 @@ def read_training_data(
     constraints: ConstraintsLike,
     known_classes: Array | None = None,
     previous_constraints: Constraints | None = None,
+    label_names: LabelNamesLike = None,
 ) -> tuple[TrainingData, Constraints]:
     """Encode and check the arguments of `fit`, and make the labels obey the constraints.
 
-    The last two arguments are for `partial_fit`, as in `constrain_labels`.
+    The last three arguments are as in `constrain_labels`.
     """
     data = TrainingData.encode(X, y, sample_weight)
     labels, fitted_constraints = constrain_labels(
-        data.y, constraints, known_classes, previous_constraints
+        data.y, constraints, known_classes, previous_constraints, label_names
     )
     return data._replace(y=labels), fitted_constraints
 

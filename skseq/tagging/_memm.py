@@ -15,6 +15,7 @@ from skseq._state import State, StateReader
 from skseq._typing import (
     ClassWeightLike,
     ConstraintsLike,
+    LabelNamesLike,
     LabelsLike,
     RandomStateLike,
     SequencesLike,
@@ -69,7 +70,7 @@ class MEMM(TrainedTagger):
     c1 : float, default=0.0
     c2 : float, default=0.5
         L1 and L2 penalties, as in `CRF`.
-    scale, pairs, min_count, constraints, class_weight, max_iter, tol, early_stopping
+    scale, pairs, min_count, constraints, label_names, class_weight, max_iter, tol, early_stopping
         As in `CRF`.
     validation_fraction, n_iter_no_change, warm_start, n_jobs, random_state, verbose
         As in `CRF`.
@@ -110,6 +111,7 @@ class MEMM(TrainedTagger):
         pairs: str = "seen",
         min_count: int = 1,
         constraints: ConstraintsLike = "auto",
+        label_names: LabelNamesLike = None,
         class_weight: ClassWeightLike = None,
         max_iter: int = 1000,
         tol: float = 5e-4,
@@ -131,6 +133,7 @@ class MEMM(TrainedTagger):
         self.pairs = pairs
         self.min_count = min_count
         self.constraints = constraints
+        self.label_names = label_names
         self.class_weight = class_weight
         self.max_iter = max_iter
         self.tol = tol
@@ -165,7 +168,9 @@ class MEMM(TrainedTagger):
             return super().fit(X, y, sample_weight)
         self._check_parameters()
         check_n_jobs(self.n_jobs)
-        data, constraints = read_training_data(X, y, sample_weight, self.constraints)
+        data, constraints = read_training_data(
+            X, y, sample_weight, self.constraints, label_names=self.label_names
+        )
         self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
         self._schema = Schema.of(data.corpus)
         classifier = LocalClassifier.fit(

@@ -12,6 +12,7 @@ from skseq._jit import Array
 from skseq._typing import (
     ClassWeightLike,
     ConstraintsLike,
+    LabelNamesLike,
     LabelsLike,
     RandomStateLike,
     SequencesLike,
@@ -52,7 +53,7 @@ class StructuredPerceptron(OnlineTagger):
     calibrate : bool, default=True
         Whether to fit the temperature, which nearly doubles the time: another perceptron is
         trained without a share of the sequences, and scores them. The labels do not change.
-    scale, pairs, min_count, constraints, fit_boundaries, class_weight, decoder
+    scale, pairs, min_count, constraints, label_names, fit_boundaries, class_weight, decoder
         As in `CRF`.
     max_iter : int, default=1000
         The most passes over the data.
@@ -101,6 +102,7 @@ class StructuredPerceptron(OnlineTagger):
         pairs: str = "seen",
         min_count: int = 1,
         constraints: ConstraintsLike = "auto",
+        label_names: LabelNamesLike = None,
         fit_boundaries: bool = True,
         class_weight: ClassWeightLike = None,
         decoder: str = "viterbi",
@@ -120,6 +122,7 @@ class StructuredPerceptron(OnlineTagger):
         self.pairs = pairs
         self.min_count = min_count
         self.constraints = constraints
+        self.label_names = label_names
         self.fit_boundaries = fit_boundaries
         self.class_weight = class_weight
         self.decoder = decoder

@@ -15,7 +15,7 @@ from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._typing import TableLike
 from skseq._validation import check_option
-from skseq.corpus import TRUE, Corpus, Names, assemble, mark, merge_tokens, split
+from skseq.corpus import IGNORE_INDEX, TRUE, Corpus, Names, assemble, mark, merge_tokens, split
 from skseq.tables import (
     RowFormat,
     SequenceFormat,
@@ -105,6 +105,11 @@ class RowClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         corpus, order = sequence_format.read(table)
         classes, codes = read_classes(y, len(order))
         self._check_has_transitions(corpus)
+        if IGNORE_INDEX in classes.tolist():
+            raise ValueError(
+                f"y has the class {IGNORE_INDEX}, which a tagger reads as an unknown label. "
+                "Give that class another value, or make the labels strings"
+            )
         labels = split(_as_labels(classes)[codes[order]].tolist(), corpus.offsets)
         options = {}
         if sample_weight is not None:

@@ -10,7 +10,7 @@ from skseq._jit import Array
 from skseq._typing import LabelsLike
 from skseq._validation import check_same_lengths, locate
 from skseq.chain import NoPathError, PathDistribution, ScoredSequences, ScoreFunction
-from skseq.corpus import PartialLabels
+from skseq.corpus import IGNORE_INDEX, PartialLabels
 from skseq.learn import Workers, cut_blocks
 
 
@@ -77,7 +77,8 @@ class ScoredInput:
 
     def encode_labels(self, y: LabelsLike, name: str) -> PartialLabels:
         """Encode labels for these sequences. One that is not in `classes` is impossible."""
-        labels = PartialLabels.encode(y, name)
+        # In a model of 0.1.0, or one from given weights, -100 may be a class.
+        labels = PartialLabels.encode(y, name, ignore=IGNORE_INDEX not in self.classes)
         check_same_lengths(self.offsets, labels.offsets, "X", name)
         return labels.in_classes(self.classes)
 

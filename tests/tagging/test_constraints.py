@@ -6,6 +6,7 @@ import pytest
 
 from skseq import CRF, MEMM, HMMTagger, StructuredPerceptron
 from skseq.spans import convert
+from skseq.tagging import SCHEMES
 
 BIO = [["B-X", "I-X", "I-X", "B-X", "O"], ["O", "B-Y", "B-X", "I-X"], ["B-Y", "I-Y", "B-Y", "I-Y"]]
 
@@ -26,7 +27,7 @@ def test_an_inside_label_never_follows_outside():
     assert free.log_likelihood(sentence, [["O", "I-X"]])[0] > -np.inf
 
 
-@pytest.mark.parametrize("scheme", ["bio", "iob1", "bioes", "bilou"])
+@pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("named", [False, True])
 def test_exactly_the_well_formed_paths_are_possible(scheme, named):
     crf = fit(convert(BIO, scheme), constraints=scheme if named else "auto")
@@ -46,7 +47,6 @@ def test_exactly_the_well_formed_paths_are_possible(scheme, named):
         [["B", "I", "O"]],
         [[0, 1]],
         [["O"]],
-        [["B-X", "I-X"]] * 80 + [["O", "I-X"]] * 20,
     ],
 )
 def test_auto_takes_no_scheme(y):
@@ -94,7 +94,18 @@ def test_a_sequence_without_any_allowed_labelling_is_named(method):
 
 
 @pytest.mark.parametrize(
-    "names", [("U-turn", "L-turn"), ("B-cell", "T-cell"), ("S-phase", "E-mail"), ("B-road", "I-95")]
+    "names",
+    [
+        ("U-turn", "L-turn"),
+        ("B-cell", "T-cell"),
+        ("S-phase", "E-mail"),
+        ("B-road", "I-95"),
+        ("vitamin-B", "vitamin-E"),
+        ("B-grade", "E-grade"),
+        ("E-type", "I-type"),
+        ("size_M", "size_L"),
+        ("e-mail", "e-book"),
+    ],
 )
 @pytest.mark.parametrize("before", ["O", None])
 def test_class_names_that_look_like_span_labels_stay_as_they_are(names, before):
@@ -132,7 +143,7 @@ def test_a_stray_label_is_named(stray, n_copies):
 
 
 def test_many_labels_of_another_kind_are_classes():
-    assert fit([["B-X", "M-X", "E-X", "O", "O", "O"]] * 20).scheme_ is None
+    assert fit([["B-X", "N-X", "E-X", "O", "O", "O"]] * 20).scheme_ is None
 
 
 @pytest.mark.parametrize("tagger", [CRF(), MEMM(), StructuredPerceptron(), HMMTagger()], ids=repr)
@@ -141,3 +152,41 @@ def test_the_scheme_cannot_be_assigned(tagger):
     tagger.fit([[{"w": "a"}, {"w": "b"}]] * 5, [["B-X", "I-X"]] * 5)
     with pytest.raises(AttributeError, match="scheme_"):
         tagger.scheme_ = "bioes"
+
+
+def test_many_broken_spans_are_explained():
+    y = [["B-X", "I-X"]] * 80 + [["O", "I-X"]] * 20
+    with pytest.warns(UserWarning, match=r"20 of the 100 spans .*convert\(y, 'bio'\)"):
+        crf = fit(y)
+    assert crf.scheme_ is None
+    assert np.isfinite(crf.transitions_).all()
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("spell", [str.lower, lambda label: label[::-1], lambda label: label[0]])
+def test_auto_finds_any_spelling(scheme, spell):
+    one_type = convert([["B-X", "I-X", "I-X", "B-X", "O", "B-X", "I-X", "O"]] * 5, scheme)
+    y = [list(map(spell, labels)) for labels in one_type]
+    crf = fit(y)
+    assert crf.scheme_ == scheme
+    assert crf.classes_.tolist() == sorted(set(y[0]))
+    assert np.isinf(crf.transitions_).any()
+
+
+@pytest.mark.parametrize("hidden", [[], [["o", None]]])
+def test_repairs_keep_the_spelling(hidden):
+    crf = fit([["x_b", "x_i", "o"]] * 30 + [["o", "y_i"]] + hidden)
+    assert crf.classes_.tolist() == ["o", "x_b", "x_i", "y_b", "y_i"]
+
+
+def test_one_sequence_shows_bare_bmes():
+    assert fit([list("BMES")]).scheme_ == "bmes"
+
+
+@pytest.mark.parametrize("letters", ["ABCE", "SML", "BE", "BI", "IE", "BES", "BIO", "BMES"])
+@pytest.mark.parametrize(("n_sequences", "run"), [(1, 1), (1, 20), (30, 1), (30, 20)])
+def test_letters_in_no_order_are_ordinary_classes(letters, n_sequences, run):
+    y = np.random.default_rng(0).choice(list(letters), (n_sequences, 30)).repeat(run, axis=1)
+    tagger = HMMTagger().fit(y.tolist(), y.tolist())
+    assert tagger.scheme_ is None
+    assert tagger.classes_.tolist() == sorted(letters)

@@ -68,8 +68,13 @@ def matrix_input(old: StoredObject) -> Fields:
 def constraints(allowed: Any, scheme: str | None, tally: Any) -> Fields:
     """Convert a tagger's allowed transitions, scheme, and counts of spans. Those may be None."""
     columns = [[0, 0, 0]] * 4 if tally is None else tally.T.tolist()
+    # Format 1 counted only the first four schemes, so its spans are taken to break the others.
+    columns += [[columns[0][0]] * 3] * 4
+    schemes = ("bio", "iob1", "bioes", "bilou", "bmes", "bmeo", "ioe2", "ioe1")
     counts = {
-        name: dict(zip(("spans", "violations", "malformed_spans"), column, strict=True))
-        for name, column in zip(("bio", "iob1", "bioes", "bilou"), columns, strict=True)
+        name: dict(
+            zip(("spans", "violations", "malformed_spans", "evidence"), [*column, 0], strict=True)
+        )
+        for name, column in zip(schemes, columns, strict=True)
     }
     return {"allowed": allowed, "scheme": scheme, "violation_counts": counts}
