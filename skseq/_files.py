@@ -46,7 +46,7 @@ def read_lines(
         with _open_text(path, encoding, descriptor) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                 if "\0" in line:  # UTF-16 without a byte order mark is valid UTF-8
-                    raise ValueError(wrong_encoding)
+                    raise ValueError(f"{wrong_encoding}. Line {number} has a NUL character")
                 if len(line) > MAX_LINE:
                     raise ValueError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
                 n_chars += len(line)

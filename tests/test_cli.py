@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from skseq.cli import main
 from skseq.datasets import load_sample
 from skseq.io import read_conll, read_conllu, write_conll, write_conllu
 from skseq.metrics import span_report
+from tests.column_files import FORMS
 
 X, Y = (own[:120] for own in load_sample())
 TOKENS = [[{"word": word, "pos": word[0]} for word in own] for own in X]
@@ -31,6 +33,7 @@ def run(capsys, tmp_path, monkeypatch):
             assert error.code == status  # noqa: PT017
         out, err = capsys.readouterr()
         (tmp_path / "out").write_text(out, "utf-8")
+        call.err = err
         return err if status or "--progress" in command else out
 
     return call
@@ -87,8 +90,9 @@ def test_conllu_and_a_model_saved_from_python(run):
         ("train two -o new --cv 1", "--cv must be an integer from 2 to 120"),
         ("train two -o text", "would replace the data"),
         ("train two -o new --label pos", "--label is for CoNLL-U"),
-        ("train headed -o new", "starts with a header"),
-        ("train numbered -o new", "column of numbers"),
+        ("train numbered -o new", "running numbers. Name the columns, as with --columns _,word or"),
+        ("train two -o new -s ab", "separator must be one character"),
+        ("train piped -o new", "--separator '|'"),
         ("tag model tree.conllu", "name its column with --label"),
         ("train two -o new -c word,pos", "where the label is"),
         ("train two -o new -c form,label", "must include word"),
@@ -105,8 +109,8 @@ def test_conllu_and_a_model_saved_from_python(run):
 )
 def test_a_mistake_gives_one_line(run, command, message):
     skseq.save(skseq.CRF(), "model", {"file form": ["conll", ["word", "pos", "label"], "upos"]})
-    Path("headed").write_text("word label\nOslo B-LOC\n")
-    Path("numbered").write_text("1 Oslo B-LOC\n")
+    Path("numbered").write_text("1 Oslo\n2 is\n")
+    Path("piped").write_text("Oslo|B-LOC\n")
     error = run(command, status=1)
     assert message in error
     assert error.count("\n") == 1
@@ -151,10 +155,11 @@ def test_options_may_come_before_the_file_and_a_model_may_be_replaced(run):
     assert "knows none of the file's labels" in run("eval model tags", 1)
 
 
-@pytest.mark.filterwarnings("default")
 def test_a_slip_in_a_label_is_named(run):
     write_conll("slip", [*X, ["a"]], [*Y, ["0"]])
-    assert "sentence 121: '0' is not like O" in run("train slip -o model --progress", status=1)
+    assert "slip, sentence 121, token 1: '0' is not a span label" in run(
+        "train slip -o model --progress", status=1
+    )
     assert not Path("model").exists()
 
 
@@ -175,3 +180,59 @@ def test_standard_input_is_answered_as_it_comes(run):
         process.stdout.close()  # as head does
         print(*X[1], file=process.stdin, flush=True)
         assert (process.wait(60), process.stderr.read()) == (141, "")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_file_gives_the_same_model_scores_and_tags(run, form):
+    Path("other").write_bytes(FORMS[form](X[:30], Y[:30]).encode())
+    write_conll("clean", X[:30], Y[:30])
+    run("train clean -o expected -t hmm")
+    run("train other -o model -t hmm")
+    assert run("eval model two") == run("eval expected two")
+    assert run("eval model other") == run("eval expected clean")
+    if (
+        form not in ("spaces and a tab", "comments of four fields", "germeval")
+        and "no header" not in form
+    ):
+        assert run("eval expected other") == run("eval expected clean")
+    lines = [
+        line
+        for line in run("tag model other").splitlines()
+        if line not in Path("other").read_text().splitlines()
+    ]
+    labels = [re.split(r'[\s,;"]+', line.rstrip('"'))[-1] for line in lines]
+    expected = [label for own in skseq.load("model").predict(X[:30]) for label in own]
+    assert [label for label in labels if label != "predicted"] == expected
+
+
+def test_a_word_that_is_a_wide_space_keeps_the_labels_in_step(run):
+    run("train two -o model")
+    words = [["川", "\u3000", "森"], X[0]]
+    write_conll("bare", words)
+    run("tag model bare")
+    assert read_conll("out") == (words, skseq.load("model").predict(words).tolist())
+
+
+def test_labels_are_not_taken_for_a_column_of_features(run):
+    run("train three.gz -o model -c word,pos,label")
+    assert "has labels in its place" in run("tag model two", status=1)
+    assert run("tag model two -c word,pos")
+    write_conll("echo", [[{"word": w, "hint": "O"} for w in own] for own in X], Y)
+    run("train echo -o model -c word,hint,label")
+    assert run("tag model two")
+
+
+def test_eval_says_when_it_has_no_span_scores(run):
+    write_conll("tags", X, [[str(len(word) > 3) for word in own] for own in X])
+    run("train tags -o model")
+    assert "precision" not in run("eval model tags")
+    assert "no span scores, since 'False' is not" in run.err
+
+
+def test_a_key_of_conllu_as_the_label(run):
+    write_conllu("ner.conllu", X, Y, label="misc:name")
+    run("train ner.conllu -o model --label misc:name")
+    assert span_report(Y, Y) == span_report(Y, read_conllu("ner.conllu", label="misc:name")[1])
+    write_conllu("bare.conllu", X)
+    run("tag model bare.conllu --probabilities")
+    assert read_conllu("out", label="misc:name")[1] == skseq.load("model").predict(X).tolist()

@@ -1,7 +1,8 @@
 """Reading and writing files."""
 
-from skseq.io._conll import read_conll, write_conll
-from skseq.io._conllu import read_conllu, write_conllu
+from skseq.io._corpora.conll import read_conll, write_conll
+from skseq.io._corpora.conllu import read_conllu
+from skseq.io._corpora.conllu_writer import write_conllu
 from skseq.io._networks.bif import write_bif
 from skseq.io._networks.reading import read_network
 from skseq.io._networks.uai import read_evidence

@@ -138,6 +138,18 @@ FILES = {
         lambda p: labelled(*io.read_conll(p, lazy=True)),
     ),
     "a.conllu": (CONLLU, lambda p: labelled(*io.read_conllu(p, ("word", "feats"), "tree"))),
+    "a.csv": (
+        'Title\nSentence #,Word,Tag\n1,Ines,B-PER\n,",",O\n# note\n2,"a ""b""",O\n',
+        lambda p: labelled(*io.read_conll(p, return_groups=True)),
+    ),
+    "a.tsv": (
+        "# id = 1\n1\tCape Wren\tB-LOC\tO\n2\t\tO\tO\n\n1\t#\tO\tO\n",
+        lambda p: labelled(*io.read_conll(p)),
+    ),
+    "a.cupt": (
+        "# global.columns = ID FORM MISC MWE\n1\tInes\tname=B-PER\t*\n2\t.\t_\t1:VID\n",
+        lambda p: labelled(*io.read_conllu(p, ("word", "mwe"), "misc:name")),
+    ),
     "crfsuite.txt": (
         "@weight:2\nB\tw=a\\:b\tn:1.5\nO\tw=c:-2\n\nO\tbias\n",
         lambda p: labelled(*crfsuite.read_data(p, return_weights=True)),

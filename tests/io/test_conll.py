@@ -68,7 +68,7 @@ def test_other_encodings_are_named_or_refused(file, encoding):
     [
         ("a B O\nb O\n", "f", "f, line 2: found 2 columns.*line 1 has 3"),
         ("a O\n\nNew York O\n", "f", "f, line 3: found 3 columns"),
-        ("a,O\nb,O\n", "f", "f, line 1: expected a word and a label"),
+        ("a|O\nb|O\n", "f", "f, line 1: expected a word and a label.*separator='[|]'"),
         ("# sent_id = 1\n1" + "\t_" * 9, "f", "read_conllu"),
         ("1" + "\t_" * 9, "f.conllu", "read_conllu"),
         ("a O".encode("utf-16-le"), "f", "encoding"),
@@ -92,7 +92,7 @@ def test_bad_columns(file, columns):
         read_conll(file(CLEAN), columns)
 
 
-field = st.text("a#_é雪\u00a0\u2028\x85", min_size=1)
+field = st.text("a#_é雪\u00a0\u2028\x85", min_size=1) | st.sampled_from(["a a", ",", '"', ";"])
 rows = st.lists(st.lists(st.tuples(field, field, field), min_size=1), max_size=4)
 
 
@@ -110,9 +110,12 @@ def test_what_is_written_is_read_back(tmp_path, rows, name):
 @pytest.mark.parametrize(
     ("X", "y", "message"),
     [
-        ([["a", "New York"]], [["O", "O"]], "sequence 0, token 1, column 'word'"),
+        ([["a", "New\tYork"]], [["O", "O"]], "sequence 0, token 1, column 'word'"),
         ([["a"]], [["O\n"]], "column 'label'"),
-        ([[""]], [["O"]], "column 'word'"),
+        ([["a"]], [[""]], "column 'label'"),
+        ([["a "]], [["O"]], "column 'word'"),
+        ([["word", "a"]], [["label", "O"]], "token 0: .* a header"),
+        ([["a", '""""']], [["O", "O"]], "token 1: .* a quoted field"),
         ([["雪"]], [["O"]], "latin-1"),
         ([["-DOCSTART-"]], [["O"]], "column 'word'"),
         ([[{"word": "a", "pos": "N"}, {"word": "b"}]], [["O", "O"]], "token 1, column 'pos'"),

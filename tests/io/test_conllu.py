@@ -100,7 +100,10 @@ def test_writing_keeps_the_rest_of_the_source(tmp_path):
     write_conllu(tmp_path / "new.gz", X, TREES)
     assert read_conllu(tmp_path / "new.gz", ("word", "upos"), "tree") == (X, TREES)
     write_conllu(path, [["New York"]], [["X"]], label="xpos")
-    assert path.read_text() == "1\tNew York\t_\t_\tX\t_\t_\t_\t_\t_\n\n"
+    assert (
+        path.read_text()
+        == "# sent_id = 1\n# text = New York\n1\tNew York\t_\t_\tX" + "\t_" * 5 + "\n\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +113,7 @@ def test_writing_keeps_the_rest_of_the_source(tmp_path):
         ([["de"], ["el", "mar"]], "line 4: .* sequence 1, token 0"),
         ([["de", "el"]], "line 7: the source has more words"),
         ([["de", "el"], ["mar"], ["y"]], "ends before X's sequence 2"),
-        ([["de", "e\tl"]], "sequence 0, token 1, column 'word': cannot write"),
+        ([["de", {"word": "el", "upos": "D T"}]], "token 1, column 'upos': cannot write"),
         ([[]], "empty sentence"),
     ],
 )
@@ -126,3 +129,63 @@ def test_public_files_are_written_back_unchanged(data, tmp_path):
         write_conllu(tmp_path / "out", *read_conllu(path, label="tree"), source=path)
         assert (tmp_path / "out").read_text("utf-8") == path.read_text("utf-8")
     assert len(paths) == 9
+
+
+PLUS = (
+    "# global.columns = ID FORM MISC PARSEME:MWE\n1|Ines|SpaceAfter=No/name=B-PER|1:VID\n2|.|_|*\n"
+)
+PLUS = PLUS.replace("|", "\t").replace("/", "|")
+
+
+def test_further_columns_and_keys(read):
+    assert read(PLUS, label="parseme:mwe") == ([["Ines", "."]], [["1:VID", "*"]])
+    assert read(PLUS, columns=["misc:SpaceAfter"], label="misc:name") == (
+        [["No", "_"]],
+        [["B-PER", "O"]],
+    )
+    assert read(SOURCE, label="feats:Definite")[1] == [["_", "Def"], ["_"]]
+    assert read("1\tInes" + "\t_" * 8 + "\tB-PER\n", label="11")[1] == [["B-PER"]]
+    with pytest.raises(ValueError, match="no word has a value for 'misc:ner'"):
+        read(PLUS, label="misc:ner")
+    with pytest.raises(
+        ValueError, match="label must be one of 'id', 'word', 'misc', 'parseme:mwe'"
+    ):
+        read(PLUS)
+
+
+def test_a_key_is_written_beside_the_others(tmp_path):
+    (path := tmp_path / "f").write_text(PLUS)
+    write_conllu(path, [["Ines", "."]], [["B-LOC", "O"]], source=path, label="misc:name")
+    assert path.read_text() == PLUS.replace("PER", "LOC").replace("\t_", "\tname=O") + "\n"
+
+
+def test_new_sentences_have_an_id_a_text_and_sorted_features(tmp_path):
+    ines = {"word": "Ines", "feats": "Number=Sing|Case=Nom,Acc", "misc:SpaceAfter": "No"}
+    write_conllu(tmp_path / "f", [[ines, "."], ["Go", "on"]])
+    lines = (tmp_path / "f").read_text().splitlines()
+    assert lines[:2] + lines[5:7] == [
+        "# sent_id = 1",
+        "# text = Ines.",
+        "# sent_id = 2",
+        "# text = Go on",
+    ]
+    assert lines[2].split("\t")[5] == "Case=Acc,Nom|Number=Sing"
+
+
+@pytest.mark.parametrize(
+    ("token", "message"),
+    [
+        ({"word": " a "}, "column 'word'.*at either end"),
+        ({"word": "a  b"}, "two spaces"),
+        ({"word": "e\u0301"}, "NFC"),
+        ({"word": "a", "head": 0, "deprel": "my rel"}, "column 'deprel'.*whitespace"),
+        ({"word": "a", "feats": "plural"}, "column 'feats'"),
+        ({"word": "a", "misc:note": "a|b"}, "cannot hold"),
+        ({"word": "a", "head": 2}, "no tree"),
+        ({"lemma": "a"}, "column 'word'"),
+    ],
+)
+def test_what_the_specification_forbids_is_refused(tmp_path, token, message):
+    with pytest.raises(ValueError, match=message):
+        write_conllu(tmp_path / "f", [[token]])
+    assert not (tmp_path / "f").exists()

@@ -1,9 +1,10 @@
-"""CoNLL column files: a token a line, and a blank line between sequences."""
+"""Reading and writing column files, which have a row for each token."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, groupby
+from functools import partial
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -12,13 +13,12 @@ from skseq._jit import offsets_of
 from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_same_lengths, describe, iter_sequences
 from skseq.corpus import Labels
-from skseq.io._collector import SequenceCollector
+from skseq.io._corpora.columns import ColumnFile, check_separator
+from skseq.io._corpora.layout import Columns, Layout, check_columns, infer_layout, named_layout
+from skseq.io._corpora.sample import DOCSTART
+from skseq.io._corpora.sentences import collect
 
-DOCSTART = "-DOCSTART-"
-
-# Not str.split, which would also cut at a no-break space.
-FIELD = re.compile(r"[^ \t]+")
-_WRITABLE = re.compile(r"[^ \t\r\n\0\ufeff][^ \t\r\n\0]*")
+_WRITABLE = re.compile(r"(?![ \ufeff])[^\t\r\n\0]*(?<! )")
 
 
 def read_conll(
@@ -27,25 +27,33 @@ def read_conll(
     encoding: str = "utf-8",
     return_groups: bool = False,
     lazy: bool = False,
+    separator: str | None = None,
 ) -> tuple[Any, ...]:
-    """Read a file with a token a line, in columns separated by spaces or tabs.
+    """Read a file with a row for each token: CoNLL, TSV or CSV.
 
-    Blank lines end sequences, and ``-DOCSTART-`` lines start documents. There are no comments,
-    since ``#`` is a word. Every row must have the same number of columns.
+    A sequence ends at a blank line, or where a column of ids changes, and a ``-DOCSTART-`` line
+    starts a document. Comments, a header and titles above it are skipped. The layout is worked out
+    from the first 2,000 lines, and a later row that does not fit it is an error.
 
     Parameters
     ----------
     path : str or path-like
         Gzipped if its name ends in ``.gz``.
     columns : sequence of str or None, optional
-        A name for each column: ``"label"`` for the labels, and None to skip one. By default
-        the first column is the word and the last is the label.
+        A name for each column: ``"label"`` for the labels, ``"sentence"`` for an id that is given
+        once or on every row, and None to skip one. If a header has all the names, they may be any
+        of its columns, in any order. By default a header's names find the words and labels.
+        Without one, they are the first column after any ids and running numbers, and the last;
+        but span labels may come first.
     encoding : str, default="utf-8"
     return_groups : bool, default=False
         Whether to give each sequence's document too, for `sklearn.model_selection.GroupKFold`.
     lazy : bool, default=False
         Whether `X` and `y` are iterables that read the file again each time, and keep nothing. They
         suit `fit` and `predict`, but not cross-validation.
+    separator : str, optional
+        One character, where ``" "`` is any run of spaces and tabs. By default that, or a tab, comma
+        or semicolon, whichever fits the rows.
 
     Returns
     -------
@@ -56,96 +64,42 @@ def read_conll(
     groups : ndarray of shape (n_sequences,)
         Documents numbered from 0; only if `return_groups`.
     """
-    names = None if columns is None else _check_columns(columns)
+    names = None if columns is None else check_columns(columns)
+    check_separator(separator)
     if names is None and os.fspath(path).lower().removesuffix(".gz").endswith(".conllu"):
         raise ValueError(
-            f"{path} is named as CoNLL-U, whose first column is no word; use read_conllu"
+            f"{path} is named as CoNLL-U, whose last column is no label; use read_conllu"
         )
+    has_labels = names is None or "label" in names
+    open_file = partial(_open, path, names, encoding, separator)
     if not lazy:
-        return parse_conll(read_lines(path, encoding), path, names, return_groups)
+        return collect(open_file(), has_labels, return_groups)
     if return_groups:
         raise ValueError("lazy=True gives no groups")
     os.stat(path)  # so that a missing file says so now
-    X = _LazySequences(path, encoding, names, gives_labels=False)
-    y = _LazySequences(path, encoding, names, gives_labels=True)
-    has_labels = names is None or "label" in names
+    X, y = (_LazySequences(open_file, gives_labels) for gives_labels in (False, True))
     return X, y if has_labels else None
+
+
+def _open(
+    path: FilePath, columns: Columns | None, encoding: str, separator: str | None
+) -> ColumnFile:
+    choose_layout = infer_layout if columns is None else partial(named_layout, columns=columns)
+    lines = read_lines(path, encoding)
+    return ColumnFile(lines, path, choose_layout, columns, separator, as_words=columns is None)
 
 
 class _LazySequences:
     """A file's sequences of tokens, or of labels, which are read afresh for each iteration."""
 
-    def __init__(
-        self, path: FilePath, encoding: str, names: list[str | None] | None, gives_labels: bool
-    ) -> None:
-        self._path = path
-        self._encoding = encoding
-        self._names = names
+    def __init__(self, open_file: "partial[ColumnFile]", gives_labels: bool) -> None:
+        self._open_file = open_file
         self._gives_labels = gives_labels
 
     def __iter__(self) -> Iterator[list[object]]:
-        rows = _parse_rows(read_lines(self._path, self._encoding), self._path, self._names)
-        for is_token, run in groupby(rows, lambda row: isinstance(row, tuple)):
-            if is_token:
-                yield [label if self._gives_labels else token for token, label in run]
-
-
-def parse_conll(
-    lines: Iterable[tuple[int, str]],
-    path: FilePath,
-    names: list[str | None] | None,
-    return_groups: bool = False,
-) -> tuple[Any, ...]:
-    """Parse numbered lines of a column file, and give what `read_conll` gives."""
-    collector = SequenceCollector()
-    for row in _parse_rows(lines, path, names):
-        if isinstance(row, tuple):
-            collector.add(*row)
-        elif row == DOCSTART:
-            collector.end_document()
-        else:
-            collector.end_sequence()
-    return collector.result(names is None or "label" in names, return_groups)
-
-
-def _parse_rows(
-    lines: Iterable[tuple[int, str]], path: FilePath, names: list[str | None] | None
-) -> Iterator[Any]:
-    """Yield each line's token and label, or for a break None or `DOCSTART`."""
-    width = len(names) if names else 0  # 0 until the first row shows it
-    width_source = "expected"
-    for number, line in lines:
-        fields = FIELD.findall(line)
-        if not fields or (len(fields) == 1 and fields[0].isspace() and width != 1):
-            yield None
-            continue
-        if fields[0] == DOCSTART:
-            yield DOCSTART
-            continue
-        if not width:
-            width = len(fields)
-            width_source = f"line {number} has"
-            if width == 1:
-                raise ValueError(
-                    f"{path}, line {number}: expected a word and a label parted by spaces or tabs, "
-                    f"got {describe(line)}. For words without labels, pass columns=['word']"
-                )
-        if len(fields) != width:
-            hint = ""
-            if 10 in (width, len(fields)):
-                hint = ". If this is CoNLL-U, use read_conllu"
-            elif "\t" in line and len(fields) > width:
-                hint = ". Spaces part columns, as tabs do"
-            raise ValueError(
-                f"{path}, line {number}: found {len(fields)} columns in {line[:80]!r}, "
-                f"but {width_source} {width}{hint}"
-            )
-        if names is None:
-            yield fields[0], fields[-1]
-        else:
-            token = dict(zip(names, fields, strict=True))
-            token.pop(None, None)
-            yield token, token.pop("label", None)
+        for sentence in self._open_file():
+            if sentence.tokens:
+                yield sentence.labels if self._gives_labels else sentence.tokens
 
 
 def write_conll(
@@ -159,7 +113,8 @@ def write_conll(
     """Write sequences as tab-separated columns that `read_conll` reads back.
 
     What the format cannot hold is refused, and an existing file is then left as it was: an empty
-    sequence, or a field that is empty or holds a space, tab or line break.
+    sequence or label, a field with a tab, a line break or a space at either end, or a row that
+    would be read as a comment or a header.
 
     Parameters
     ----------
@@ -191,13 +146,36 @@ def write_conll(
         names: list[Any] = list(dict.fromkeys(chain.from_iterable(tokens)))
         names.sort(key=lambda name: (name != "word", name == "label"))  # as read_conll expects
     else:
-        names = _check_columns(columns)
+        names = check_columns(columns)
         if y is not None and "label" not in names:
             raise ValueError("columns must say where y goes, with 'label'")
     documents = [None] * len(sequences) if groups is None else list(groups)
     if len(documents) != len(sequences):
         raise ValueError(f"X has {len(sequences)} sequences but groups has {len(documents)}")
-    write_lines(path, _format_lines(sequences, names, documents, encoding), encoding)
+    lines = list(_format_lines(sequences, names, documents, encoding))
+    if sequences:
+        _check_read_back(lines, sequences, names)
+    write_lines(path, lines, encoding)
+
+
+def _check_read_back(
+    lines: list[str], sequences: list[list[dict[str, object]]], names: Columns
+) -> None:
+    """Refuse a token whose row would be read as something else."""
+    # A key "sentence" is checked as a value, not followed as an id.
+    layout = Layout(["sentence id" if name == "sentence" else name for name in names])
+    keys = [name for name in names if name not in (None, "label")]
+    separator = "\t" if len(names) > 1 else None
+    file = ColumnFile(enumerate(lines, 1), "X", lambda _: layout, names, separator, as_words=False)
+    found = (sentence.tokens for sentence in file if sentence.tokens)
+    for s, sequence in enumerate(sequences):
+        rows = [list(token.values()) for token in next(found, [])]
+        for t, token in enumerate(sequence):
+            if rows[t : t + 1] != [[str(token[key]) for key in keys if key]]:
+                raise ValueError(
+                    f"sequence {s}, token {t}: cannot write {describe(token)}, which would be "
+                    "read back as a comment, a header, a blank line or a quoted field"
+                )
 
 
 def _format_lines(
@@ -217,14 +195,17 @@ def _format_lines(
             fields = [
                 "_" if name is None else _format_field(token.get(name), encoding) for name in names
             ]
-            if None in fields or fields[0] == DOCSTART:
-                name = names[fields.index(None) if None in fields else 0]
+            for name, field in zip(names, fields, strict=True):
+                is_docstart = field == DOCSTART and name in (names[0], "word")
+                if field is not None and not is_docstart and (field or name != "label"):
+                    continue
                 raise ValueError(
                     f"sequence {s}, token {t}, column {name!r}: cannot write "
-                    f"{describe(token.get(name))}. A field is {encoding} text or a number, is not "
-                    f"empty or {DOCSTART}, and has no space, tab or line break"
+                    f"{describe(token.get(name))}. A field is {encoding} text or a number, has "
+                    f"no tab, line break or space at either end, and is not {DOCSTART}. A label is "
+                    "not empty"
                 )
-            line = "\t".join(filter(None, fields))
+            line = "\t".join(field or "" for field in fields)
             if len(line) >= MAX_LINE:
                 raise ValueError(f"sequence {s}, token {t}: longer than {MAX_LINE:,} characters")
             yield line
@@ -238,19 +219,3 @@ def _format_field(value: object, encoding: str) -> str | None:
     text = str(value)
     encodable = text.encode(encoding, "replace").decode(encoding) == text
     return text if encodable and _WRITABLE.fullmatch(text) else None
-
-
-def _check_columns(columns: Iterable[str | None]) -> list[str | None]:
-    """Check the argument `columns`, and give it as a list."""
-    names: list[str | None] = [columns] if isinstance(columns, str) else list(columns)
-    named = [name for name in names if name is not None]
-    if (
-        not all(isinstance(name, str) for name in named)
-        or len(set(named)) < len(named)
-        or not set(named) - {"label"}
-    ):
-        raise ValueError(
-            "columns must be distinct names or None, such as ('word', None, 'label'), "
-            f"got {columns!r}"
-        )
-    return names

@@ -1,0 +1,1 @@
+"""Files of labelled sentences: column files, CoNLL-U and plain text."""
