@@ -191,6 +191,11 @@ def _count_spans(
     true_labels = name_labels(true_labels, label_names, "y_true", _TOKEN_ADVICE)
     predicted_labels = name_labels(predicted_labels, label_names, "y_pred")
     true_table = SpanTable(true_labels, "y_true", scheme, _ADVICE)
+    if scheme is None and true_table.classes.is_ordinary:
+        raise ValueError(
+            f"y_true has the labels {true_labels.classes.tolist()}, which are in no scheme. "
+            f"{_TOKEN_ADVICE}"
+        )
     spelling = true_table.classes.spelling
     predicted_table = SpanTable(predicted_labels, "y_pred", scheme, _ADVICE, spelling)
     if strict and scheme is None and len(true_table):

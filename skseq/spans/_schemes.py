@@ -125,6 +125,12 @@ class ParsedLabels:
         """Whether the names alone show a scheme, as vitamin-B and vitamin-E do not."""
         return not self.is_bare and self._some_type_has("BI", "BME")
 
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether the labels are bare letters that no scheme could write, such as S, M and L."""
+        fits_a_scheme = any(self.used_letters <= scheme_letters(scheme) for scheme in SCHEMES)
+        return self.is_bare and not (self.is_paired or fits_a_scheme)
+
     def _some_type_has(self, *groups: str) -> bool:
         return any(set(group) <= has for has in self._letters_by_type.values() for group in groups)
 

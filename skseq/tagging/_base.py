@@ -141,6 +141,11 @@ class BaseTagger(ChainEstimator):
                 f"{names[classes.is_parsed.argmin()]!r}. To read runs of plain labels as spans, "
                 "pass scheme='fields'"
             )
+        if scheme is None and classes.is_ordinary:
+            raise ValueError(
+                f"the labels {names.tolist()} are in no scheme. To read their runs as spans, "
+                "pass scheme='fields'"
+            )
         if scheme and not classes.used_letters <= scheme_letters(scheme):
             raise ValueError(f"scheme={scheme!r}, but the tagger has labels of another scheme")
         return classes

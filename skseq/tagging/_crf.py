@@ -91,7 +91,8 @@ class CRF(OnlineTagger):
         next label) pairs.
     label_names : list of str or dict of int to str, optional
         What each integer tag stands for, such as ``["O", "B-PER", "I-PER"]``. Constraints,
-        `predict_spans` and the span scorers read the names; `predict` still gives integers.
+        `predict_spans` and the span scorers read the names; `predict`, `known` and
+        `class_weight` keep to the integers.
     fit_boundaries : bool, default=True
         Whether to learn weights for a sequence's first and last label.
     edge_features : True or list of str, optional

@@ -94,3 +94,8 @@ def test_well_formed_iob1_and_ioe1_are_read_as_by_seqevals_default(scheme, data)
     # Its strict mode loses well-formed spans of these two, such as the first of IOE1's E-X I-X.
     y = [convert(side, scheme) for side in draw_pair(data, scheme, False)]
     assert_as_in_seqeval(y, {"strict": True, "scheme": scheme}, {})
+
+
+def test_sizes_are_not_scored_as_spans():
+    with pytest.raises(ValueError, match=r"no scheme.*token_accuracy_score"):
+        span_f1_score([list("SML")], [list("SML")])

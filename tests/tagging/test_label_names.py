@@ -89,3 +89,8 @@ def test_fields():
     assert repr(shown) == "[in Cape]author [Wren]title"
     with pytest.raises(ValueError, match="scheme='fields'"):
         crf.predict_spans(X[1:2])
+
+
+def test_sizes_have_no_spans():
+    with pytest.raises(ValueError, match=r"no scheme.*scheme='fields'"):
+        CRF().fit(X[1:2], [list("SML")]).predict_spans(X[1:2])
