@@ -58,6 +58,7 @@ FORMS = {
     "free comments": blocks(lambda s, t, w, y: f"{w} {y}", "# checked\n#\n## by me, twice\n"),
     "numbered": blocks(lambda s, t, w, y: f"{t + 1}\t{w}\t{y}", "# sent_id = {s}\n"),
     "numbered from 0": blocks(lambda s, t, w, y: f"{t}\t{w}\t{y}"),
+    "numbered in floats": table(lambda s, t, w, y: (t + 1.0, w, y)),
     "germeval": blocks(lambda s, t, w, y: f"{t + 1}\t{w}\t{y}\tO", "#\tnews\t[2009]\t\n"),
     "sentence ids": blocks(lambda s, t, w, y: f"s{s}\t{w}\t{y}"),
     "ids and numbers": blocks(lambda s, t, w, y: f"{s + 7} {t + 1} {w} {y}"),

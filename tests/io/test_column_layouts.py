@@ -93,6 +93,11 @@ def test_token_ids_and_offsets_are_no_words(read, ids):
     assert read(blocks(line)(*SAMPLE)) == SAMPLE
 
 
+@pytest.mark.parametrize("cell", ["NaN", "", "#N/A"])
+def test_one_bad_number_loses_nothing(read, cell):
+    assert read(FORMS["numbered"](*SAMPLE).replace("\n3\t", f"\n{cell}\t", 1)) == SAMPLE
+
+
 def test_named_columns_and_separators(read):
     text = FORMS["id once"](*INES)
     X, y = read(text, "sentence", "word", "pos", "label")
@@ -134,8 +139,9 @@ def test_documents(read, text):
         ("a,O\nb,O\nc,O,O", "line 3"),
         ("tag,word\nO,a\ntotal", "line 3: found 1 columns in 'total', but the header has 2"),
         ("word,tag\n,O\n,O", "its column of words is empty"),
+        ("word,sentence_id\na,1", "no column of its header is labels"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_doubt_is_an_error_that_shows_the_remedy(read, text, message):
     with pytest.raises(ValueError, match=re.escape(message)):

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from skseq._files import FilePath
 from skseq._validation import describe
-from skseq.io._corpora.contents import are_span_labels
+from skseq.io._corpora.contents import are_span_labels, whole_number
 from skseq.io._corpora.dialect import Dialect, trimmed
 from skseq.io._corpora.header import find_column
 from skseq.io._corpora.layout import Columns, Layout
@@ -162,8 +162,8 @@ class ColumnFile:
     def _is_comment(self, line: str, fields: list[str]) -> bool:
         """Tell a comment from a row whose word starts with "#", which may lack a column."""
         has_lower_case = line != line.upper()
-        if self.layout.columns[0] is None and self.layout.position == 0:
-            return True
+        if self.layout.position == 0:  # but a spreadsheet may have put #N/A for the number
+            return len(fields) != self._width or fields[-1] not in self._labels
         if len(fields) != self._width:
             if fields[-1] in self._labels or _SPACES.split(line)[-1] in self._labels:
                 return bool(_METADATA.match(line))
@@ -237,6 +237,7 @@ class _Ids:
         self._sentence, self._document = layout.find("sentence"), layout.document
         self._position = layout.position if self._sentence is None else None
         self._latest: dict[int, str] = {}
+        self._number: int | None = None
         self.are_used = (self._sentence, self._document, self._position) != (None, None, None)
 
     def advance(self, fields: list[str]) -> tuple[bool, bool]:
@@ -244,9 +245,8 @@ class _Ids:
         starts_document = self._changes(self._document, fields)
         starts_sentence = self._changes(self._sentence, fields)
         if self._position is not None:
-            before, number = self._latest.get(self._position, ""), fields[self._position]
-            starts_sentence = number == "0" or (number == "1" and before != "0")
-            self._latest[self._position] = number
+            before, self._number = self._number, whole_number(fields[self._position])
+            starts_sentence = self._number == 0 or (self._number == 1 and before not in (0, None))
         return starts_sentence or starts_document, starts_document
 
     def _changes(self, column: int | None, fields: list[str]) -> bool:

@@ -7,14 +7,14 @@ from itertools import groupby, pairwise
 
 from skseq.spans import parse_label
 
-# A column of span labels may have this share of typos.
-_MAX_STRAY_SHARE = 0.02
+# A column of span labels or running numbers may have this share of typos.
+_MAX_STRAY_SHARE = 0.03
 
 _MIN_TOKEN_IDS = 20
 
 _PAIR = re.compile(r"[0-9]+[-_:][0-9.]+")
 _INTEGER = re.compile(r"[0-9]{1,18}")
-_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(e[-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]*[.,])?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 def are_span_labels(values: Sequence[str]) -> bool:
@@ -30,14 +30,20 @@ def are_numbers(values: Sequence[str]) -> bool:
     return all(map(_NUMBER.fullmatch, values))
 
 
+def whole_number(text: str) -> int | None:
+    """Read a whole number, also if pandas or a spreadsheet wrote it as 3.0; else give None."""
+    number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else 0.5
+    return int(number) if number.is_integer() and number >= 0 else None
+
+
 def are_running_numbers(values: Sequence[str]) -> bool:
     """Say whether the values count up by one, except where they start again at 0 or 1.
 
     A few other steps are allowed, since rows may have been removed.
     """
-    if not (values and all(map(_INTEGER.fullmatch, values))):
+    numbers = [number for number in map(whole_number, values) if number is not None]
+    if not numbers or len(values) - len(numbers) > _MAX_STRAY_SHARE * len(values):
         return False
-    numbers = list(map(int, values))
     n_steps = sum(after == before + 1 for before, after in pairwise(numbers))
     starts = [after for before, after in pairwise(numbers) if after <= before]
     if set(starts) - {min(numbers)} or (starts and min(numbers) > 1):

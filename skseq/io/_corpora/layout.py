@@ -199,6 +199,10 @@ def _layout_from_values(sample: Sample) -> Layout:
     if len(words) > 1 and are_running_numbers(words):
         both = with_roles(first, last)
         _ask(sample, "its first column holds running numbers", with_roles(last, None), both)
+    if sample.header and last in (
+        find_column(sample.header, kind) for kind in ("sentence", "document")
+    ):
+        raise ValueError(f"{sample.path}: no column of its header is labels; name one in columns")
     if is_not_words(words):
         if is_not_words(labels) and first + 1 == last:
             _ask(sample, "both columns look like labels", with_roles(first, last))
