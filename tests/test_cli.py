@@ -229,6 +229,22 @@ def test_eval_says_when_it_has_no_span_scores(run):
     assert "no span scores, since 'False' is not" in run.err
 
 
+@pytest.mark.parametrize(
+    "labels", ["B-X M-X E-X S-X", "B M E S", "I-X E-X O E-Y", "X-B X-I O O", "b-x i-x o o"]
+)
+def test_eval_scores_spans_in_every_scheme_and_spelling(run, labels):
+    write_conll("tags", [["we", "saw", "the", "sea"]] * 5, [labels.split()] * 5)
+    run("train tags -o model -t hmm")
+    assert "precision" in run("eval model tags")
+
+
+def test_eval_takes_no_sizes_for_spans(run):
+    write_conll("tags", [["we", "saw", "it"]] * 5, [["S", "M", "L"]] * 5)
+    run("train tags -o model -t hmm")
+    assert "precision" not in run("eval model tags")
+    assert "fits no scheme" in run.err
+
+
 def test_a_key_of_conllu_as_the_label(run):
     write_conllu("ner.conllu", X, Y, label="misc:name")
     run("train ner.conllu -o model --label misc:name")

@@ -4,7 +4,8 @@ import re
 import sys
 
 from skseq.metrics import span_report, token_accuracy_score
-from skseq.spans import parse_label
+from skseq.spans import has_spans
+from skseq.spans._spelling import Spelling
 
 
 def say(message: str) -> None:
@@ -36,10 +37,22 @@ def print_scores(y_true: list[list[str]], y_pred: list[list[str]]) -> None:
     n_tokens = sum(map(len, y_true))
     accuracy = token_accuracy_score(y_true, y_pred)
     print(f"{len(y_true):,} sentences, {n_tokens:,} tokens, accuracy {accuracy:.4f}")
-    labels = set().union(*y_true, *y_pred)
-    if labels - {"O"} and all(map(parse_label, labels)):
+    try:
+        _check_spans(y_true, y_pred)
         print(f"\n{span_report(y_true, y_pred)}")
+    except ValueError as error:
+        say(f"no span scores, since {error}")
+
+
+def _check_spans(y_true: list[list[str]], y_pred: list[list[str]]) -> None:
+    """Say why labels mark no spans. Poor predictions do not hide the scheme of the true labels."""
+    if has_spans(y_true) or has_spans([*y_true, *y_pred]):
         return
-    others = sorted(label for label in labels if not parse_label(label))
-    reason = f"{others[0]!r} is not a label such as B-PER or O" if others else "no label is in one"
-    say(f"no span scores, since {reason}")
+    labels = sorted(set().union(*y_true, *y_pred))
+    spelling = Spelling.of(labels)
+    for label in labels:
+        if not spelling.parse(label):
+            raise ValueError(f"{label!r} is not a label such as B-PER or O")
+    if labels == [spelling.outside]:
+        raise ValueError(f"every label is {spelling.outside}")
+    raise ValueError("the order of the labels fits no scheme, such as BIO or BMES")

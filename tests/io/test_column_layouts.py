@@ -160,3 +160,44 @@ def test_nested_layers_in_public_files(data):
     assert (len(X), len(labels), sum(x[0] == "B" for x in labels)) == (5_100, 96_499, 6_178)
     with pytest.raises(ValueError, match=r"columns=\('word', 'label', None"):
         read_conll(data / "litbank/dev.data.gz")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TOKEN→NE-MAIN→MISC\nInes→B-PER→Glued\nsails→O→End\n\nAna→B-PER→End\n",
+        "1→Ines→B-PER→kim\n2→sails→O→-\n\n1→Ana→B-PER→-\n",
+        "<doc>\n<s id=1>\nInes→B-PER\nsails→O\n</s>\n<s id=2>\nAna→B-PER\n</s>\n</doc>\n",
+        "<HEADLINE>→\nInes→B-PER\nsails→O\n\n<BODY>→\nAna→B-PER\n",
+        "## names : WORD→NE_TAG\nInes→B-PER\nsails→O\n\n## second→<ANA:PER>\nAna→B-PER\n",
+        "# e-mail\nInes B-PER\nsails O\n\n# vitamin-B\nAna B-PER\n",
+        "s_id,word,tag\n1,Ines,B-PER\n1,sails,O\n2,Ana,B-PER\n",
+    ],
+    ids=["heading", "notes", "vertical", "sections", "comments", "like labels", "s_id"],
+)
+def test_what_surrounds_the_words_and_labels_is_left_out(read, text):
+    assert read(text) == INES
+
+
+def test_words_that_look_like_labels_are_words(read):
+    assert read("e-mail NN\ni-pod NNP\n") == ([["e-mail", "i-pod"]], [["NN", "NNP"]])
+    assert read("b-x fig\ni-x tart\n") == ([["fig", "tart"]], [["b-x", "i-x"]])
+
+
+def test_the_outer_layer_of_rows_without_numbers(read):
+    _, y = read("Oslo B-ORG B-LOC\nBank I-ORG O\nin O O\nBergen B-LOC O\n")
+    assert y == [["B-ORG", "I-ORG", "O", "B-LOC"]]
+    _, y = read("EU-cup B-MISC B-ORGpart\nin O O\nold O O\nwet O O\nOslo B-LOC O\n")
+    assert y == [["B-MISC", "O", "O", "O", "B-LOC"]]
+    _, y = read("Oslo B-NP B-LOC\nis B-VP O\nwet B-ADJP O\n")  # chunks are no outer layer
+    assert y == [["B-LOC", "O", "O"]]
+
+
+def test_a_medline_line_starts_a_document(read):
+    text = "###MEDLINE:1\n\nIL-2→B-DNA\n\ngene→O\n\n###MEDLINE:2\n\ncells→O\n"
+    assert read(text, return_groups=True)[2].tolist() == [0, 0, 1]
+
+
+def test_a_last_column_without_values_is_in_doubt(read):
+    with pytest.raises(ValueError, match="last column has no values"):
+        read("Ines NNP -\nsails VBZ -\n")

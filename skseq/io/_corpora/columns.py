@@ -10,12 +10,12 @@ from skseq.io._corpora.contents import are_span_labels, whole_number
 from skseq.io._corpora.dialect import Dialect, trimmed
 from skseq.io._corpora.header import find_column
 from skseq.io._corpora.layout import Columns, Layout
-from skseq.io._corpora.sample import DOCSTART, Sample, read_sample
+from skseq.io._corpora.sample import DOCSTART, MARKUP, Sample, read_sample
 from skseq.io._corpora.sentences import Lines, Sentence
-from skseq.spans import parse_label
+from skseq.spans._spelling import Spelling
 
 _METADATA = re.compile(r"# +(id |newdoc\b|newpar\b|[\w.-]+ *= *\S)")
-_NEW_DOCUMENT = re.compile(r"# *(newdoc|begin document)\b")
+_NEW_DOCUMENT = re.compile(r"# *(newdoc|begin document|##MEDLINE)\b")
 
 # A quoted field may run over this many more lines.
 _MAX_LINE_BREAKS = 20
@@ -67,6 +67,7 @@ class ColumnFile:
         has_sample = self._label_column is not None and self.sample.width == self._width
         labels = self.sample.column(self._label_column or 0) if has_sample else []
         self._labels, self._has_spans = set(labels), are_span_labels(labels)
+        self._spelling = Spelling.of(self._labels)
         self._has_named_columns = columns is not None
 
     def __iter__(self) -> Iterator[Sentence]:
@@ -86,6 +87,12 @@ class ColumnFile:
                     sentence = Sentence()
                 continue
             n_blank_lines = 0
+            if line[0] == "<" and self._width > 1 and MARKUP.fullmatch(line):
+                if sentence.tokens:
+                    yield sentence
+                    sentence = Sentence()
+                sentence.lines.append(line)
+                continue
             starts_document = DOCSTART in line and self._is_docstart(fields)
             if starts_document or self._is_skipped(number, line, fields):
                 if starts_document or _NEW_DOCUMENT.match(line):
@@ -172,10 +179,10 @@ class ColumnFile:
             return not (is_hashtag or is_short_row)
         label = None if self._label_column is None else fields[self._label_column]
         if label is not None and (
-            label in self._labels or (self._has_spans and parse_label(label))
+            label in self._labels or (self._has_spans and self._spelling.parse(label))
         ):
             return self._dialect.separator is None and line.startswith("# text = ")
-        is_unlike_labels = self._has_spans and not (label or "").isupper()
+        is_unlike_labels = self._has_spans and (" " in fields[0] or not (label or "").isupper())
         return is_unlike_labels or bool(_METADATA.match(line))
 
     def _repaired(self, number: int, line: str, fields: list[str]) -> tuple[str, list[str]]:
@@ -205,7 +212,7 @@ class ColumnFile:
         if '"' in unquoted:  # a word that was not escaped
             yield unquoted
         by_spaces = _SPACES.split(line)
-        has_label = not self._has_spans or bool(parse_label(by_spaces[-1]))
+        has_label = not self._has_spans or bool(self._spelling.parse(by_spaces[-1]))
         if separator == "\t" and has_label:
             yield by_spaces
         is_indented = line[0] in " \t" and not self.sample.first_line[1].startswith((" ", "\t"))
@@ -225,9 +232,11 @@ class ColumnFile:
             return f"{fault}. If this is CoNLL-U, use read_conllu"
         if n_fields <= self._width:
             return fault
+        if separator == "\t" or (separator is None and self._width > 10):
+            return f"{fault}. If only some rows have further columns, cut those off first"
         if separator is None:
             return f"{fault}. For fields with spaces, part the columns by tabs: separator='\\t'"
-        return fault if separator == "\t" else f"{fault}. Quote a field that holds {separator!r}"
+        return f"{fault}. Quote a field that holds {separator!r}"
 
 
 class _Ids:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
-from skseq.spans import parse_label
+from skseq.spans._spelling import Spelling
 
 # A column of span labels or running numbers may have this share of typos.
 _MAX_STRAY_SHARE = 0.03
@@ -20,9 +20,19 @@ _NUMBER = re.compile(r"[-+]?([0-9]*[.,])?[0-9]+([eE][-+]?[0-9]+)?")
 def are_span_labels(values: Sequence[str]) -> bool:
     """Say whether nearly all values are labels such as B-PER and O, and not all bare letters."""
     counts = Counter(values)
-    labels = [value for value in counts if parse_label(value)]
+    spelling = Spelling.of(counts)
+    labels = {value: parts for value in counts if (parts := spelling.parse(value))}
+    types = {kind for _, kind in labels.values()}
+    shows_scheme = spelling.outside in labels or len(types) < len(labels)
+    if (spelling.is_lower or spelling.is_suffix) and not shows_scheme:
+        return False  # words such as "e-mail" and "vitamin-B"
     n_stray = len(values) - sum(counts[label] for label in labels)
     return n_stray <= _MAX_STRAY_SHARE * len(values) and any(len(label) > 2 for label in labels)
+
+
+def are_mostly_placeholders(values: Sequence[str]) -> bool:
+    """Say whether most values are the marks that stand for no value."""
+    return 2 * sum(value in ("", "_", "-") for value in values) > len(values)
 
 
 def are_numbers(values: Sequence[str]) -> bool:

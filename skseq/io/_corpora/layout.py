@@ -6,6 +6,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 
 from skseq._validation import describe
 from skseq.io._corpora.contents import (
+    are_mostly_placeholders,
     are_numbers,
     are_running_numbers,
     are_sentence_ids,
@@ -207,13 +208,12 @@ def _layout_from_values(sample: Sample) -> Layout:
         if is_not_words(labels) and first + 1 == last:
             _ask(sample, "both columns look like labels", with_roles(first, last))
         return layout._replace(columns=with_roles(first + 1, first))
-    if (
-        spans
-        and first
-        and spans[-1] == last - 1
-        and _is_inner_layer(labels, sample.column(last - 1))
-    ):
+    if last - 1 in spans and _is_inner_layer(labels, sample.column(last - 1), first > 0):
         return layout._replace(columns=with_roles(first, last - 1))
+    if spans and not is_not_words(labels) and (sample.header or are_mostly_placeholders(labels)):
+        return layout._replace(columns=with_roles(first, spans[0]))
+    if first + 1 < last and set(labels) in ({"_"}, {"-"}):
+        _ask(sample, "its last column has no values", with_roles(first, last - 1))
     if spans and (are_numbers(labels) or (len(labels) >= _MANY_ROWS and len(set(labels)) == 1)):
         options = with_roles(first, spans[0]), with_roles(first, last)
         _ask(sample, f"column {spans[0] + 1} looks more like the labels than the last", *options)
@@ -225,13 +225,19 @@ def _layout_from_values(sample: Sample) -> Layout:
     return layout._replace(columns=with_roles(first, last))
 
 
-def _is_inner_layer(inner: list[str], outer: list[str]) -> bool:
+def _is_inner_layer(inner: list[str], outer: list[str], is_numbered: bool) -> bool:
     """Say whether a column only marks a few spans nested in another's, as in GermEval."""
-    around = [label for own, label in zip(inner, outer, strict=True) if own != "O"]
-    types = {label[2:] for label in outer}
-    has_same_types = not around or any(label[2:] in types for label in inner if label != "O")
+    marked = [(own, label) for own, label in zip(inner, outer, strict=True) if own != "O"]
     n_outer = len(outer) - outer.count("O")
-    return "O" not in around and has_same_types and 2 * len(around) <= n_outer
+    is_sparse = 2 * n_outer < len(outer)  # unlike chunks, which also surround entities
+    if not marked:
+        return is_numbered or is_sparse
+    if 2 * len(marked) > n_outer or any(label == "O" for _, label in marked):
+        return False
+    if not is_numbered and all(own == label for own, label in marked):  # predictions
+        return False
+    types = {label[2:] for label in outer}
+    return any(own[2:] in types for own, _ in marked) or (is_sparse and are_span_labels(inner))
 
 
 def _ask(sample: Sample, doubt: str, *options: Columns) -> NoReturn:

@@ -8,7 +8,7 @@ from skseq._files import FilePath
 from skseq.io._corpora.contents import are_running_numbers, are_span_labels
 from skseq.io._corpora.dialect import MAX_TITLE_LINES, choose_dialect, trimmed, usual_width
 from skseq.io._corpora.header import has_usual_heading, is_named_header, normalised
-from skseq.spans import parse_label
+from skseq.spans._spelling import Spelling
 
 DOCSTART = "-DOCSTART-"
 
@@ -17,6 +17,11 @@ _SAMPLE_CHARS = 1_000_000
 
 # With fewer rows, a habit of all of them may be chance.
 _MIN_ROWS_FOR_HABIT = 20
+
+# A row that is only a tag of the text's structure, as in the vertical format.
+MARKUP = re.compile(
+    r"</?(s|sentence|p|paragraph|headline|ingress|body|text|doc|corpus)( [^<>\t]*)?>\s*", re.I
+)
 
 _EXCEL_HINT = re.compile(r'"?sep=.?"?')
 
@@ -138,13 +143,14 @@ class Sample:
             labels = {row[-1] for row in below}
             if len(fields) > 1 and fields[-1] not in labels and _is_header(fields, below, columns):
                 return number
-            if fields[-1] in labels or parse_label(fields[-1]):  # a token, so no header follows
-                return None
+            if fields[-1] in labels or Spelling.of(labels).parse(fields[-1]):
+                return None  # a token, so no header follows
         return None
 
 
 def _may_be_row(line: str) -> bool:
-    return bool(line.strip()) and not line.lstrip(' \t"').startswith(("#", DOCSTART))
+    is_comment = line.lstrip(' \t"').startswith(("#", DOCSTART))
+    return bool(line.strip()) and not is_comment and not MARKUP.fullmatch(line)
 
 
 def _is_header(
@@ -152,7 +158,7 @@ def _is_header(
 ) -> bool:
     """Judge a row by its names, or else by its last field, which is unlike those `below`."""
     if is_named_header(fields):
-        return not any(parse_label(field) and len(field) > 2 for field in fields)
+        return not any(Spelling().parse(field) and len(field) > 2 for field in fields)
     if columns and list(map(normalised, fields)) == [normalised(name or "") for name in columns]:
         return True
     width = usual_width(below)
@@ -163,9 +169,15 @@ def _is_header(
         return below[0][-1] != below[0][-1].lower()  # pandas numbers columns that have no names
     for j in (-1, 0):
         heading, labels = fields[j], [row[j] for row in below]
-        is_word = heading != heading.upper() and len(heading) > 1 and not parse_label(heading)
         if are_span_labels(labels) and heading not in labels:
+            is_label = Spelling.of(labels).parse(heading)
+            is_word = heading != heading.upper() and len(heading) > 1 and not is_label
             return is_word or has_usual_heading([heading])
+    if has_usual_heading(fields):
+        for j, heading in enumerate(fields):
+            labels = [row[j] for row in below]
+            if are_span_labels(labels):
+                return not Spelling.of(labels).parse(heading)
     labels = [row[-1] for row in below]
     are_upper = all(label == label.upper() for label in labels) and any(map(str.isupper, labels))
     is_word = fields[-1] != fields[-1].upper()
