@@ -201,3 +201,8 @@ def test_a_medline_line_starts_a_document(read):
 def test_a_last_column_without_values_is_in_doubt(read):
     with pytest.raises(ValueError, match="last column has no values"):
         read("Ines NNP -\nsails VBZ -\n")
+
+
+def test_many_layers_of_spans_are_in_doubt(read):
+    with pytest.raises(ValueError, match="column 2 looks more like the labels"):
+        read("Oslo B-LOC B-ORG O\nis O O O\nwet O O O\n\n" * 200)

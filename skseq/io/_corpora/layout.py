@@ -208,7 +208,7 @@ def _layout_from_values(sample: Sample) -> Layout:
         if is_not_words(labels) and first + 1 == last:
             _ask(sample, "both columns look like labels", with_roles(first, last))
         return layout._replace(columns=with_roles(first + 1, first))
-    if last - 1 in spans and _is_inner_layer(labels, sample.column(last - 1), first > 0):
+    if spans == [last - 1] and _is_inner_layer(labels, sample.column(last - 1), first > 0):
         return layout._replace(columns=with_roles(first, last - 1))
     if spans and not is_not_words(labels) and (sample.header or are_mostly_placeholders(labels)):
         return layout._replace(columns=with_roles(first, spans[0]))
