@@ -36,12 +36,13 @@ from skseq.graph import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwor
 from skseq.hmm import HMM, HMMClassifier, HMMTagger
 from skseq.io import load, save
 from skseq.nlp import DependencyParser, MRFRanker, Summarizer
-from skseq.tagging import CRF, MEMM, RowClassifier, StructuredPerceptron
+from skseq.tagging import CRF, CRFCV, MEMM, RowClassifier, StructuredPerceptron
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CRF",
+    "CRFCV",
     "HMM",
     "MEMM",
     "SVM",

@@ -63,7 +63,7 @@ def read_lines(
 
 
 @contextmanager
-def open_bytes(path: FilePath) -> Iterator[io.BufferedReader]:
+def open_bytes(path: FilePath) -> Iterator["io.BufferedReader[Any]"]:
     """Open a file, plain or gzipped. Its first `peek` gives `MAX_LINE` bytes, or all there are."""
     max_bytes = math.inf
     if _is_gzip(path) and os.path.isfile(path):

@@ -31,3 +31,6 @@ LabelNamesLike: TypeAlias = Collection[str] | Mapping[Any, str] | None
 
 # "auto", the name of a tag scheme, or the allowed (label, next label) pairs.
 ConstraintsLike: TypeAlias = str | Iterable[Iterable[Hashable]] | None
+
+# A number of folds, a splitter of scikit-learn's, or the (train, test) indices of each fold.
+CrossValidatorLike: TypeAlias = Any

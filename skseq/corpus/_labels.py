@@ -36,6 +36,8 @@ class Labels(NamedTuple):
     @classmethod
     def encode(cls, y: Iterable[object], name: str = "y") -> "Labels":
         """Check and encode a list of label lists, all strings or all integers."""
+        if isinstance(y, Labels):
+            return y
         flat, offsets = flatten_sequences(y, name, "labels")
         return cls(*encode_flat(flat, lambda t: f"{name}, {locate(offsets, t)}"), offsets)
 

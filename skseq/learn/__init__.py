@@ -19,7 +19,7 @@ from skseq.learn._progress import (
 from skseq.learn._protocols import OptimizeResult
 from skseq.learn._shards import Shards, shards_of
 from skseq.learn._sums import add, pad_rows
-from skseq.learn._temperature import apply_temperature, fit_temperature
+from skseq.learn._temperature import adjust_temperature, apply_temperature, fit_temperature
 from skseq.learn._workers import Workers, check_n_jobs, cut_blocks
 
 __all__ = [
@@ -34,6 +34,7 @@ __all__ = [
     "Shards",
     "Workers",
     "add",
+    "adjust_temperature",
     "apply_temperature",
     "best_em_run",
     "check_n_jobs",

@@ -29,6 +29,20 @@ def fit_temperature(loss: Callable[[float], float], scores: Array) -> float:
     return 1 / _round_to_ten_bits(math.exp(result.x) / mean_margin)
 
 
+def adjust_temperature(loss: Callable[[float], float]) -> float:
+    """Do the same for scores that are log-odds already, so that T is likely to be near 1.
+
+    A normal prior on log T, with a deviation of a half, keeps it there when data is scarce.
+    """
+    result = minimize_scalar(
+        lambda log_factor: loss(math.exp(log_factor)) + 2 * log_factor**2,
+        bounds=(-2, 2),
+        method="bounded",
+        options={"xatol": 0.01},
+    )
+    return 1 / _round_to_ten_bits(math.exp(result.x))
+
+
 def apply_temperature(weights: Array, temperature: float) -> Array:
     """Divide by a temperature from `fit_temperature`, keeping ties."""
     return weights * _round_to_ten_bits(1 / temperature)

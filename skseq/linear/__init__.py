@@ -13,6 +13,7 @@ from skseq.linear._index import WeightIndex, select_features, under_keys
 from skseq.linear._local import Intercepts, LocalTransitions
 from skseq.linear._model import LinearModel
 from skseq.linear._objective import LogLinearLoss
+from skseq.linear._path import PenaltyPath
 from skseq.linear._perceptron import fit_perceptron, partial_fit_perceptron
 from skseq.linear._scaling import ValueStats
 from skseq.linear._solvers import (
@@ -39,6 +40,7 @@ __all__ = [
     "LinearScorer",
     "LocalTransitions",
     "LogLinearLoss",
+    "PenaltyPath",
     "SparsityPattern",
     "Standardiser",
     "TrainingData",

@@ -56,7 +56,7 @@ class TrainingData(NamedTuple):
     def take(self, sequences: Array) -> "TrainingData":
         """Select sequences by index."""
         tokens, offsets = take_runs(self.corpus.offsets, sequences)
-        return self._select(tokens, offsets, self.sample_weight[sequences])
+        return self.select_tokens(tokens, offsets, self.sample_weight[sequences])
 
     def split(self, fraction: float, random: RandomState) -> tuple["TrainingData", "TrainingData"]:
         """Give a training part and a held-out part, which has that share of the labelled sequences.
@@ -73,9 +73,10 @@ class TrainingData(NamedTuple):
 
     def _keep(self, is_kept: Array) -> "TrainingData":
         tokens, offsets = keep_runs(self.corpus.offsets, is_kept)
-        return self._select(tokens, offsets, self.sample_weight * is_kept)
+        return self.select_tokens(tokens, offsets, self.sample_weight * is_kept)
 
-    def _select(self, tokens: Array, offsets: Array, sample_weight: Array) -> "TrainingData":
+    def select_tokens(self, tokens: Array, offsets: Array, sample_weight: Array) -> "TrainingData":
+        """Make new sequences of some tokens."""
         corpus, y = self.corpus.take_tokens(tokens, offsets), self.y.take(tokens, offsets)
         return TrainingData(corpus, y, sample_weight)
 

@@ -55,7 +55,7 @@ def fit_lbfgs(
     workers: Workers,
 ) -> OptimizeResult:
     """Minimise by L-BFGS, in stages that each start where the last one stopped."""
-    units = _Units(index, data.mean_weight(), callback)
+    units = Units(index, data.mean_weight(), callback)
     data, penalty, x = (
         data.divide_weights(units.loss_scale),
         units.penalty(c1, c2),
@@ -75,7 +75,7 @@ def fit_lbfgs(
                 penalty,
                 DiagonalPreconditioner(index, penalty.c2, scale_floor),
                 x,
-                memory=_history_size(index, loss.dtype),
+                memory=history_size(index, loss.dtype),
                 max_iter=max_iter - len(losses),
                 tol=stage_tol,
                 callback=units.report,
@@ -90,7 +90,7 @@ def fit_lbfgs(
     return units.to_result(x, losses, converged)
 
 
-def _history_size(index: WeightIndex, dtype: np.dtype) -> int:
+def history_size(index: WeightIndex, dtype: np.dtype) -> int:
     """Choose how many steps L-BFGS remembers.
 
     A longer history saves iterations. Its cost is kept to a tenth of a gradient evaluation.
@@ -112,7 +112,7 @@ def fit_cg(
     workers: Workers,
 ) -> OptimizeResult:
     """Minimise by conjugate gradient."""
-    units = _Units(index, data.mean_weight(), callback)
+    units = Units(index, data.mean_weight(), callback)
     penalty = units.penalty(0.0, c2)
     result = conjugate_gradient(
         LogLinearLoss(data.divide_weights(units.loss_scale), index, np.float64, workers),
@@ -144,7 +144,7 @@ def fit_gis(
     `observed_counts` holds each weight's feature count, times the sample weights.
     `max_feature_sum` bounds a token's sum of scaled values.
     """
-    units = _Units(index, data.mean_weight(), callback)
+    units = Units(index, data.mean_weight(), callback)
     result = iterative_scaling(
         LogLinearLoss(data.divide_weights(units.loss_scale), index, np.float64, workers),
         units.penalty(0.0, c2),
@@ -172,7 +172,7 @@ def fit_sgd(
     random: RandomState,
 ) -> tuple[OptimizeResult, WarmStartState]:
     """Minimise by stochastic gradient."""
-    units = _Units(index, data.mean_weight(), callback)
+    units = Units(index, data.mean_weight(), callback)
     penalty = units.penalty(c1, c2)
     loss = _mini_batch_loss(
         data.divide_weights(units.loss_scale), index, np.float32, workers, random
@@ -196,7 +196,7 @@ def partial_fit_sgd(
     random: RandomState,
 ) -> tuple[OptimizeResult, WarmStartState]:
     """Go on with a stream for one pass, in the unit of sample weight that it began with."""
-    units = _Units(index, (earlier and earlier.mean_sample_weight) or data.mean_weight())
+    units = Units(index, (earlier and earlier.mean_sample_weight) or data.mean_weight())
     # In float64, so that the weights which this part leaves alone are not rounded.
     loss = _mini_batch_loss(
         data.divide_weights(units.loss_scale), index, np.float64, workers, random
@@ -218,7 +218,7 @@ def _mini_batch_loss(
 
 
 def _start_sgd(
-    loss: LogLinearLoss, penalty: Penalty, units: "_Units", earlier: WarmStartState | None
+    loss: LogLinearLoss, penalty: Penalty, units: "Units", earlier: WarmStartState | None
 ) -> FTRLProximal:
     index = loss.index
     weights, accumulators = earlier.align(index) if earlier else (np.zeros(index.size), {})
@@ -234,7 +234,7 @@ def _start_sgd(
 
 
 def _finish_sgd(
-    optimiser: FTRLProximal, index: WeightIndex, units: "_Units", result: OptimizeResult
+    optimiser: FTRLProximal, index: WeightIndex, units: "Units", result: OptimizeResult
 ) -> tuple[OptimizeResult, WarmStartState]:
     accumulators = {
         "gradient_norms": optimiser.gradient_norms * units.gradient_scales,
@@ -245,10 +245,10 @@ def _finish_sgd(
 
 
 def log_likelihood_function(
-    data: TrainingData, index: WeightIndex, workers: Workers
+    data: TrainingData, index: WeightIndex, workers: Workers, dtype: type = np.float64
 ) -> Callable[[Array], float]:
     """Give a function from weights to the log-likelihood of the data."""
-    loss = LogLinearLoss(data, index, np.float64, workers)
+    loss = LogLinearLoss(data, index, dtype, workers)
     scales = index.scales()
 
     def log_likelihood(weights: Array) -> float:
@@ -264,7 +264,7 @@ def check_no_overflow(*values: Array | float) -> None:
         raise ValueError("the values in X, or the sample weights, are so large that they overflow")
 
 
-class _Units:
+class Units:
     """Converts between the user's units and the optimiser's.
 
     Attributes

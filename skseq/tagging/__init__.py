@@ -11,6 +11,7 @@ from skseq.tagging._constraints import (
     stream_classes,
 )
 from skseq.tagging._crf import CRF
+from skseq.tagging._crf_cv import CRFCV
 from skseq.tagging._explanation import Contribution, Explanation
 from skseq.tagging._fitting import read_training_data
 from skseq.tagging._folds import guard_fold_probabilities
@@ -23,6 +24,7 @@ from skseq.tagging._tag_schemes import SCHEMES
 
 __all__ = [
     "CRF",
+    "CRFCV",
     "DECODERS",
     "MAX_LABELS",
     "MEMM",

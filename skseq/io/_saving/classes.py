@@ -7,6 +7,7 @@ _PUBLIC_CLASSES = {
         "BayesianNetwork",
         "BayesianNetworkClassifier",
         "CRF",
+        "CRFCV",
         "CaseFeatures",
         "DependencyParser",
         "GaussianMixture",
