@@ -7,6 +7,7 @@ from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._local_softmax import LabelHistories, LocalSoftmax, softmax
 from skseq.chain._scored import ScoredSequences, ScoreFunction
 from skseq.chain._viterbi import viterbi, viterbi_tables
+from skseq.chain._windowed import Map, WindowedChain, suits_windows
 
 __all__ = [
     "Arcs",
@@ -15,14 +16,17 @@ __all__ = [
     "LabelHistories",
     "Lattice",
     "LocalSoftmax",
+    "Map",
     "NoPathError",
     "PathDistribution",
     "Posterior",
     "ScoreFunction",
     "ScoredSequences",
+    "WindowedChain",
     "forward_filter",
     "is_long",
     "softmax",
+    "suits_windows",
     "viterbi",
     "viterbi_tables",
 ]

@@ -1,6 +1,8 @@
 """First-order chains: the checked interface to the fast kernels."""
 
+import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,6 +12,8 @@ from skseq._jit import (
     aligned_empty,
     as_input,
     filled_bounds,
+    inline,
+    kernel,
     offsets_of,
     padded,
     padded_width,
@@ -17,12 +21,17 @@ from skseq._jit import (
 from skseq.chain._base import NoPathError, Posterior, check_offsets, check_scores, check_weights
 from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._lattice_kernels import OVERFLOW_SCALE
-from skseq.chain._scaled import n_workspace_rows, scaled_forward_backward
+from skseq.chain._scaled import INSIDE, START, STOP, n_workspace_rows, scaled_forward_backward
+from skseq.chain._sequential import RowLists, sequential_forward_backward
 from skseq.chain._viterbi import viterbi, viterbi_tables
 
 # For `scaled_forward_backward`, by bytes in the dtype: the largest scaled beta that it trusts, the
 # floor that it adds to beta against underflow, and the marginal below which it gives 0.
 _LIMITS = {4: (1e15, 1e-19, 1e-12), 8: (1e100, 1e-200, 1e-150)}
+
+# `sequential_forward_backward` is faster if it can skip most of the transitions, or if one vector
+# holds all the labels and sequences have this many tokens on average.
+_MAX_SPARSE_SHARE, _MIN_MEAN_LENGTH = 0.25, 256
 
 
 class Chain:
@@ -68,24 +77,19 @@ class Chain:
             raise ValueError(f"dtype must be float32 or float64, got {self.dtype}")
         if n == 0:
             raise ValueError("transitions must have at least one label")
-        for name, shape in (("transitions", (n, n)), ("start", (n,)), ("stop", (n,))):
-            part = getattr(self, name)
+        parts = {"transitions": self.transitions, "start": self.start, "stop": self.stop}
+        for (name, part), shape in zip(parts.items(), [(n, n), (n,), (n,)], strict=True):
             if part.shape != shape:
                 raise ValueError(f"{name} must have shape {shape}, got {part.shape}")
-            check_scores(name, part)
         self.width = padded_width(n, dtype)
 
-        # Each part's largest score is taken out, so that its exponentials are at most 1.
-        parts = (self.transitions, self.start, self.stop)
-        self._peaks = [_finite_max(part) for part in parts]
-        with np.errstate(over="ignore", under="ignore"):
-            exp_trans, exp_start, exp_stop = (
-                np.exp(part - peak) for part, peak in zip(parts, self._peaks, strict=True)
-            )
-            self._exp_trans = padded(exp_trans, dtype, 0)
-            self._exp_trans_T = padded(exp_trans.T, dtype, 0)
-            padding = [[-np.inf], [0.0], [0.0]]
-            self._boundaries = padded([np.zeros(n), exp_start, exp_stop], dtype, padding)
+        tables = aligned_empty(2 * n + 3, self.width, dtype)
+        self._peaks = _exponential_tables(self.transitions, self.start, self.stop, tables)
+        for name, peak in zip(parts, self._peaks, strict=True):
+            if not peak < np.inf:
+                check_scores(name, parts[name])
+        self._exp_trans, self._exp_trans_T = tables[:n], tables[n : 2 * n]
+        self._boundaries = tables[2 * n :]
         self._limits = np.array(_LIMITS[self.dtype.itemsize], dtype)
 
     @classmethod
@@ -110,9 +114,29 @@ class Chain:
         return all(part.min() > -np.inf for part in (self.transitions, self.start, self.stop))
 
     @cached_property
-    def _viterbi_tables(self) -> tuple[Array, Array]:
+    def viterbi_tables(self) -> tuple[Any, ...]:
+        """The arguments of the kernel `viterbi` that describe this chain."""
         with np.errstate(under="ignore"):
-            return viterbi_tables(self._table() * OVERFLOW_SCALE)
+            return *viterbi_tables(self._table() * OVERFLOW_SCALE), *self._sources, OVERFLOW_SCALE
+
+    @cached_property
+    def _sources(self) -> RowLists:
+        """For each vector of labels, those that can come before any of them."""
+        return RowLists.of(self.transitions > -np.inf)
+
+    @cached_property
+    def _targets(self) -> RowLists:
+        """For each vector of labels, those that can come after any of them."""
+        return RowLists.of(-np.inf < self.transitions.T)
+
+    def _suits_sequential(self, n_tokens: int, n_sequences: int) -> bool:
+        if self.dtype != np.float64:
+            return False
+        n_vectors = self.width // padded_width(1, np.float64)
+        if n_vectors == 1:
+            return n_tokens >= _MIN_MEAN_LENGTH * n_sequences
+        n_products = len(self._sources.rows) + len(self._targets.rows)
+        return n_products <= _MAX_SPARSE_SHARE * 2 * n_vectors * self.n_labels
 
     def _table(self) -> Array:
         return np.block([[self.transitions, self.stop[:, None]], [self.start, -np.inf]])
@@ -152,21 +176,22 @@ class Chain:
         scores = np.asarray(scores)
         rows, offsets, lengths = self._prepare(scores, offsets, self.dtype)
         weights = check_weights(weights, len(lengths))
-        workspace = aligned_empty(n_workspace_rows(lengths.max(initial=0)), self.width, self.dtype)
         in_place = overwrite and scores.flags.carray and np.may_share_memory(scores, rows)
         marginals = scores if in_place else aligned_empty(len(rows), self.width, self.dtype)
         log_z = np.empty(len(lengths))
         counts = np.zeros((self.n_labels if count_pairs else 0, self.n_labels))
         tables = (self._exp_trans, self._exp_trans_T, self._boundaries, self._limits)
-        scaled_forward_backward(
-            rows, offsets, weights, *tables, workspace, marginals, log_z, counts
-        )
-        counts *= self._exp_trans[: len(counts), : self.n_labels]
-        failed = np.flatnonzero(np.isnan(log_z))
-        transition_peak, start_peak, stop_peak = self._peaks
-        with np.errstate(over="ignore", invalid="ignore"):
-            peaks = (lengths - 1) * transition_peak + start_peak + stop_peak
-            log_z += np.where(lengths > 0, peaks, 0)
+        longest, results = int(np.maximum.reduce(lengths, initial=0)), (marginals, log_z, counts)
+        if self._suits_sequential(len(rows), len(lengths)):
+            workspace = aligned_empty(2 * longest + 2, self.width, self.dtype)
+            lists = tuple(self._sources), tuple(self._targets)
+            sequential_forward_backward(
+                rows, offsets, weights, *tables, workspace, *results, *lists
+            )
+        else:
+            workspace = aligned_empty(n_workspace_rows(longest), self.width, self.dtype)
+            scaled_forward_backward(rows, offsets, weights, *tables, workspace, *results)
+        failed = _restore_peaks(offsets, self._peaks, self._exp_trans, log_z, counts)
         if len(failed):
             tokens = np.concatenate([np.arange(offsets[s], offsets[s + 1]) for s in failed])
             exact = self._redo_underflowed(
@@ -188,11 +213,11 @@ class Chain:
         `posterior` is from `forward_backward` with these `offsets` and ``count_pairs=True``.
         """
         n, marginals = self.n_labels, posterior.marginals
-        bounds = filled_bounds(offsets)
         counts = np.zeros((n + 1, n + 1))
         counts[:n, :n] = posterior.pair_counts
-        counts[n, :n] = marginals[bounds[:-1]].sum(axis=0, dtype=np.float64)[:n]
-        counts[:n, n] = marginals[bounds[1:] - 1].sum(axis=0, dtype=np.float64)[:n]
+        bounds = filled_bounds(offsets)
+        counts[n, :n] = np.add.reduce(marginals[bounds[:-1], :n], axis=0, dtype=np.float64)
+        counts[:n, n] = np.add.reduce(marginals[bounds[1:] - 1, :n], axis=0, dtype=np.float64)
         return counts
 
     def pair_marginals(self, scores: ArrayLike) -> Array:
@@ -229,7 +254,7 @@ class Chain:
         rows, offsets, _ = self._prepare(scores, offsets, np.float64)
         check_scores("scores", rows)
         path = np.empty(len(rows), np.int32)
-        failed = viterbi(rows, offsets, *self._viterbi_tables, OVERFLOW_SCALE, path)
+        failed = viterbi(rows, offsets, *self.viterbi_tables, path)
         if failed >= 0:
             raise NoPathError(failed)
         return path
@@ -297,7 +322,48 @@ class Chain:
         return Posterior(log_z, marginals, counts[:-1, :-1] if count_pairs else None)
 
 
-def _finite_max(scores: Array) -> float:
-    """Give the largest score, or 0 if all are -inf."""
-    peak = scores.max()
+@kernel
+def _exponential_tables(transitions: Array, start: Array, stop: Array, tables: Array) -> Array:
+    """Fill the rows of `exp_trans`, `exp_trans_T` and `boundaries`, and give each part's peak.
+
+    A peak is taken out of its part, so that the exponentials are at most 1. It is the largest
+    score, or 0 if all are -inf, or NaN if any is.
+    """
+    n, peaks = len(start), np.empty(3)
+    peaks[0], peaks[1], peaks[2] = _peak(transitions.ravel()), _peak(start), _peak(stop)
+    tables[:] = 0
+    for i in range(n):
+        for j in range(n):
+            if transitions[i, j] > -np.inf:
+                tables[i, j] = tables[n + j, i] = math.exp(transitions[i, j] - peaks[0])
+        tables[2 * n + START, i] = math.exp(start[i] - peaks[1])
+        tables[2 * n + STOP, i] = math.exp(stop[i] - peaks[2])
+    tables[2 * n + INSIDE, n:] = -np.inf
+    return peaks
+
+
+@inline
+def _peak(scores: Array) -> float:
+    peak = -np.inf
+    for score in scores:
+        if math.isnan(score):
+            return np.nan
+        peak = max(peak, score)
     return peak if peak > -np.inf else 0.0
+
+
+@kernel
+def _restore_peaks(
+    offsets: Array, peaks: Array, exp_trans: Array, log_z: Array, counts: Array
+) -> Array:
+    """Finish a kernel's `log_z` and pair sums, and list the sequences that it failed on."""
+    for i in range(len(counts)):
+        for j in range(len(counts)):
+            counts[i, j] *= exp_trans[i, j]
+    failed, n_failed = np.empty(len(log_z), np.int64), 0
+    for s in range(len(log_z)):
+        failed[n_failed] = s
+        n_failed += math.isnan(log_z[s])
+        if offsets[s + 1] > offsets[s]:
+            log_z[s] += (offsets[s + 1] - offsets[s] - 1) * peaks[0] + peaks[1] + peaks[2]
+    return failed[:n_failed]

@@ -13,7 +13,7 @@ from skseq._jit.vector import exp, lanes, load, store
 from skseq.chain._base import NoPathError, check_offsets, check_scores
 from skseq.chain._chain import Chain
 from skseq.chain._local_softmax import softmax
-from skseq.chain._scored import ScoredSequences, ScoreFunction, possible_gains
+from skseq.chain._scored import ScoredSequences, ScoreFunction, Summary, possible_gains
 
 # A sequence with more scores than this is long, and is cut into segments of about so many scores.
 LONG_CELLS = 1 << 23
@@ -67,20 +67,19 @@ class CheckpointedChain(ScoredSequences):
 
     def marginals(self, reduce_columns: Callable[[Array], Array]) -> Array:
         """Give the tokens' marginals, after passing each segment's through `reduce_columns`."""
-        parts: list[Array] = []
-        self.expectations(np.ones(1), lambda low, high, part: parts.append(reduce_columns(part)))
-        return np.concatenate(parts[::-1])
+        _, _, parts = self.expectations(np.ones(1), lambda low, high, part: reduce_columns(part))
+        return np.concatenate(parts)
 
     def expectations(
-        self, weights: Array, use_marginals: Callable[[int, int, Array], None]
-    ) -> tuple[Array, Array]:
-        """Give log Z and the transition counts. `use_marginals` sees the last segment first."""
+        self, weights: Array, summarise: Callable[[int, int, Array], Summary]
+    ) -> tuple[Array, Array, list[Summary]]:
+        """Give log Z, the transition counts, and each segment's summary."""
         log_z, checkpoints = self._checkpoints(maximise=False)
-        counts = np.zeros((self.chain.n_labels + 1,) * 2)
+        counts, summaries = np.zeros((self.chain.n_labels + 1,) * 2), []
         for segment in self._backward_pass(log_z, checkpoints, weights):
             counts += segment.transition_counts
-            use_marginals(segment.low, segment.high, segment.marginals)
-        return log_z, counts
+            summaries.append(summarise(segment.low, segment.high, segment.marginals))
+        return log_z, counts, summaries[::-1]
 
     def _max_gain_path_in_support(self, gains_of: Callable[[Array], Array]) -> Array:
         # With each segment's start and stop scores, its marginals can be computed again at need.

@@ -39,7 +39,7 @@ from skseq._jit.vector import (
 GROUP_TOKENS = 512
 GROUP_SEQUENCES = 64
 
-_INSIDE, _START, _STOP = range(3)
+INSIDE, START, STOP = range(3)
 
 
 def n_workspace_rows(longest: int) -> int:
@@ -87,7 +87,7 @@ def scaled_forward_backward(
             bounds[n] = offsets[first + n] - low
         group, group_weights, group_log_z = bounds[: n + 1], weights[first:], log_z[first:]
         n_turns = _schedule(group, turns)
-        _exponentiate(scores[low : low + bounds[n]], boundaries, factors, peaks)
+        exponentiate(scores[low : low + bounds[n]], boundaries, factors, peaks)
         _forward(group, turns[:n_turns], exp_trans, boundaries, factors, alpha, scale)
         state = (factors, alpha, scale, beta, max_beta, pending, group_weights, limits)
         _backward(group, turns[:n_turns], exp_trans_T, boundaries, state, group_log_z)
@@ -128,14 +128,15 @@ def _tokens(turns: Array, i: int, shift: int) -> tuple[int, int, int, int]:
 
 
 @inline
-def _exponentiate(scores: Array, boundaries: Array, factors: Array, peaks: Array) -> None:
+def exponentiate(scores: Array, boundaries: Array, factors: Array, peaks: Array) -> None:
+    """Set `peaks` to each row's largest score, and `factors` to ``exp(scores - peaks)``."""
     for t in range(len(scores)):
         top = splat(scores, -np.inf)
         for j in range(0, scores.shape[1], lanes(scores)):
-            top = maximum(top, load(scores, t, j) + load(boundaries, _INSIDE, j))
+            top = maximum(top, load(scores, t, j) + load(boundaries, INSIDE, j))
         peaks[t] = largest(top)
     for j in range(0, scores.shape[1], lanes(scores)):
-        inside = load(boundaries, _INSIDE, j)
+        inside = load(boundaries, INSIDE, j)
         for t in range(len(scores)):
             store(factors, t, j, exp(load(scores, t, j) + inside - peaks[t]))
 
@@ -165,7 +166,7 @@ def _forward(
 ) -> None:
     for s in range(len(bounds) - 1):
         if bounds[s] < bounds[s + 1]:
-            _finish_alpha(bounds[s], boundaries, np.int64(_START), factors, alpha, scale)
+            _finish_alpha(bounds[s], boundaries, np.int64(START), factors, alpha, scale)
     i = 0
     while i < len(turns):
         if _are_independent(turns, i):
@@ -209,12 +210,12 @@ def _backward(
         if bounds[s] < bounds[s + 1]:
             mass = splat(alpha, 0)
             for j in range(0, alpha.shape[1], lanes(alpha)):
-                mass = fma(load(alpha, bounds[s + 1], j), load(boundaries, _STOP, j), mass)
+                mass = fma(load(alpha, bounds[s + 1], j), load(boundaries, STOP, j), mass)
             ending = np.float64(total(mass))
             log_z[s] = math.log(ending)
             store(max_beta, s, 0, 1 / ending)
             for j in range(0, alpha.shape[1], lanes(alpha)):
-                store(beta, 0, j, load(boundaries, _STOP, j) * (1 / ending))
+                store(beta, 0, j, load(boundaries, STOP, j) * (1 / ending))
             _finish_beta(bounds[s + 1] - 1, s, np.int64(0), state)
     i = len(turns)
     while i > 0:

@@ -1,7 +1,7 @@
 """A distribution over paths, applied to a block of sequences."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from skseq.chain._base import PathDistribution, require_paths
 
 # Given `low` and `high`, it scores the tokens ``low:high``, in an array that may be overwritten.
 ScoreFunction: TypeAlias = Callable[[int, int], Array]
+
+Summary = TypeVar("Summary")
 
 
 class ScoredSequences:
@@ -58,6 +60,10 @@ class ScoredSequences:
         require_paths(posterior.marginals, self.offsets)
         return reduce_columns(posterior.marginals[:, : self.chain.n_labels])
 
+    def scores_between(self, low: int, high: int) -> Array:
+        """Score any range of the tokens, if the scores of each depend on no other."""
+        return self._score(low, high)
+
     def max_gain_path(self, gains_of: Callable[[Array], Array]) -> Array:
         """Give the possible paths with the greatest sum of gains (minimum Bayes risk decoding).
 
@@ -72,19 +78,19 @@ class ScoredSequences:
         return self.chain.support.viterbi(gains, self.offsets)
 
     def expectations(
-        self, weights: Array, use_marginals: Callable[[int, int, Array], None]
-    ) -> tuple[Array, Array]:
+        self, weights: Array, summarise: Callable[[int, int, Array], Summary]
+    ) -> tuple[Array, Array, list[Summary]]:
         """Give each sequence's log Z, and the weighted `count_transitions` of the chain.
 
-        Call ``use_marginals(low, high, weighted marginals)`` for each segment.
+        Also list ``summarise(low, high, weighted marginals)`` for each segment, in order.
         """
         posterior = self.chain.forward_backward(
             self.scores(), self.offsets, weights, count_pairs=True, overwrite=True
         )
         require_paths(posterior.marginals, self.offsets)
         counts = self.chain.count_transitions(posterior, self.offsets)
-        use_marginals(self.low, self.high, posterior.marginals[:, : self.chain.n_labels])
-        return posterior.log_z, counts
+        summary = summarise(self.low, self.high, posterior.marginals[:, : self.chain.n_labels])
+        return posterior.log_z, counts, [summary]
 
     def viterbi(self, use_path: Callable[[int, int, Array, Array], None] | None = None) -> Array:
         """Give the best paths, and call ``use_path(low, high, scores, path)`` for each segment."""

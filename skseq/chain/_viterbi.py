@@ -25,13 +25,21 @@ def _best_before(best: Array, t: int, arrival: Array, row: int) -> int:
 
 @kernel
 def viterbi(
-    scores: Array, offsets: Array, leaving: Array, arriving: Array, shrink: float, path: Array
+    scores: Array,
+    offsets: Array,
+    leaving: Array,
+    arriving: Array,
+    ends: Array,
+    sources: Array,
+    shrink: float,
+    path: Array,
 ) -> int:
     """Fill `path` with the best labels; give the first sequence that has no path, or -1.
 
     ``leaving[i, j]`` scores i -> j. Its next row holds the start scores, its last row zeros, and
     its padding -inf. ``arriving[j, i]`` scores i -> j, and its last row holds the stop scores.
     Both are already multiplied by `shrink`, a power of two that keeps sums from overflowing.
+    `ends` and `sources` are the `RowLists` of the possible transitions.
     """
     n_labels, width, step = arriving.shape[1], scores.shape[1], lanes(scores)
     longest = 0
@@ -53,8 +61,10 @@ def viterbi(
                     even = odd = load(leaving, n_labels, j)
                 else:  # two running maxima, so that neither waits for the other
                     even = odd = splat(scores, -np.inf)
-                    for i in range(0, n_labels, 2):
-                        k = min(i + 1, n_labels - 1)
+                    first, last = np.int64(ends[j // step]), np.int64(ends[j // step + 1])
+                    for place in range(first, last, 2):
+                        other = np.uint64(place + (place + 1 < last))
+                        i, k = sources[np.uint64(place)], sources[other]
                         even = maximum(even, load(leaving, i, j) + cell(best, t - 1, i))
                         odd = maximum(odd, load(leaving, k, j) + cell(best, t - 1, k))
                 reached = maximum(even, odd) + fma(load(scores, low + t, j), shrink, -peak)

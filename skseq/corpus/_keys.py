@@ -74,7 +74,7 @@ def absent_keys(corpus: Corpus, keys: Names) -> list[int]:
     Each key ends in a mark: `STRING` to look for strings in any spelling, or `NUMBER`.
     """
     names = corpus.names
-    return _absent(names.data, names.offsets, corpus.ids, keys.data, keys.offsets).tolist()
+    return find_absent_keys(names.data, names.offsets, corpus.ids, keys.data, keys.offsets).tolist()
 
 
 @kernel
@@ -124,7 +124,10 @@ def _count(
 
 
 @kernel
-def _absent(data: Array, offsets: Array, ids: Array, keys: Array, key_offsets: Array) -> Array:
+def find_absent_keys(
+    data: Array, offsets: Array, ids: Array, keys: Array, key_offsets: Array
+) -> Array:
+    """Do the work of `absent_keys`."""
     is_absent = np.ones(len(key_offsets) - 1, np.bool_)
     for j in range(len(is_absent)):
         first, length = key_offsets[j], key_offsets[j + 1] - key_offsets[j] - 1

@@ -154,7 +154,7 @@ class Names:
 
     def plain(self) -> tuple["Names", Array]:
         """Give the plain form of marked names, and the mark of each."""
-        data, offsets, marks = _unmark(self.data, self.offsets)
+        data, offsets, marks = unmark_names(self.data, self.offsets)
         return Names(data, offsets), marks
 
 
@@ -192,6 +192,11 @@ class Vocabulary:
         """The names, in the order of their numbers."""
         return Names(self._data, self._offsets[: self._size + 1])
 
+    @property
+    def table(self) -> tuple[Array, Array, Array]:
+        """The hash table, as the kernel `look_up` takes it."""
+        return self._slots, self._data, self._offsets
+
     def sorted(self) -> tuple["Vocabulary", Array]:
         """Give a copy that numbers the names in sorted order, and the old number of each."""
         order = self.names.argsort()
@@ -199,8 +204,7 @@ class Vocabulary:
 
     def find(self, names: Names) -> Array:
         """Give each name's number, or -1 if it has none."""
-        table = (self._slots, self._data, self._offsets)
-        numbers, _ = _look_up(names.data, names.offsets, *table, -1)
+        numbers, _ = look_up(names.data, names.offsets, *self.table, -1)
         return numbers
 
     def add(self, names: Names) -> Array:
@@ -212,8 +216,7 @@ class Vocabulary:
         self._offsets = _with_capacity(self._offsets, max_size + 1)
         if len(self._slots) <= 2 * max_size:
             self._slots = _rehashed(self._slots, 1 << (2 * max_size).bit_length())
-        table = (self._slots, self._data, self._offsets)
-        numbers, self._size = _look_up(names.data, names.offsets, *table, self._size)
+        numbers, self._size = look_up(names.data, names.offsets, *self.table, self._size)
         return numbers
 
 
@@ -274,7 +277,7 @@ def _hash_and_prefetch(
 
 
 @kernel
-def _look_up(
+def look_up(
     data: Array, offsets: Array, slots: Array, table_data: Array, table_offsets: Array, size: int
 ) -> tuple[Array, int]:
     """Probe linearly for each name. New ones are numbered from `size`, unless that is -1."""
@@ -346,7 +349,8 @@ def _join(data: Array, offsets: Array, pieces: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _unmark(data: Array, offsets: Array) -> tuple[Array, Array, Array]:
+def unmark_names(data: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    """Give the bytes and offsets of the plain forms of marked names, and the marks."""
     plain = np.zeros(len(data), np.uint8)
     ends = np.zeros(len(offsets), np.int64)
     marks = np.empty(len(offsets) - 1, np.uint8)

@@ -140,6 +140,16 @@ class Schema:
         if corpus.n_tokens >= MIN_TOKENS_TO_JUDGE:
             self._check_features(corpus, share_known)
 
+    def short_input_rules(self) -> tuple[Names, Names] | None:
+        """Give the marked keys that some token must have, and the plain ones that each must.
+
+        Fewer than `MIN_TOKENS_TO_JUDGE` tokens that obey them pass `check`, unless they have a
+        number under a key that never held one. None if a vector is expected.
+        """
+        if self._vector_keys:
+            return None
+        return self._marked_keys, Names.from_strings(self._complete_real_keys)
+
     def check_batch(self, batch: "Schema", corpus: Corpus) -> None:
         """Refuse a batch of `partial_fit` in which an expected key has another type or spelling.
 

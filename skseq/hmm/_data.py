@@ -6,6 +6,7 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq._typing import ConstraintsLike, LabelNamesLike
+from skseq.chain import Map
 from skseq.corpus import Corpus, Observations, PartialLabels, Schema, Symbols
 from skseq.emissions import Emission, Encoded, Statistics, row_blocks
 from skseq.hmm._parameters import SequenceBlock
@@ -60,7 +61,7 @@ class HMMData(NamedTuple):
         """Give the same data with `encoded` set."""
         return self._replace(encoded=family.encode(self.X))
 
-    def blocks(self, transitions: TransitionModel) -> list[SequenceBlock]:
+    def blocks(self, transitions: TransitionModel, map_windows: Map = map) -> list[SequenceBlock]:
         """Cut the encoded sequences into blocks for EM."""
         if self.X.n_tokens == 0:
             return []
@@ -68,7 +69,8 @@ class HMMData(NamedTuple):
         for first, last in transitions.cut_blocks(self.offsets):
             offsets = self.offsets[first : last + 1]
             tokens = self.encoded[int(offsets[0]) : int(offsets[-1])]
-            blocks.append(SequenceBlock(first, offsets, self.weights[first:last], tokens, self.y))
+            weights = self.weights[first:last]
+            blocks.append(SequenceBlock(first, offsets, weights, tokens, self.y, map_windows))
         return blocks
 
     # The rest is for data with labels.

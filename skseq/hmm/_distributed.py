@@ -10,6 +10,7 @@ import numpy as np
 from skseq._jit import Array, offsets_of
 from skseq._typing import ConstraintsLike, LabelNamesLike
 from skseq._validation import zero_negligible_weights
+from skseq.chain import Map
 from skseq.corpus import Observations, Schema
 from skseq.emissions import Emission, Encoded, Statistics
 from skseq.hmm._data import HMMData, LabelCoverage, few_representatives, without_zero_weights
@@ -67,8 +68,8 @@ class DistributedHMMData:
         shards = self._shards.map(HMMData.encode, family)
         return DistributedHMMData(shards, _RemoteRows(self, family))
 
-    def blocks(self, transitions: TransitionModel) -> Shards:
-        """Cut each partition into blocks for EM."""
+    def blocks(self, transitions: TransitionModel, map_windows: Map = map) -> Shards:
+        """Cut each partition into blocks for EM. Its worker has one thread for any windows."""
         return self._shards.map(HMMData.blocks, transitions)
 
     def constrain(

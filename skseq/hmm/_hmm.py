@@ -402,7 +402,7 @@ class HMM(ConvergenceMixin, BaseHMM):
             for i in range(n_starts):
                 model = self._initial_parameters(i, data, topology, family, random)
                 if blocks is None:  # they are the same for every start
-                    blocks = data.blocks(model.transitions)
+                    blocks = data.blocks(model.transitions, workers.map)
                 yield EMRun(model, blocks, total_weight, workers)
 
         with Workers(self.n_jobs) as workers, progress_bar("HMM", self.verbose) as show:

@@ -1,11 +1,12 @@
 """An HMM's parameters, and the two steps of EM on them (Rabiner 1989)."""
 
+from functools import reduce
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from skseq._jit import Array
-from skseq.chain import NoPathError, ScoredSequences
+from skseq.chain import Map, NoPathError, ScoredSequences
 from skseq.corpus import Labels, PartialLabels
 from skseq.emissions import Emission, Encoded, Statistics, one_hot
 from skseq.hmm._transitions import TransitionModel
@@ -29,6 +30,8 @@ class SequenceBlock(NamedTuple):
         Their tokens, as the emission family encodes them.
     y : PartialLabels or None
         What is known of the states, for the tokens of all blocks.
+    map_windows : callable
+        Like `map`, for the windows of one long sequence.
     """
 
     first_sequence: int
@@ -36,6 +39,7 @@ class SequenceBlock(NamedTuple):
     weights: Array
     X: Encoded
     y: PartialLabels | None
+    map_windows: Map = map
 
     def tokens(self, low: int, high: int) -> Encoded:
         """Give the encoded tokens ``low:high``."""
@@ -114,16 +118,14 @@ class HMMParameters(Generic[Transitions]):
     def _count_all_paths(
         self, block: SequenceBlock, sequences: ScoredSequences
     ) -> tuple[float, HMMStatistics]:
-        emission_statistics = None
+        def summarise(low: int, high: int, marginals: Array) -> Statistics:
+            if not self.learns_emission:
+                return None
+            return self.emission.summarise(block.tokens(low, high), marginals)
 
-        def use_marginals(low: int, high: int, marginals: Array) -> None:
-            nonlocal emission_statistics
-            if self.learns_emission:
-                of_segment = self.emission.summarise(block.tokens(low, high), marginals)
-                emission_statistics = add(emission_statistics, of_segment)
-
-        log_z, counts = sequences.expectations(block.weights, use_marginals)
-        return (log_z * block.weights).sum(), HMMStatistics(counts, emission_statistics)
+        windows = self.transitions.in_windows(sequences, block.map_windows)
+        log_z, counts, summaries = windows.expectations(block.weights, summarise)
+        return (log_z * block.weights).sum(), HMMStatistics(counts, reduce(add, summaries, None))
 
     def _count_best_paths(
         self, block: SequenceBlock, sequences: ScoredSequences

@@ -216,7 +216,8 @@ class HMMTagger(HasEmission, ConvergenceMixin, BaseTagger):
                 self._set_convergence([], converged=True, n_iter=1)
             else:
                 model = HMMParameters(transitions, family)
-                em = EMRun(model, data.blocks(transitions), data.total_weight(), workers)
+                blocks = data.blocks(transitions, workers.map)
+                em = EMRun(model, blocks, data.total_weight(), workers)
                 em.run(self.max_iter, self.tol, show)
                 self._set_convergence(em.losses, em.converged)
 

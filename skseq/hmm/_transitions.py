@@ -19,10 +19,13 @@ from skseq.chain import (
     Chain,
     CheckpointedChain,
     Lattice,
+    Map,
     PathDistribution,
     ScoredSequences,
     ScoreFunction,
+    WindowedChain,
     is_long,
+    suits_windows,
 )
 from skseq.corpus import Labels, PartialLabels
 from skseq.emissions import log
@@ -118,6 +121,12 @@ class TransitionModel(ABC):
         """Prepare inference on one such range, given the scores of its components."""
         return ScoredSequences(self.chain, score, offsets)
 
+    def in_windows(
+        self, sequences: ScoredSequences, map_windows: Map
+    ) -> ScoredSequences | WindowedChain:
+        """Cut the result of `apply` into windows for the E-step, if it is one long sequence."""
+        return sequences
+
     def restrict(self, scores: Array, known: PartialLabels, low: int) -> Array:
         """Copy the scores of the tokens from `low` on, with -inf where a state is ruled out."""
         return known.restrict(scores, low)
@@ -165,7 +174,10 @@ class FirstOrder(TransitionModel):
     def cut_blocks(self, offsets: Array) -> list[tuple[int, int]]:
         """Cut sequences into ranges, in which each long sequence is alone."""
         blocks = super().cut_blocks(offsets)
-        long = np.flatnonzero(is_long(np.diff(offsets), self.n_components))
+        lengths = np.diff(offsets)
+        long = np.flatnonzero(
+            is_long(lengths, self.n_components) | suits_windows(self.chain, lengths)
+        )
         if not len(long):
             return blocks
         cuts = np.unique(np.concatenate([np.ravel(blocks), long, long + 1]))
@@ -176,6 +188,14 @@ class FirstOrder(TransitionModel):
         if len(offsets) == 2 and is_long(np.diff(offsets), self.n_components).all():
             return CheckpointedChain(self.chain, score, offsets)
         return super().apply(score, offsets)
+
+    def in_windows(
+        self, sequences: ScoredSequences, map_windows: Map
+    ) -> ScoredSequences | WindowedChain:
+        """Cut the result of `apply` into windows for the E-step, if it is one long sequence."""
+        if len(sequences.offsets) == 2 and suits_windows(self.chain, sequences.offsets[1:]).all():
+            return WindowedChain(self.chain, sequences, map_windows)
+        return sequences
 
     def n_parameters(self) -> int:
         """Count the probabilities that the prior leaves free, less one for each row's sum."""

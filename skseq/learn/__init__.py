@@ -12,6 +12,7 @@ from skseq.learn._penalty import Penalty
 from skseq.learn._progress import (
     CONVERGENCE_WINDOW,
     ConvergenceMixin,
+    has_converged,
     is_verbose,
     progress_bar,
     warn_unconverged,
@@ -41,6 +42,7 @@ __all__ = [
     "conjugate_gradient",
     "cut_blocks",
     "fit_temperature",
+    "has_converged",
     "hold_out",
     "interruptible_chunks",
     "is_verbose",

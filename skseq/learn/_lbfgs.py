@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from skseq._jit import Array, aligned_empty, inline, kernel
 from skseq._jit.vector import fma, lanes, load, load_like, splat, store, store_rounded, total
@@ -26,6 +25,10 @@ CHUNK = 1024
 
 # Fewer chunks than this are not worth waking a thread for.
 MIN_CHUNKS_PER_THREAD = 16
+
+# A fit with this many weights also stops if so few iterations gain this share of `tol`. Smaller
+# ones are cheap enough to go on until they are exact.
+_MIN_WEIGHTS_TO_STOP_SOON, _SHORT_WINDOW, _SHORT_WINDOW_SHARE = 2_000, 3, 0.04
 
 _MAX_BACKTRACKS = 25
 _ARMIJO = 1e-4
@@ -46,8 +49,8 @@ def lbfgs(
     """Minimise the loss plus the penalty, remembering the last `memory` steps.
 
     It has converged when ten iterations together lower the loss by less than `tol` of it, or when
-    the next step predicts a far smaller gain than that. It also stops, unconverged, when not even a
-    gradient step gains anything, which means that the precision of the loss is used up.
+    the last three or the next step show a far smaller gain. It also stops, unconverged, when not
+    even a gradient step gains anything, which means that the precision of the loss is used up.
     """
     search = _LineSearch(loss, penalty, preconditioner, start, workers)
     search.accept(*search.evaluate_trial(with_curvature=True))
@@ -72,6 +75,8 @@ def lbfgs(
         losses.append(search.current.value)
         should_stop = callback(losses[-1], search.unchunk(search.current.x))
         converged = should_stop or predicted_gain <= negligible_gain or has_converged(losses, tol)
+        if len(start) >= _MIN_WEIGHTS_TO_STOP_SOON and not penalty.c1:
+            converged |= has_converged(losses, _SHORT_WINDOW_SHARE * tol, _SHORT_WINDOW)
     return OptimizeResult(search.unchunk(search.current.x), losses[1:] or losses, bool(converged))
 
 
@@ -317,18 +322,10 @@ class _History:
 
     def compute_direction(self, pseudo_gradient: Array, out: Array) -> None:
         """Set `out` to minus the inverse Hessian times the pseudo-gradient last recorded."""
-        slots, gamma = np.array(self._slots, dtype=np.int64), 1.0
-        s_factors = y_factors = np.empty(0)
-        if len(slots):
-            sy, yy = self._sy[np.ix_(slots, slots)], self._yy[np.ix_(slots, slots)]
-            sg, yg = self._sg[slots], self._yg[slots]
-            # The textbook sy / yy suits the directions of highest curvature, which the history
-            # already covers. Twice its recent mean saves about a sixth of the iterations.
-            gamma = 2 * (np.diag(sy) / np.diag(yy))[-5:].mean()
-            r = solve_triangular(sy, sg, check_finite=False)
-            right_side = np.diag(sy) * r + gamma * ((yy * r).sum(axis=1) - yg)
-            s_factors = -solve_triangular(sy, right_side, trans="T", check_finite=False)
-            y_factors = gamma * r
+        slots = np.array(self._slots, dtype=np.int64)
+        s_factors, y_factors = np.empty(len(slots)), np.empty(len(slots))
+        products = self._sy, self._yy, self._sg, self._yg
+        gamma = _solve_compact_form(slots, *products, s_factors, y_factors) if len(slots) else 1.0
         factors = gamma, slots, s_factors, y_factors
         self._over_chunks(_combine, self._diagonal, pseudo_gradient, *factors, out)
 
@@ -338,6 +335,41 @@ class _History:
             function(low, high, scratch, self._rows, *arguments)
 
         self._workers.for_ranges(run, self._n_chunks, MIN_CHUNKS_PER_THREAD)
+
+
+@kernel
+def _solve_compact_form(
+    slots: Array, sy: Array, yy: Array, sg: Array, yg: Array, s_factors: Array, y_factors: Array
+) -> float:
+    """Set the factors for `_combine`, and give its gamma.
+
+    With R the upper triangle of `sy`::
+
+    r = R^-1 sg,   y_factors = gamma r,   s_factors = -R^-T (diag(sy) r + gamma (yy r - yg))
+    """
+    n = len(slots)
+    # The textbook sy / yy suits the directions of highest curvature, which the history already
+    # covers. Twice its recent mean saves about a sixth of the iterations.
+    ratios = 0.0
+    for a in slots[-5:]:
+        ratios += sy[a, a] / yy[a, a]
+    gamma, r = 2 * (ratios / min(n, 5)), y_factors
+    for i in range(n - 1, -1, -1):
+        a, rest = slots[i], sg[slots[i]]
+        for k in range(i + 1, n):
+            rest -= sy[a, slots[k]] * r[k]
+        r[i] = rest / sy[a, a]
+    for i in range(n):
+        a, yy_r = slots[i], 0.0
+        for k in range(n):
+            yy_r += yy[a, slots[k]] * r[k]
+        rest = -(sy[a, a] * r[i] + gamma * (yy_r - yg[a]))
+        for k in range(i):
+            rest -= sy[slots[k], a] * s_factors[k]
+        s_factors[i] = rest / sy[a, a]
+    for i in range(n):
+        y_factors[i] = gamma * r[i]
+    return gamma
 
 
 @inline

@@ -18,11 +18,11 @@ from skseq._state import State, StateReader
 CONVERGENCE_WINDOW = 10
 
 
-def has_converged(losses: list[float], tol: float) -> bool:
+def has_converged(losses: list[float], tol: float, window: int = CONVERGENCE_WINDOW) -> bool:
     """Say whether the last window of iterations lowered the loss by less than `tol` of it."""
-    if len(losses) <= CONVERGENCE_WINDOW:
+    if len(losses) <= window:
         return False
-    return bool(losses[-1 - CONVERGENCE_WINDOW] - losses[-1] < tol * max(losses[-1], 1))
+    return bool(losses[-1 - window] - losses[-1] < tol * max(losses[-1], 1))
 
 
 def is_verbose(verbose: object) -> bool:

@@ -102,7 +102,10 @@ class Workers:
 
     def for_ranges(self, function: Callable[[int, int], object], size: int, min_size: int) -> None:
         """Cut ``range(size)`` among the threads, and call ``function(low, high)`` on each part."""
-        n_ranges = max(min(self.n_threads, size // min_size), 1)
+        n_ranges = min(self.n_threads, size // min_size)
+        if n_ranges <= 1:
+            function(0, size)
+            return
         first, *rest = pairwise(size * i // n_ranges for i in range(n_ranges + 1))
         futures = [self._pool.submit(function, *bounds) for bounds in rest] if self._pool else []
         function(*first)

@@ -29,7 +29,7 @@ from skseq.linear._standardiser import Standardiser
 from skseq.linear._transitions import MAX_COLUMNS, TransitionStructure, decode_labels
 from skseq.linear._update_rules import UpdateRule
 from skseq.linear._warm_start import WarmStartState
-from skseq.linear._weights import LinearScorer, SparsityPattern, Weights, share_known
+from skseq.linear._weights import LinearScorer, SparsityPattern, Weights, share_known, sparse_scores
 
 __all__ = [
     "MAX_COLUMNS",
@@ -63,6 +63,7 @@ __all__ = [
     "read_weighted_labels",
     "select_features",
     "share_known",
+    "sparse_scores",
     "standardise_partitions",
     "under_keys",
 ]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skseq._jit import Array
-from skseq.learn import Workers, lbfgs
+from skseq.learn import Workers, has_converged, lbfgs
 from skseq.linear._data import TrainingData
 from skseq.linear._index import WeightIndex
 from skseq.linear._objective import LogLinearLoss
@@ -36,8 +36,7 @@ class PenaltyPath:
         def is_near(loss: float, _: Array) -> bool:
             losses.append(loss)
             show(loss * self._units.loss_scale)
-            gain = losses[-1 - _WINDOW] - loss if len(losses) > _WINDOW else np.inf
-            return bool(gain < _TOL_FACTOR * tol * loss)
+            return has_converged(losses, _TOL_FACTOR * tol, _WINDOW)
 
         result = lbfgs(
             self._loss,

@@ -22,6 +22,7 @@ from skseq._typing import (
     SequencesLike,
 )
 from skseq._validation import check_number, check_option
+from skseq.chain import Chain
 from skseq.corpus import Labels, Names, PartialLabels, Schema, Vocabulary
 from skseq.learn import OptimizeResult, Workers, progress_bar, warn_unconverged
 from skseq.linear import (
@@ -43,6 +44,7 @@ from skseq.tagging._bags import distributed_transitions, read_bags
 from skseq.tagging._class_weights import class_weights_from_counts
 from skseq.tagging._constraints import MAX_LABELS, apply_constraints
 from skseq.tagging._fitting import OnlineTagger, read_edge_keys
+from skseq.tagging._short_input import predict_short
 
 
 def _has_sgd(crf: "CRF") -> bool:
@@ -301,6 +303,15 @@ class CRF(OnlineTagger):
         self
         """
         return self._partial_fit(X, y, classes, sample_weight)
+
+    def _predict_short(self, X: SequencesLike) -> Array | None:
+        if self._model is None or self.decoder != "viterbi" or self._class_weights is not None:
+            return None
+        # A subclass may read or score its input in its own way.
+        is_plain = type(self)._scorer is CRF._scorer and type(self)._read is CRF._read
+        if not (is_plain and type(self._chain) is Chain):
+            return None
+        return predict_short(X, self._model, self._chain, self._schema)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

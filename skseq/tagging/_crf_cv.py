@@ -28,7 +28,6 @@ from skseq.linear import (
     PenaltyPath,
     Standardiser,
     TrainingData,
-    WarmStartState,
     WeightIndex,
     fit_lbfgs,
     log_likelihood_function,
@@ -46,20 +45,21 @@ Penalties: TypeAlias = tuple[float, float]
 # So many folds follow the path side by side, to see where it turns; any others come one at a time.
 _N_LEADING_FOLDS = 3
 
-# The weights of at most so many folds are kept, for the temperature and to start the refit.
+# The weights of at most so many folds are kept, to fit the temperature.
 _N_KEPT_FOLDS = 10
 
-# The path ends after this many penalties in a row have scored worse than the best.
-_N_WORSE_TO_STOP = 2
+# The path ends once the score has fallen so many times in a row. One fall may be noise.
+_N_FALLS_TO_STOP = 2
 
 
 class CRFCV(CRF):
     """`CRF` that chooses its penalties by cross-validation, and calibrates its probabilities.
 
     Each fold is encoded once. Its weights follow the penalties from the strongest `c2` to the
-    weakest, each fit starting from the last, until two in a row score worse than the best. The
-    model is then fitted to all the data. Its weights are divided by the temperature under which
-    the held-out labels were most likely, which changes probabilities but no best path.
+    weakest, each fit starting from the last, until the score has fallen twice in a row. The
+    model is then fitted to all the data, as `CRF` would be. Its weights are divided by the
+    temperature under which the held-out labels were most likely, which changes probabilities but
+    no best path.
 
     Parameters
     ----------
@@ -204,16 +204,15 @@ class CRFCV(CRF):
             )
             best = self._best_penalties(paths)
             temperature = _fit_temperature(folds, best) if self.calibrate and folds else 1.0
+            del folds
 
             data, standardiser = self._standardise(data, X)
             index = self._index_for(data, constraints, standardiser)
-            start = _mean_start(folds, best, index)
-            del folds
             result = fit_lbfgs(
                 data,
                 index,
                 *best,
-                start,
+                None,
                 max_iter=self.max_iter,
                 tol=self.tol,
                 callback=show,
@@ -325,10 +324,10 @@ class _Fold:
         show: Callable[[float], object],
     ) -> None:
         self._search, self._constraints = search, constraints
-        self._held_out, self._scorer, self._workers, self._show = held_out, scorer, workers, show
+        self.held_out, self._scorer, self._workers, self._show = held_out, scorer, workers, show
         training, standardiser = search._standardise(training, training.corpus)
-        self.index = search._index_for(training, constraints, standardiser)
-        self._path: PenaltyPath | None = PenaltyPath(training, self.index, workers)
+        self._index = search._index_for(training, constraints, standardiser)
+        self._path: PenaltyPath | None = PenaltyPath(training, self._index, workers)
         self.weights: dict[Penalties, Array] = {}
 
     def score(self, penalties: Penalties) -> float:
@@ -338,9 +337,9 @@ class _Fold:
         weights = self._path.solve(*penalties, search.max_iter, search.tol, self._show)
         self.weights[penalties] = weights.astype(np.float32)
         crf = search._plain().set_params(c1=penalties[0], c2=penalties[1])
-        crf._set_model(LinearModel.in_raw_units(self.index, weights), self._constraints)
+        crf._set_model(LinearModel.in_raw_units(self._index, weights), self._constraints)
         crf._class_weights = search._class_weights
-        score = self._scorer(crf, self._held_out)
+        score = self._scorer(crf, self.held_out)
         if np.isnan(score):
             raise ValueError("scoring gave NaN on a fold; it may lack a class that the score needs")
         return score
@@ -351,9 +350,9 @@ class _Fold:
 
     def log_likelihood(self, penalties: Penalties, mean_weight: float) -> Callable[[float], float]:
         """Give the held-out log-likelihood, as a function of a factor on the weights."""
-        standardiser, data = self.index.standardiser, self._held_out.divide_weights(mean_weight)
+        standardiser, data = self._index.standardiser, self.held_out.divide_weights(mean_weight)
         data = standardiser.transform(data, overwrite=False) if standardiser else data
-        of_weights = log_likelihood_function(data, self.index, self._workers, np.float32)
+        of_weights = log_likelihood_function(data, self._index, self._workers, np.float32)
         return lambda factor: of_weights(factor * self.weights[penalties])
 
 
@@ -378,8 +377,7 @@ def _validate(
         for penalties in path:
             scores[penalties] = [fold.score(penalties) for fold in folds]
             means.append(float(np.mean(scores[penalties])))
-            # Strong penalties can leave scores flat or noisy, so a turn needs a clear fall.
-            if len(means) > _N_WORSE_TO_STOP and _has_turned(means):
+            if len(means) > _N_FALLS_TO_STOP and _has_turned(means):
                 break
     for fold in folds:
         fold.finish()
@@ -388,26 +386,16 @@ def _validate(
         for penalties, own in scores.items():
             own.append(fold.score(penalties))
         fold.finish()
-        folds += [fold] * (k < _N_KEPT_FOLDS)
+        if k < _N_KEPT_FOLDS:
+            folds.append(fold)
     return scores, folds
 
 
 def _has_turned(means: list[float]) -> bool:
-    return bool((np.diff(means[-1 - _N_WORSE_TO_STOP :]) < 0).all())
+    return bool((np.diff(means[-1 - _N_FALLS_TO_STOP :]) < 0).all())
 
 
 def _fit_temperature(folds: list[_Fold], penalties: Penalties) -> float:
-    mean_weight = float(np.mean([fold._held_out.mean_weight() for fold in folds]))
+    mean_weight = float(np.mean([fold.held_out.mean_weight() for fold in folds]))
     functions = [fold.log_likelihood(penalties, mean_weight) for fold in folds]
     return adjust_temperature(lambda factor: -sum(function(factor) for function in functions))
-
-
-def _mean_start(
-    folds: list[_Fold], penalties: Penalties, index: WeightIndex
-) -> WarmStartState | None:
-    """Average the folds' weights, as the start of the fit to all the data."""
-    total = np.zeros(index.size)
-    for fold in folds:
-        state = WarmStartState.of(fold.index, fold.weights[penalties].astype(np.float64), {}, 1.0)
-        total += state.align(index)[0]
-    return WarmStartState.of(index, total / len(folds), {}, 1.0) if folds else None

@@ -50,6 +50,8 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
             the allowed path with the most expected right tokens. With `class_weight`, it is the
             allowed path with the greatest product, or sum, of the values of `predict_proba`.
         """
+        if known is None and (paths := self._predict_short(X)) is not None:
+            return paths
         scored = self._conditioned(X, known)
         return split(scored.classes[self._decode(scored)].tolist(), scored.offsets)
 
@@ -169,6 +171,10 @@ class ChainEstimator(SequenceInputMixin, BaseEstimator, ABC):
             The entropy of the distribution over whole labellings, in nats.
         """
         return self._conditioned(X, known).entropy()
+
+    def _predict_short(self, X: SequencesLike) -> Array | None:
+        """Give the result of `predict`, if there is a faster way for this input."""
+        return None
 
     def _conditioned(self, X: SequencesLike, known: LabelsLike | None) -> ScoredInput:
         scored = self._scored_input(X)

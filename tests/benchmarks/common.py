@@ -38,6 +38,11 @@ def peer(**parameters):
     return sklearn_crfsuite.CRF(**{"c2": 1, "all_possible_transitions": True, **parameters})
 
 
+def without_false(X):
+    """Drop the values False, which the peer gives a weight of its own and we do not."""
+    return [[{k: v for k, v in token.items() if v is not False} for token in x] for x in X]
+
+
 def warm_up():
     """Compile or load the kernels, which startup.py times apart."""
     X, y = [[{"w": "red", "cap": False}, {"w": "fox"}]] * 600, [["J", "N"]] * 600

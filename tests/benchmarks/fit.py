@@ -1,10 +1,22 @@
-"""Time `fit` from dicts against CRFsuite's time to reach the same loss. About 10 minutes."""
+"""Time `fit` from dicts against CRFsuite's time to reach the same loss. About 6 minutes."""
 
 import statistics
+import sys
 import warnings
 
 import numpy as np
-from common import AVX2, NAMES, in_new_process, ours, peer, row, seconds, table, warm_up, workloads
+from common import (
+    NAMES,
+    in_new_process,
+    ours,
+    peer,
+    row,
+    seconds,
+    table,
+    warm_up,
+    without_false,
+    workloads,
+)
 from sklearn.exceptions import ConvergenceWarning
 
 
@@ -24,9 +36,14 @@ class PeerRun:
         return self.times[reached.argmax()] if reached.any() else self.total
 
 
+def load(name):
+    X, y = workloads.load(name)
+    return without_false(X), y
+
+
 def timed_fit(name, parameters):
     warm_up()
-    X, y = workloads.load(name)
+    X, y = load(name)
     model = ours(**parameters)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return statistics.median(seconds(model.fit, X, y) for _ in range(3)), model.loss_curve_
@@ -34,27 +51,27 @@ def timed_fit(name, parameters):
 
 def compare(title, name, rival, **parameters):
     taken, losses = in_new_process(timed_fit, name, parameters)
-    narrow, narrow_losses = in_new_process(timed_fit, name, parameters, environment=AVX2)
-    ratios = rival.time_to(losses[-1]) / taken, rival.time_to(narrow_losses[-1]) / narrow
+    ratio = rival.time_to(losses[-1]) / taken
     row(
         title,
         f"{len(rival.losses)} iterations, {rival.total:.0f} s",
         f"{rival.time_to(losses[-1]):.0f} s",
         f"{len(losses)} iterations, {taken:.1f} s",
         f"{losses[-1] / rival.losses[-1] - 1:+.3%}",
-        *(f"{ratio:.1f}x" for ratio in ratios),
+        f"{ratio:.1f}x",
     )
-    return ratios, losses
+    return ratio, losses
 
 
 if __name__ == "__main__":
-    table("workload", "peer", "peer, to our loss", "skseq", "our loss", "ratio", "with AVX2")
-    ratios = [compare(name, name, PeerRun(*workloads.load(name)))[0] for name in NAMES]
-    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    row("geometric mean", "", "", "", "", *(f"{mean:.1f}x" for mean in means))
+    table("workload", "peer", "peer, to our loss", "skseq", "our loss", "ratio")
+    ratios = [compare(name, name, PeerRun(*load(name)))[0] for name in NAMES]
+    row("geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.1f}x")
+    if "--no-l1" in sys.argv:
+        sys.exit()
 
     l1 = {"c1": 0.1, "c2": 0.1}
-    rival = PeerRun(*workloads.load("ner"), max_iterations=100, **l1)
+    rival = PeerRun(*load("ner"), max_iterations=100, **l1)
     _, losses = compare("ner, L1, to convergence", "ner", rival, **l1)
     level = int(np.argmax(losses <= rival.losses[-1])) + 1
     compare("ner, L1, to the peer's loss", "ner", rival, max_iter=level, **l1)
