@@ -252,3 +252,10 @@ def test_a_key_of_conllu_as_the_label(run):
     write_conllu("bare.conllu", X)
     run("tag model bare.conllu --probabilities")
     assert read_conllu("out", label="misc:name")[1] == skseq.load("model").predict(X).tolist()
+
+
+def test_the_penalty_is_chosen_unless_one_is_given(run):
+    run("train two -o model -p c2s=[1,0.1]")
+    assert skseq.load("model")[-1].cv_results_["param_c2"].tolist() == [1, 0.1]
+    run("train two -o model -p c1=0.1")
+    assert type(skseq.load("model")[-1]) is skseq.CRF

@@ -54,6 +54,7 @@ def models():
     )
     yield "crf_order_2", s.CRF(order=2, edge_features=["w"], class_weight={"O": 2}), DICTS, TAGS
     yield "hashed", make_pipeline(s.HashedFeatures(s.TokenFeatures(), 64), s.CRF()), WORDS, TAGS
+    yield "crf_cv", s.CRFCV([1, 0.1], cv=2), DICTS, TAGS
     yield "crf_sgd", s.CRF(solver="sgd", **few), DICTS, TAGS
     yield "crfsuite", crfsuite.CRF(c1=0.1), [[{"w": w} for w in own] for own in WORDS], TAGS
     yield "memm", s.MEMM(order=2), DICTS, TAGS

@@ -71,8 +71,10 @@ def _new_model(options: argparse.Namespace) -> Pipeline:
     elif options.tagger == "hmm":
         steps = [("tagger", skseq.HMMTagger())]
     else:
-        steps = [("features", skseq.TokenFeatures()), ("tagger", _LINEAR_TAGGERS[options.tagger]())]
-    model = Pipeline(steps).set_params(tagger__verbose=options.progress, tagger__random_state=0)
+        steps = [("features", skseq.TokenFeatures()), ("tagger", _linear_tagger(options))]
+    model = Pipeline(steps).set_params(tagger__verbose=options.progress)
+    if not isinstance(model[-1], skseq.CRFCV):  # which draws nothing at random
+        model.set_params(tagger__random_state=0)
     known = {name.removeprefix("tagger__"): name for name in model.get_params() if "__" in name}
     for setting in options.param:
         name, equals, text = setting.partition("=")
@@ -82,6 +84,15 @@ def _new_model(options: argparse.Namespace) -> Pipeline:
             )
         model.set_params(**{known[name]: _parse_value(text)})
     return model
+
+
+def _linear_tagger(options: argparse.Namespace) -> BaseEstimator:
+    """Let a CRF choose its penalty, unless one is given, or a setting that `CRFCV` lacks."""
+    given = {setting.partition("=")[0] for setting in options.param}
+    only_in_crf = skseq.CRF().get_params().keys() - skseq.CRFCV().get_params().keys()
+    if options.tagger == "crf" and not given & only_in_crf:
+        return skseq.CRFCV()
+    return _LINEAR_TAGGERS[options.tagger]()
 
 
 def _parse_value(text: str) -> object:

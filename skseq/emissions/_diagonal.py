@@ -52,10 +52,14 @@ class DiagonalDensity(NamedTuple):
 
     def log_density(self, X: Matrix | ObservedEntries) -> Array:
         """Give the rows' log densities, of shape (n, n_components)."""
-        if isinstance(X, np.ndarray) and _suits_blas(X, self.n_components):
+        if isinstance(X, np.ndarray) and suits_blas(X, self.n_components):
             scores = self._log_density_by_blas(X)
             if scores is not None:
                 return scores
+        return self.padded_log_density(X)[:, : self.n_components]
+
+    def padded_log_density(self, X: Matrix | ObservedEntries) -> Array:
+        """Give the same in rows padded with zeros, without BLAS."""
         # A column that came after the last update gets zeros, and so adds nothing.
         tables = [
             as_input(pad_rows(table, X.shape[1]), np.float64)
@@ -66,7 +70,7 @@ class DiagonalDensity(NamedTuple):
         if issparse(X):  # add the zeros: all columns' terms at zero, less those that are stored
             at_zero = self.log_norms + self.neg_half_precisions * self.means**2
             scores += at_zero.sum(axis=0) - _is_stored(X) @ at_zero
-        return scores[:, : self.n_components]
+        return scores
 
     def _log_density_by_blas(self, X: Array) -> Array | None:
         """Expand the squares about the mean of the means, unless that would lose many digits."""
@@ -87,7 +91,7 @@ class DiagonalDensity(NamedTuple):
 
 def diagonal_moments(X: Matrix | ObservedEntries, weights: Array) -> Moments:
     """Sum each column's moments over the rows that have it."""
-    if isinstance(X, np.ndarray) and _suits_blas(X, weights.shape[1]):
+    if isinstance(X, np.ndarray) and suits_blas(X, weights.shape[1]):
         moments = _moments_by_blas(X, weights)
         if moments is not None:
             return moments
@@ -137,7 +141,7 @@ def _moments_of_zeros(X: csr_array, weights: Array) -> Moments:
     return Moments(counts, np.zeros_like(counts), np.zeros_like(counts))
 
 
-def _suits_blas(X: Array, n_components: int) -> bool:
+def suits_blas(X: Array, n_components: int) -> bool:
     is_large = len(X) > 0 and X.shape[1] * n_components >= _MIN_CELLS_FOR_BLAS
     return is_large and bool(-1e100 < X.min() <= X.max() < 1e100)  # which NaN fails
 

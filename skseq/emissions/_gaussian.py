@@ -19,7 +19,7 @@ from skseq.emissions._arrays import (
     read_only,
 )
 from skseq.emissions._base import Emission, Encoded, Matrix, kmeans_responsibilities
-from skseq.emissions._diagonal import DiagonalDensity, diagonal_moments
+from skseq.emissions._diagonal import DiagonalDensity, diagonal_moments, suits_blas
 from skseq.emissions._full import (
     FullDensity,
     floor_covariance,
@@ -151,6 +151,18 @@ class Gaussian(Emission):
 
     def log_prob(self, X: Encoded) -> Array:
         return self._density.log_density(X)
+
+    def padded_scores(self, X: Encoded, n_components: int) -> Array:
+        density, is_overridden = self._density, type(self).log_prob is not Gaussian.log_prob
+        if (
+            is_overridden
+            or not isinstance(density, DiagonalDensity)
+            or len(self._means) != n_components
+        ):
+            return super().padded_scores(X, n_components)
+        if isinstance(X, np.ndarray) and suits_blas(X, n_components):
+            return super().padded_scores(X, n_components)
+        return density.padded_log_density(X)  # which saves a copy
 
     def n_parameters(self) -> int:
         n_components, n_values = self.means_.shape

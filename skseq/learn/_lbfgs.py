@@ -26,10 +26,6 @@ CHUNK = 1024
 # Fewer chunks than this are not worth waking a thread for.
 MIN_CHUNKS_PER_THREAD = 16
 
-# A fit with this many weights also stops if so few iterations gain this share of `tol`. Smaller
-# ones are cheap enough to go on until they are exact.
-_MIN_WEIGHTS_TO_STOP_SOON, _SHORT_WINDOW, _SHORT_WINDOW_SHARE = 2_000, 3, 0.04
-
 _MAX_BACKTRACKS = 25
 _ARMIJO = 1e-4
 
@@ -49,8 +45,8 @@ def lbfgs(
     """Minimise the loss plus the penalty, remembering the last `memory` steps.
 
     It has converged when ten iterations together lower the loss by less than `tol` of it, or when
-    the last three or the next step show a far smaller gain. It also stops, unconverged, when not
-    even a gradient step gains anything, which means that the precision of the loss is used up.
+    the next step predicts a far smaller gain than that. It also stops, unconverged, when not even a
+    gradient step gains anything, which means that the precision of the loss is used up.
     """
     search = _LineSearch(loss, penalty, preconditioner, start, workers)
     search.accept(*search.evaluate_trial(with_curvature=True))
@@ -75,8 +71,6 @@ def lbfgs(
         losses.append(search.current.value)
         should_stop = callback(losses[-1], search.unchunk(search.current.x))
         converged = should_stop or predicted_gain <= negligible_gain or has_converged(losses, tol)
-        if len(start) >= _MIN_WEIGHTS_TO_STOP_SOON and not penalty.c1:
-            converged |= has_converged(losses, _SHORT_WINDOW_SHARE * tol, _SHORT_WINDOW)
     return OptimizeResult(search.unchunk(search.current.x), losses[1:] or losses, bool(converged))
 
 

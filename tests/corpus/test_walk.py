@@ -32,7 +32,10 @@ values = st.one_of(
     st.floats(allow_infinity=False, width=32).map(np.float32),
     st.lists(strings, max_size=3),
 )
-tokens = st.dictionaries(strings, values, max_size=5) | st.lists(strings, max_size=3)
+nested = st.recursive(
+    values, lambda inner: st.dictionaries(strings, inner, max_size=3), max_leaves=6
+)
+tokens = st.dictionaries(strings, nested, max_size=5) | st.lists(strings, max_size=3)
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +63,7 @@ def test_the_kernel_is_used_on_ordinary_cpython():
 def test_python_reads_the_dicts_on_other_interpreters(interpreter):
     with interpreter:
         assert not can_read_objects()
-    with mock.patch("skseq.corpus._walk._walk", side_effect=AssertionError("the kernel ran")):
+    with mock.patch("skseq.corpus._walk.walk_tokens", side_effect=AssertionError("the kernel ran")):
         assert list(Corpus.from_dicts([[{"a": "b"}]])) == [[{"a": "b"}]]
 
 
@@ -76,3 +79,14 @@ def test_the_fallback_builds_an_identical_corpus(X, batch_size):
     for name in ("ids", "values", "token_offsets", "offsets"):
         assert_equal(getattr(fast, name), getattr(slow, name))
         assert getattr(fast, name).dtype == getattr(slow, name).dtype
+
+
+@pytest.mark.parametrize(
+    ("key", "depth"), [("a", 6), ("a", 7), ("a", 8), ("é" * 127, 2), ("é" * 128, 2)]
+)
+def test_nesting_at_and_beyond_the_kernels_limits(key, depth):
+    token = {"w": "x"}
+    for _ in range(depth):
+        token = {key: token}
+    flat = {f"{key}:" * depth + "w": "x", "after": True}
+    assert Corpus.from_dicts([[token | {"after": True}, ["name"]]])[0] == [flat, {"name": True}]

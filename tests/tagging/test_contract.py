@@ -22,7 +22,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import skseq
-from skseq import CRF, MEMM, Corpus, HMMTagger, StructuredPerceptron, TokenFeatures
+from skseq import CRF, CRFCV, MEMM, Corpus, HMMTagger, StructuredPerceptron, TokenFeatures
 from skseq.metrics import neg_token_log_loss_scorer, token_accuracy_score, token_f1_scorer
 from skseq.model_selection import cross_val_predict_proba
 from skseq.tagging import BaseTagger
@@ -31,6 +31,7 @@ from tests.naive import CHECKS_WITHOUT_DATA, TOY_X, TOY_Y, tagged
 # Each tagger, with one parameter and a bad and a good value for it.
 TAGGERS = [
     (CRF(), "c1", [1e6, 0.0]),
+    (CRFCV([0.1], cv=2), "c1s", [(1e6,), (0.0,)]),
     (MEMM(LogisticRegression(C=10, max_iter=1000)), "estimator__C", [1e-6, 10]),
     (StructuredPerceptron(), "min_count", [1000, 1]),
     (HMMTagger(), "alpha", [1e6, 0.5]),
@@ -84,11 +85,11 @@ SHAPES = {
 }
 
 
-# A network is slow to fit, and how it takes each shape is tested apart from searches.
+# A network or a search is slow to fit, and how it takes each shape is tested apart from searches.
 SEARCHES = [
     pytest.param(entry, name, id=f"{type(entry[0]).__name__}-{name}")
     for entry in TAGGERS
-    for name in (["ragged", "Corpus"] if hasattr(entry[0], "encoder") else SHAPES)
+    for name in (["ragged", "Corpus"] if {"encoder", "cv"} & set(vars(entry[0])) else SHAPES)
 ]
 
 
@@ -141,6 +142,8 @@ class Rows(sklearn.base.ClassifierMixin, BaseEstimator):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks_on_rows(tagger):
+    if isinstance(tagger, CRFCV):  # a repeated row would be in several folds
+        tagger.set_params(calibrate=False)
     if not hasattr(tagger, "partial_fit"):
         estimator_checks.check_estimator(Rows(tagger.set_params(tol=0)))
         return
