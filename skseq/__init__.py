@@ -15,6 +15,7 @@ from skseq import (
 from skseq.corpus import Corpus
 from skseq.features import (
     CaseFeatures,
+    CharacterFeatures,
     GazetteerFeatures,
     HashedFeatures,
     SentenceFeatures,
@@ -49,6 +50,7 @@ __all__ = [
     "BayesianNetwork",
     "BayesianNetworkClassifier",
     "CaseFeatures",
+    "CharacterFeatures",
     "Corpus",
     "DependencyParser",
     "GaussianMixture",

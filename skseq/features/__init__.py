@@ -2,6 +2,7 @@
 
 from skseq.features._base import SequenceTransformer
 from skseq.features._case import CaseFeatures
+from skseq.features._character_features import CharacterFeatures
 from skseq.features._columns import read_columns, to_column
 from skseq.features._hashing import HashedFeatures
 from skseq.features._lexicons import GazetteerFeatures, TriggerFeatures
@@ -14,6 +15,7 @@ from skseq.features._word_vectors import WordVectors
 
 __all__ = [
     "CaseFeatures",
+    "CharacterFeatures",
     "Column",
     "GazetteerFeatures",
     "HashedFeatures",

@@ -1,7 +1,7 @@
 """Reading words, or dicts with a word and extra fields, as columns."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._typing import SequencesLike
 from skseq._validation import check_key, describe, flatten_sequences, locate
-from skseq.corpus import NEARLY_ALL, is_key_lost
+from skseq.corpus import NEARLY_ALL, Corpus, is_key_lost
 from skseq.features._templates import Column
 
 MAX_COLUMNS = 100
@@ -44,6 +44,18 @@ def read_columns(
     if words and absent:
         raise ValueError(f"columns names {min(absent)!r}, but no token of X has that key")
     return words, columns, offsets
+
+
+def split_strings(X: SequencesLike) -> SequencesLike:
+    """Turn each sequence that is a string into a list of its characters."""
+    if isinstance(X, str):
+        raise TypeError(
+            f"X must be a list of strings, got {describe(X)}. For one text, pass [text]"
+        )
+    is_table = hasattr(X, "columns")
+    if is_table or isinstance(X, Corpus | Mapping | Set) or not isinstance(X, Iterable):
+        return X  # for `read_columns` to read or refuse
+    return [list(sequence) if isinstance(sequence, str) else sequence for sequence in X]
 
 
 def _check_keys(keys: Collection[object]) -> None:

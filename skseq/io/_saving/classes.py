@@ -9,6 +9,7 @@ _PUBLIC_CLASSES = {
         "CRF",
         "CRFCV",
         "CaseFeatures",
+        "CharacterFeatures",
         "DependencyParser",
         "GaussianMixture",
         "GazetteerFeatures",
