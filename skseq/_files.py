@@ -35,10 +35,6 @@ def read_lines(
 
     With a file `descriptor`, that is read, and `path` only names it in errors.
     """
-    wrong_encoding = (
-        f"{path} is not {encoding} text. Pass its encoding, such as encoding='latin-1' or "
-        "encoding='utf-16'; a gzipped file's name must end in .gz"
-    )
     n_chars, max_chars = 0, math.inf
     if descriptor is None and _is_gzip(path) and os.path.isfile(path):
         max_chars = max(MAX_COMPRESSION_RATIO * os.path.getsize(path), _ALWAYS_ALLOWED_CHARS)
@@ -46,7 +42,8 @@ def read_lines(
         with _open_text(path, encoding, descriptor) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                 if "\0" in line:  # UTF-16 without a byte order mark is valid UTF-8
-                    raise ValueError(f"{wrong_encoding}. Line {number} has a NUL character")
+                    advice = _wrong_encoding(path, encoding)
+                    raise ValueError(f"{advice}. Line {number} has a NUL character")
                 if len(line) > MAX_LINE:
                     raise ValueError(f"{path}, line {number}: longer than {MAX_LINE:,} characters")
                 n_chars += len(line)
@@ -57,9 +54,18 @@ def read_lines(
                     )
                 yield number, line.rstrip("\n").removeprefix("\ufeff")
     except UnicodeError as error:
-        raise ValueError(wrong_encoding) from error
+        raise ValueError(_wrong_encoding(path, encoding)) from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+
+
+def read_text(path: FilePath, encoding: str) -> str:
+    """Give a file's text exactly, with its line endings and any UTF-8 byte order mark."""
+    with open_bytes(path) as file:
+        try:
+            return file.read().decode(encoding)
+        except UnicodeError as error:
+            raise ValueError(_wrong_encoding(path, encoding)) from error
 
 
 @contextmanager
@@ -176,6 +182,13 @@ def _open_text(path: FilePath, encoding: str, descriptor: int | None) -> TextIO:
     if _is_gzip(path):
         return gzip.open(path, "rt", encoding=encoding)
     return open(path, encoding=encoding)
+
+
+def _wrong_encoding(path: FilePath, encoding: str) -> str:
+    return (
+        f"{path} is not {encoding} text. Pass its encoding, such as encoding='latin-1' or "
+        "encoding='utf-16'; a gzipped file's name must end in .gz"
+    )
 
 
 def _is_gzip(path: FilePath) -> bool:

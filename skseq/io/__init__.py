@@ -1,5 +1,7 @@
 """Reading and writing files."""
 
+from skseq.io._annotations.reading import read_annotations
+from skseq.io._annotations.writing import write_annotations
 from skseq.io._corpora.conll import read_conll, write_conll
 from skseq.io._corpora.conllu import read_conllu
 from skseq.io._corpora.conllu_writer import write_conllu
@@ -11,11 +13,13 @@ from skseq.io._saving.archive import load, save
 
 __all__ = [
     "load",
+    "read_annotations",
     "read_conll",
     "read_conllu",
     "read_evidence",
     "read_network",
     "save",
+    "write_annotations",
     "write_bif",
     "write_conll",
     "write_conllu",

@@ -1,5 +1,6 @@
-"""Scores that count spans. A span is correct if its start, end and type all are."""
+"""Scores that count spans. They take label lists, or lists of spans."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from skseq._jit import Array
 from skseq._typing import LabelNamesLike, LabelsLike
-from skseq._validation import check_option
+from skseq._validation import check_option, check_sample_weight
 from skseq.metrics._inputs import encode_pair
+from skseq.metrics._matching import Triple, as_lists, holds_spans, matched_spans, to_span_lists
 from skseq.spans import SpanArrays, SpanTable, name_labels, scheme_letters
 
 _AVERAGES = ("micro", "macro", "weighted")
@@ -43,6 +45,7 @@ def span_f1_score(
     strict: bool = False,
     scheme: str | None = None,
     *,
+    match: str = "exact",
     average: str | None = "micro",
     sample_weight: ArrayLike | None = None,
     label_names: LabelNamesLike = None,
@@ -51,15 +54,19 @@ def span_f1_score(
 
     Parameters
     ----------
-    y_true, y_pred : iterables of label lists, of one shape
+    y_true, y_pred : iterables of label lists of one shape, or of lists of spans
         Labels such as ``B-PER`` and ``O``, in any scheme of `skseq.spans`, or integer tags.
-        The tokens that `y_true` tags -100 are dropped from both.
+        The tokens that `y_true` tags -100 are dropped from both. A span is a `Span` or
+        ``(start, end, label)``, in tokens or characters. Spans may nest, and a repeat counts once.
     strict : bool, default=False
         By default spans are read as conlleval reads them, so ``O I-X`` starts one. If True,
         only well-formed spans count.
     scheme : str, optional
         What is well formed; by default, the scheme that `y_true` violates least. With
         ``"fields"``, each run of one label other than ``O`` is a span.
+    match : {"exact", "overlap"}, default="exact"
+        Whether a correct span has the type, start and end of a true span, or has the type of one
+        that it overlaps. Spans are paired one to one, in the way that gives the most pairs.
     average : {"micro", "macro", "weighted"} or None, default="micro"
         Pool all spans, or average the types' scores, equally or by their true spans. None gives
         a score for each true or predicted type, in sorted order, as `span_report` lists them.
@@ -76,8 +83,11 @@ def span_f1_score(
     >>> true, predicted = [["O", "B-X", "I-X"]], [["O", "I-X", "I-X"]]
     >>> span_f1_score(true, predicted), span_f1_score(true, predicted, strict=True)
     (1.0, 0.0)
+    >>> true, predicted = [[(0, 10, "PER")]], [[(5, 10, "PER")]]
+    >>> span_f1_score(true, predicted), span_f1_score(true, predicted, match="overlap")
+    (0.0, 1.0)
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
+    counts = _count_spans(y_true, y_pred, strict, scheme, match, sample_weight, label_names)
     return _average_scores(counts, average).f1
 
 
@@ -87,6 +97,7 @@ def span_precision_score(
     strict: bool = False,
     scheme: str | None = None,
     *,
+    match: str = "exact",
     average: str | None = "micro",
     sample_weight: ArrayLike | None = None,
     label_names: LabelNamesLike = None,
@@ -95,14 +106,14 @@ def span_precision_score(
 
     Parameters
     ----------
-    y_true, y_pred, strict, scheme, average, sample_weight, label_names
+    y_true, y_pred, strict, scheme, match, average, sample_weight, label_names
         As in `span_f1_score`.
 
     Returns
     -------
     float, or ndarray of shape (n_types,) if `average` is None
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
+    counts = _count_spans(y_true, y_pred, strict, scheme, match, sample_weight, label_names)
     return _average_scores(counts, average).precision
 
 
@@ -112,6 +123,7 @@ def span_recall_score(
     strict: bool = False,
     scheme: str | None = None,
     *,
+    match: str = "exact",
     average: str | None = "micro",
     sample_weight: ArrayLike | None = None,
     label_names: LabelNamesLike = None,
@@ -120,14 +132,14 @@ def span_recall_score(
 
     Parameters
     ----------
-    y_true, y_pred, strict, scheme, average, sample_weight, label_names
+    y_true, y_pred, strict, scheme, match, average, sample_weight, label_names
         As in `span_f1_score`.
 
     Returns
     -------
     float, or ndarray of shape (n_types,) if `average` is None
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
+    counts = _count_spans(y_true, y_pred, strict, scheme, match, sample_weight, label_names)
     return _average_scores(counts, average).recall
 
 
@@ -137,6 +149,7 @@ def span_report(
     strict: bool = False,
     scheme: str | None = None,
     *,
+    match: str = "exact",
     sample_weight: ArrayLike | None = None,
     label_names: LabelNamesLike = None,
     digits: int = 4,
@@ -146,7 +159,7 @@ def span_report(
 
     Parameters
     ----------
-    y_true, y_pred, strict, scheme, sample_weight, label_names
+    y_true, y_pred, strict, scheme, match, sample_weight, label_names
         As in `span_f1_score`.
     digits : int, default=4
         Decimal places in the text.
@@ -158,7 +171,7 @@ def span_report(
     str or dict
         Laid out like `sklearn.metrics.classification_report`.
     """
-    counts = _count_spans(y_true, y_pred, strict, scheme, sample_weight, label_names)
+    counts = _count_spans(y_true, y_pred, strict, scheme, match, sample_weight, label_names)
     scores = _precision_recall_f1(counts.correct, counts.predicted, counts.true)
     rows = list(zip(counts.types, np.vstack([scores, counts.true]).T.tolist(), strict=True))
     for average in _AVERAGES:
@@ -182,11 +195,37 @@ def _count_spans(
     y_pred: LabelsLike,
     strict: bool,
     scheme: str | None,
+    match: str,
     sample_weight: ArrayLike | None,
     label_names: LabelNamesLike,
 ) -> _SpanCounts:
     """Count the spans of each type that has any weight."""
     check_option("strict", strict, (True, False))
+    check_option("match", match, ("exact", "overlap"))
+    y_true, y_pred = as_lists(y_true, "y_true"), as_lists(y_pred, "y_pred")
+    if not (holds_spans(y_true) or holds_spans(y_pred)):
+        return _count_in_labels(y_true, y_pred, strict, scheme, match, sample_weight, label_names)
+    true_lists, predicted_lists = to_span_lists(y_true, y_pred, strict, scheme, label_names)
+    weights = check_sample_weight(sample_weight, len(true_lists))
+    counts: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
+    for true, predicted, weight in zip(true_lists, predicted_lists, weights.tolist(), strict=True):
+        for row, spans in enumerate((matched_spans(true, predicted, match), predicted, true)):
+            for _, _, label in spans:
+                counts[label][row] += weight
+    types = sorted(label for label in counts if any(counts[label]))
+    return _SpanCounts(types, *np.reshape([counts[label] for label in types], (-1, 3)).T)
+
+
+def _count_in_labels(
+    y_true: LabelsLike,
+    y_pred: LabelsLike,
+    strict: bool,
+    scheme: str | None,
+    match: str,
+    sample_weight: ArrayLike | None,
+    label_names: LabelNamesLike,
+) -> _SpanCounts:
+    """Count on arrays, with all the sequences laid end to end."""
     true_labels, predicted_labels, weights = encode_pair(y_true, y_pred, sample_weight)
     true_labels = name_labels(true_labels, label_names, "y_true", _TOKEN_ADVICE)
     predicted_labels = name_labels(predicted_labels, label_names, "y_pred")
@@ -210,7 +249,8 @@ def _count_spans(
     types = sorted({*true.types, *predicted.types})
     index = {name: k for k, name in enumerate(types)}
     counts = np.zeros((3, len(types)))
-    for row, spans in zip(counts, (_common_spans(true, predicted), predicted, true), strict=True):
+    correct = (_common_spans if match == "exact" else _overlapped_spans)(true, predicted)
+    for row, spans in zip(counts, (correct, predicted, true), strict=True):
         codes = np.array([index[name] for name in spans.types], np.intp)
         np.add.at(row, codes, weights[spans.starts])
     present = np.flatnonzero(counts.any(axis=0))
@@ -221,6 +261,16 @@ def _common_spans(first: SpanArrays, second: SpanArrays) -> SpanArrays:
     _, i, j = np.intersect1d(first.starts, second.starts, assume_unique=True, return_indices=True)
     common = i[(first.ends[i] == second.ends[j]) & (first.types[i] == second.types[j])]
     return SpanArrays(first.starts[common], first.ends[common], first.types[common])
+
+
+def _overlapped_spans(true: SpanArrays, predicted: SpanArrays) -> SpanArrays:
+    matched = matched_spans(_triples(true), _triples(predicted), "overlap")
+    is_matched = np.isin(true.starts, [start for start, _, _ in matched])
+    return SpanArrays(true.starts[is_matched], true.ends[is_matched], true.types[is_matched])
+
+
+def _triples(spans: SpanArrays) -> list[Triple]:
+    return list(zip(spans.starts.tolist(), spans.ends.tolist(), spans.types.tolist(), strict=True))
 
 
 def _precision_recall_f1(correct: Array, predicted: Array, true: Array) -> Array:

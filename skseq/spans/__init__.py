@@ -34,6 +34,7 @@ from skseq.spans._functions import (
     labels_to_spans,
     spans_to_labels,
 )
+from skseq.spans._lists import check_span_lists
 from skseq.spans._names import check_label_names, name_classes, name_labels
 from skseq.spans._schemes import FIELDS, SCHEME_TABLE, SCHEMES, ParsedLabels, scheme_letters
 from skseq.spans._spelling import Spelling, parse_label
@@ -49,6 +50,7 @@ __all__ = [
     "SpanTable",
     "Spelling",
     "check_label_names",
+    "check_span_lists",
     "convert",
     "detect_scheme",
     "has_spans",

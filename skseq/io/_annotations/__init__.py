@@ -1,0 +1,1 @@
+"""Texts and their spans, as annotation tools export them."""

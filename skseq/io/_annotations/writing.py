@@ -1,0 +1,60 @@
+"""`write_annotations`."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from skseq._files import FilePath, write_lines
+from skseq._validation import check_option, describe
+from skseq.io._annotations.offsets import TWO_UNITS, UNITS
+from skseq.spans import check_span_lists
+
+# Some readers end a line at the first three, and UTF-8 cannot encode a lone surrogate.
+_ESCAPED = re.compile("[\x85\u2028\u2029\ud800-\udfff]")
+
+
+def write_annotations(
+    path: FilePath,
+    texts: Iterable[str],
+    spans: Iterable[Iterable[object]],
+    *,
+    offsets: str = "codepoints",
+) -> None:
+    """Write texts and their spans as the JSON Lines that doccano imports.
+
+    Parameters
+    ----------
+    path : str or path
+        Gzipped if the name ends in ``.gz``. An old file is replaced only once the new one is whole.
+    texts : iterable of str, of length n_texts
+    spans : iterable of lists of Span or of (start, end, label), of length n_texts
+        In characters. Probabilities are not written.
+    offsets : {"codepoints", "utf-16"}, default="codepoints"
+        What the file's offsets count. A record in which that matters says so under ``"offsets"``.
+    """
+    check_option("offsets", offsets, UNITS)
+    if isinstance(texts, str):
+        raise TypeError("texts must be a list of strings; wrap a single text in a list")
+    texts, span_lists = list(texts), check_span_lists(spans, "spans")
+    if len(texts) != len(span_lists):
+        raise ValueError(f"there are {len(texts)} texts, but {len(span_lists)} lists of spans")
+    lines = []
+    for t, (text, text_spans) in enumerate(zip(texts, span_lists, strict=True)):
+        if not isinstance(text, str):
+            raise TypeError(f"texts, item {t}: expected a string, got {describe(text)}")
+        labels = []
+        for start, end, label in text_spans:
+            if end > len(text):
+                raise ValueError(
+                    f"spans, sequence {t}: {(start, end, label)} lies outside the text of "
+                    f"length {len(text)}"
+                )
+            if offsets == "utf-16":
+                start, end = (at + len(TWO_UNITS.findall(text, 0, at)) for at in (start, end))
+            labels.append([start, end, label])
+        record = {"text": text, "label": labels}
+        if TWO_UNITS.search(text):
+            record["offsets"] = offsets
+        line = json.dumps(record, ensure_ascii=False)
+        lines.append(_ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+    write_lines(path, lines, "utf-8")
