@@ -3,8 +3,11 @@
 import gzip
 import re
 import tarfile
+from itertools import accumulate
 
 import numpy as np
+
+from skseq.spans import labels_to_spans
 
 
 def cranfield(data):
@@ -69,3 +72,40 @@ def rfid_activities(data):
 def first_sentences(marks):
     """The baseline that keeps as many sentences as each of these summaries does."""
     return [sorted(own, reverse=True) for own in marks]
+
+
+def as_text(sentences, layers, scheme=None):
+    """Join sentences into lines of words. Each layer has a list of labels for each sentence."""
+    text, spans = "", []
+    for words, *label_lists in zip(sentences, *layers, strict=True):
+        starts = list(accumulate((len(word) + 1 for word in words), initial=len(text)))
+        for labels in label_lists:
+            for start, end, label, _ in labels_to_spans(labels, scheme=scheme):
+                spans.append((starts[start], starts[end] - 1, label))
+        text += " ".join(words) + "\n"
+    return text, spans
+
+
+def columns_as_texts(path, n_sentences=1, encoding="utf-8"):
+    """Texts of so many sentences each, and their spans, from a word and layers of labels a line."""
+    blocks = re.split(r"\n\s*\n", gzip.decompress(path.read_bytes()).decode(encoding).strip())
+    tables = [list(zip(*map(str.split, block.split("\n")), strict=True)) for block in blocks]
+    documents = []
+    for low in range(0, len(tables), n_sentences):
+        sentences, *layers = zip(*tables[low : low + n_sentences], strict=True)
+        documents.append(as_text(sentences, layers))
+    return tuple(map(list, zip(*documents, strict=True)))
+
+
+def cora_references(data):
+    """Each reference as a text, and its fields as spans."""
+    lines = gzip.decompress((data / "cora_citations/cora.tagged.txt.gz").read_bytes()).decode()
+    texts, spans = [], []
+    for line in filter(str.strip, lines.splitlines()):
+        text, fields = "", []
+        for label, content in re.findall(r"<(\w+)>\s*(.+?)\s*</\1>", line):
+            fields.append((len(text), len(text) + len(content), label))
+            text += content + " "
+        texts.append(text.rstrip())
+        spans.append(fields)
+    return texts, spans

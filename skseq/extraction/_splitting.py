@@ -1,0 +1,72 @@
+"""Cutting a text's tokens into sequences. This file needs only the standard library."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Container, Sequence
+
+# From the shortest sequences to the longest.
+UNITS = ("sentence", "line", "text")
+
+MAX_TOKENS = 2_000
+
+_LINE_BREAK = re.compile("[\n\r\v\f\x85\u2028\u2029]")
+
+# A full stop, question mark or their like in any script, with any closing quotes and brackets.
+# Those of Chinese and Japanese need no space after them.
+_CLOSERS = "[\"')\\]\u2019\u201d\u00bb\u300d\u300f\uff09]*"
+_SENTENCE_END = re.compile(
+    f"[.!?\u061f\u06d4\u0964\u1362]{_CLOSERS}\\s+|[\u3002\uff01\uff1f]+{_CLOSERS}\\s*"
+)
+
+# A capitalised word this short before a full stop may be an initial or a title, such as Prof.
+_ABBREVIATION = re.compile(r"\b[^\W\d_]{1,4}$")
+
+
+def find_boundaries(text: str, starts: Sequence[int], unit: str) -> list[int]:
+    """List the tokens, other than the first, that begin a sentence or a line."""
+    if unit == "text":
+        return []
+    positions = [match.end() for match in _LINE_BREAK.finditer(text)]
+    if unit == "sentence":
+        positions += [match.end() for match in _SENTENCE_END.finditer(text) if _is_end(match)]
+    return sorted({bisect_left(starts, position) for position in positions} - {0, len(starts)})
+
+
+def _is_end(match: re.Match[str]) -> bool:
+    """Say whether punctuation surely ends a sentence. A missed end costs less than a cut name."""
+    text, (start, end) = match.string, match.span()
+    if text[end : end + 1].islower():
+        return False
+    if text[start] != ".":
+        return True
+    word = _ABBREVIATION.search(text, max(start - 4, 0), start)
+    return not (word and (word[0].istitle() or len(word[0]) == 1))
+
+
+def split_tokens(
+    text: str, starts: Sequence[int], unit: str, inside_spans: Container[int] = ()
+) -> list[int]:
+    """Give the offsets of the sequences among the tokens, from 0 to their number.
+
+    No sequence begins at a token in `inside_spans`. Apart from that, none is longer than
+    `MAX_TOKENS`: a longer one is cut at the end of a sentence if it has one.
+    """
+    if not starts:
+        return [0]
+    boundaries = [t for t in find_boundaries(text, starts, unit) if t not in inside_spans]
+    sentences: list[int] = []
+    if len(starts) > MAX_TOKENS:
+        sentences = [t for t in find_boundaries(text, starts, "sentence") if t not in inside_spans]
+    offsets = [0]
+    for boundary in [*boundaries, len(starts)]:
+        while boundary - offsets[-1] > MAX_TOKENS:
+            cut = offsets[-1] + MAX_TOKENS
+            n_before = bisect_right(sentences, cut)
+            if n_before and sentences[n_before - 1] > offsets[-1]:
+                cut = sentences[n_before - 1]
+            while cut in inside_spans:
+                cut += 1
+            offsets.append(cut)
+        if boundary > offsets[-1]:
+            offsets.append(boundary)
+    return offsets
