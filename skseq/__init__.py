@@ -13,6 +13,7 @@ from skseq import (
     spans,
 )
 from skseq.corpus import Corpus
+from skseq.extraction import SpanExtractor
 from skseq.features import (
     CaseFeatures,
     CharacterFeatures,
@@ -67,6 +68,7 @@ __all__ = [
     "Perceptron",
     "RowClassifier",
     "SentenceFeatures",
+    "SpanExtractor",
     "StructuredPerceptron",
     "Summarizer",
     "TokenFeatures",

@@ -21,6 +21,8 @@ DICTS = [
     for own in WORDS
 ]
 TREES = [[(2, "s"), (0, "r"), (2, "o"), (3, "f")], [(2, "s"), (0, "r")], [(2, "c"), (0, "r")]] * 2
+NOTES = [" ".join(words) for words in WORDS]
+SPANS = [[(0, 3, "P"), (8, 13, "P"), (11, 13, "L")], [(0, 2, "P")], [(3, 7, "L")]] * 2
 ROWS = np.sin(np.arange(72).reshape(24, 3) ** 2) + np.arange(24)[:, None] % 3 + 1
 KINDS = np.array(["形", "b", "c"] * 8)
 SERIES = list(ROWS.reshape(4, 6, 3))
@@ -62,6 +64,7 @@ def models():
     yield "memm_of_maxent", s.MEMM(s.MaxEnt()), DICTS, TAGS
     yield "structured_perceptron", s.StructuredPerceptron(), DICTS, TAGS
     yield "row_classifier", s.RowClassifier(s.CRF(), sequence="id"), TABLE, KINDS
+    yield "span_extractor", s.SpanExtractor(unique=["L"]), NOTES, SPANS
     yield "hmm_tagger", s.HMMTagger(2), WORDS, TAGS
     yield "hmm_tagger_of_dicts", s.HMMTagger(), DICTS, TAGS
     yield "hmm_of_words", s.HMM(2, **few), WORDS
@@ -115,6 +118,8 @@ def answer(model, X):
     model = getattr(model, "model_", model)
     name = next(n for n in ("predict_proba", "transform", "predict") if hasattr(model, n))
     found = getattr(model, name)(X)
+    if isinstance(model, s.SpanExtractor):
+        found = [[(span.start, span.end, span.probability) for span in spans] for spans in found]
     parts = found.values() if isinstance(found, dict) else found
     return np.concatenate([[], *map(np.ravel, parts)])
 

@@ -1,0 +1,8 @@
+"""From raw text to spans with character offsets, through any tagger.
+
+`_tokenizer`, `_splitting`, `_agreement` and `_selection` need only the standard library.
+"""
+
+from skseq.extraction._extractor import SpanExtractor
+
+__all__ = ["SpanExtractor"]

@@ -9,6 +9,12 @@ from typing import NamedTuple, TypeAlias
 # A start, an end and a label.
 Mention: TypeAlias = tuple[int, int, str]
 
+# F1 is greatest at a threshold of half its own value, often about 0.8.
+DEFAULT_THRESHOLD = 0.4
+
+# So that a span exactly at the threshold is better than none.
+_TINY = 1e-10
+
 
 class _Choice(NamedTuple):
     gain: float
@@ -19,6 +25,26 @@ class _Choice(NamedTuple):
 _Table: TypeAlias = dict[int, _Choice]
 
 _NOTHING = _Choice(0.0, ())
+
+
+def span_gains(
+    probabilities: Mapping[Mention, float],
+    threshold: float | None,
+    best_path: Mapping[Mention, float],
+) -> dict[Mention, float]:
+    """Give by how much each span exceeds its threshold, leaving out those below it.
+
+    Without a `threshold`, a span on the best path needs only half of the probability that it had
+    there. So a model that is unsure of everything still gives its best answer.
+    """
+    if threshold is not None:
+        return {s: p - threshold + _TINY for s, p in probabilities.items() if p >= threshold}
+    gains = {}
+    for span, probability in probabilities.items():
+        needed = min(best_path.get(span, 1.0) / 2, DEFAULT_THRESHOLD)
+        if probability > needed:
+            gains[span] = probability - needed
+    return gains
 
 
 def select_spans(

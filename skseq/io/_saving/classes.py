@@ -27,6 +27,7 @@ _PUBLIC_CLASSES = {
         "Perceptron",
         "RowClassifier",
         "SVM",
+        "SpanExtractor",
         "StructuredPerceptron",
         "Summarizer",
         "TokenFeatures",
