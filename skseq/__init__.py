@@ -12,6 +12,7 @@ from skseq import (
     plot,
     spans,
 )
+from skseq._pipeline import Pipeline, make_pipeline
 from skseq.corpus import Corpus
 from skseq.extraction import SpanExtractor
 from skseq.features import (
@@ -66,6 +67,7 @@ __all__ = [
     "MaxEnt",
     "NaiveBayes",
     "Perceptron",
+    "Pipeline",
     "RowClassifier",
     "SentenceFeatures",
     "SpanExtractor",
@@ -81,6 +83,7 @@ __all__ = [
     "graph",
     "io",
     "load",
+    "make_pipeline",
     "metrics",
     "model_selection",
     "nlp",

@@ -115,7 +115,25 @@ def _not_a_sequence(value: object, position: int, name: str, items: str) -> Type
 def flatten_sequences(data: object, name: str, items: str) -> tuple[list[Any], Array]:
     """Lay the sequences' items end to end in a new list, and give the sequences' offsets."""
     sequences = list(iter_sequences(data, name, items))
-    return list(chain.from_iterable(sequences)), offsets_of(list(map(len, sequences)))
+    offsets = offsets_of(list(map(len, sequences)))
+    flat = list(chain.from_iterable(sequences))
+    return as_words(flat) if items == "words" else flat, offsets
+
+
+def as_words(tokens: Any) -> Any:
+    """Give the strings of a list of spaCy's tokens, without importing spaCy, and all else as it is.
+
+    `iter_sequences` does not do this, so that a user's own feature function still sees the tokens.
+    """
+    if type(tokens) is list and tokens and _has_text(tokens[0]):
+        return [token.text if _has_text(token) else token for token in tokens]
+    return tokens
+
+
+def _has_text(token: object) -> bool:
+    return (
+        hasattr(token, "text") and isinstance(token.text, str) and not isinstance(token, Iterable)
+    )
 
 
 def locate(offsets: Array, token: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 
 from skseq._jit import Array, offsets_of
-from skseq._validation import describe, iter_sequences, locate
+from skseq._validation import as_words, describe, iter_sequences, locate
 from skseq.corpus._corpus import Corpus, assemble
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import keep_runs
@@ -91,7 +91,7 @@ class Observations:
         rows = _concatenate_arrays(X)
         if rows is not None:
             return cls(rows, offsets_of(list(map(len, X))))._refuse_infinity()
-        sequences = list(iter_sequences(X, keep=_is_numeric_array))
+        sequences = list(map(as_words, iter_sequences(X, keep=_is_numeric_array)))
         is_sparse = any(issubclass(kind, sparray | spmatrix) for kind in set(map(type, sequences)))
         sizes = [np.shape(s)[0] for s in sequences] if is_sparse else list(map(len, sequences))
         offsets = offsets_of(sizes)

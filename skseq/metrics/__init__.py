@@ -3,6 +3,7 @@
 Every metric takes ragged input, one list a sequence, and `sample_weight` has one number a sequence.
 """
 
+from skseq.metrics._errors import SpanError, span_error_report, span_errors
 from skseq.metrics._rankings import (
     mean_average_precision,
     ndcg_at_k,
@@ -34,6 +35,7 @@ from skseq.metrics._tokens import (
 from skseq.metrics._trees import las_score, uas_score
 
 __all__ = [
+    "SpanError",
     "las_score",
     "las_scorer",
     "mean_average_precision",
@@ -46,6 +48,8 @@ __all__ = [
     "read_judgements",
     "sequence_accuracy_score",
     "sequence_accuracy_scorer",
+    "span_error_report",
+    "span_errors",
     "span_f1_score",
     "span_f1_scorer",
     "span_precision_score",

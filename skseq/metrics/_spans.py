@@ -10,16 +10,18 @@ from skseq._jit import Array
 from skseq._typing import LabelNamesLike, LabelsLike
 from skseq._validation import check_option, check_sample_weight
 from skseq.metrics._inputs import encode_pair
-from skseq.metrics._matching import Triple, as_lists, holds_spans, matched_spans, to_span_lists
-from skseq.spans import SpanArrays, SpanTable, name_labels, scheme_letters
+from skseq.metrics._matching import (
+    as_lists,
+    as_triples,
+    holds_spans,
+    matched_spans,
+    spans_in_labels,
+    to_span_lists,
+)
+from skseq.spans import SpanArrays
 
 _AVERAGES = ("micro", "macro", "weighted")
 _COLUMNS = ("precision", "recall", "f1-score", "support")
-_TOKEN_ADVICE = "Labels of single tokens need the token metrics, such as token_accuracy_score"
-_ADVICE = (
-    f"{_TOKEN_ADVICE}, and runs of plain labels need scheme='fields'. Strict span scores need one "
-    "scheme, by default that of y_true, and skseq.spans.convert rewrites others"
-)
 
 
 class _SpanCounts(NamedTuple):
@@ -200,7 +202,6 @@ def _count_spans(
     label_names: LabelNamesLike,
 ) -> _SpanCounts:
     """Count the spans of each type that has any weight."""
-    check_option("strict", strict, (True, False))
     check_option("match", match, ("exact", "overlap"))
     y_true, y_pred = as_lists(y_true, "y_true"), as_lists(y_pred, "y_pred")
     if not (holds_spans(y_true) or holds_spans(y_pred)):
@@ -227,24 +228,7 @@ def _count_in_labels(
 ) -> _SpanCounts:
     """Count on arrays, with all the sequences laid end to end."""
     true_labels, predicted_labels, weights = encode_pair(y_true, y_pred, sample_weight)
-    true_labels = name_labels(true_labels, label_names, "y_true", _TOKEN_ADVICE)
-    predicted_labels = name_labels(predicted_labels, label_names, "y_pred")
-    true_table = SpanTable(true_labels, "y_true", scheme, _ADVICE)
-    if scheme is None and true_table.classes.is_ordinary:
-        raise ValueError(
-            f"y_true has the labels {true_labels.classes.tolist()}, which are in no scheme. "
-            f"{_TOKEN_ADVICE}"
-        )
-    spelling = true_table.classes.spelling
-    predicted_table = SpanTable(predicted_labels, "y_pred", scheme, _ADVICE, spelling)
-    if strict and scheme is None and len(true_table):
-        # Several schemes may read y_true alike, and only some have the letters of y_pred.
-        schemes, letters = true_table.best_schemes(), predicted_table.classes.used_letters
-        scheme = next((name for name in schemes if letters <= scheme_letters(name)), schemes[0])
-        if not letters <= scheme_letters(scheme):
-            SpanTable(predicted_labels, "y_pred", scheme, _ADVICE, spelling)  # raises, with a place
-    true = true_table.select(scheme if strict else None)
-    predicted = predicted_table.select(scheme if strict else None)
+    true, predicted = spans_in_labels(true_labels, predicted_labels, strict, scheme, label_names)
 
     types = sorted({*true.types, *predicted.types})
     index = {name: k for k, name in enumerate(types)}
@@ -264,13 +248,9 @@ def _common_spans(first: SpanArrays, second: SpanArrays) -> SpanArrays:
 
 
 def _overlapped_spans(true: SpanArrays, predicted: SpanArrays) -> SpanArrays:
-    matched = matched_spans(_triples(true), _triples(predicted), "overlap")
+    matched = matched_spans(as_triples(true), as_triples(predicted), "overlap")
     is_matched = np.isin(true.starts, [start for start, _, _ in matched])
     return SpanArrays(true.starts[is_matched], true.ends[is_matched], true.types[is_matched])
-
-
-def _triples(spans: SpanArrays) -> list[Triple]:
-    return list(zip(spans.starts.tolist(), spans.ends.tolist(), spans.types.tolist(), strict=True))
 
 
 def _precision_recall_f1(correct: Array, predicted: Array, true: Array) -> Array:

@@ -13,7 +13,7 @@ from skseq._files import FilePath
 from skseq._jit import Array, offsets_of
 from skseq._state import State, StateReader
 from skseq._typing import SequencesLike
-from skseq._validation import iter_sequences
+from skseq._validation import as_words, iter_sequences
 from skseq.corpus import Corpus, Names, Observations, Symbols, Vectoriser, Vocabulary, keep_runs
 from skseq.features import WordVectors, read_columns, to_column
 from skseq.learn import run_interruptibly
@@ -36,7 +36,7 @@ def read_tokens(X: SequencesLike) -> Corpus | Observations:
     if isinstance(X, Corpus):
         X.refuse_nan()
         return X
-    remaining: Iterator[Any] = iter_sequences(X)
+    remaining: Iterator[Any] = map(as_words, iter_sequences(X))
     leading, has_words = [], False
     for sequence in remaining:  # up to the first token, which decides
         leading.append(sequence)

@@ -89,6 +89,15 @@ def labelled(X, y, *_):
     assert list(map(len, X)) == list(map(len, y))
 
 
+def annotations(path):
+    if path.suffix == ".ann":
+        path.with_suffix(".txt").write_bytes("\ufeff😀 Ada\r\nmet Bo".encode())
+    for text, spans in zip(*io.read_annotations(path), strict=True):
+        assert all(
+            0 <= start < end <= len(text) and type(label) is str for start, end, label in spans
+        )
+
+
 def probabilities(found):
     assert np.allclose(np.vstack(found).sum(axis=1), 1)
 
@@ -150,6 +159,27 @@ FILES = {
         "# global.columns = ID FORM MISC MWE\n1\tInes\tname=B-PER\t*\n2\t.\t_\t1:VID\n",
         lambda p: labelled(*io.read_conllu(p, ("word", "mwe"), "misc:name")),
     ),
+    "a.ann": ("T1\tP 3 6\tAda\nR1\tx Arg1:T1\nT2\tP 3 6;12 14\tAda Bo\n", annotations),
+    "a.pubtator": (
+        "1|t|Ada\n1|a|met Bo\n1\t8\t10\tBo\tP\tD1\n1\tCID\ta\tb\n\n2|t|x\n",
+        annotations,
+    ),
+    "doccano.jsonl": (
+        '{"text": "😀 Ada met", "label": [[3, 6, "P"]]}\n'
+        '{"data": "Bo", "entities": [{"start_offset": 0, "end_offset": 2, "label": "P"}]}\n',
+        annotations,
+    ),
+    "prodigy.jsonl": (
+        '{"text": "Ada", "tokens": [{"text": "Ada", "start": 0, "end": 3}], "answer": "accept", '
+        '"spans": [{"token_start": 0, "token_end": 0, "label": "P"}]}\n',
+        annotations,
+    ),
+    "studio.json": (
+        '[{"data": {"body": "Ada"}, "annotations": [{"result": [{"type": "labels", "value": '
+        '{"start": 0, "end": 3, "text": "Ada", "labels": ["P"]}}]}]}]',
+        annotations,
+    ),
+    "spacy.json": ('[["Ada met", {"entities": [[0, 3, "P"]]}]]', annotations),
     "crfsuite.txt": (
         "@weight:2\nB\tw=a\\:b\tn:1.5\nO\tw=c:-2\n\nO\tbias\n",
         lambda p: labelled(*crfsuite.read_data(p, return_weights=True)),
@@ -179,7 +209,7 @@ def whole(name):
     source, use = FILES[name]
     with TemporaryDirectory() as folder:
         path = Path(folder, name)
-        source(path) if callable(source) else path.write_text(source)
+        source(path) if callable(source) else path.write_text(source, "utf-8")
         use(path)
         return path.read_bytes()
 

@@ -24,8 +24,8 @@ def read_json(path: FilePath, content: str) -> list[Record]:
     objects = [item for _, item in items if isinstance(item, dict)]
     if any(isinstance(item.get("data"), dict) for item in objects):
         return _read_label_studio(path, items)
-    # Prodigy's records, and Label Studio's JSON-MIN, have these keys once someone has seen them.
-    if any(item.get("answer") in ("accept", "reject", "ignore") for item in objects):
+    # A record that nobody has seen lacks an answer in Prodigy, and an annotation id in JSON-MIN.
+    if any(map(_is_from_prodigy, objects)):
         items = [
             (place, item) for place, item in items if _object(place, item).get("answer") == "accept"
         ]
@@ -37,6 +37,10 @@ def read_json(path: FilePath, content: str) -> list[Record]:
             f"The first has the keys {list(objects[0])[:20]}"
         )
     return [_read_record(place, item) for place, item in items]
+
+
+def _is_from_prodigy(record: dict[str, Any]) -> bool:
+    return "_task_hash" in record or record.get("answer") in ("accept", "reject", "ignore")
 
 
 def _items(path: FilePath, content: str) -> Iterator[Item]:
@@ -79,9 +83,9 @@ def _span_key(record: dict[str, Any]) -> str | None:
     """Find the key of a record's spans, beside which there may be labels of the whole text."""
     for key, value in record.items():  # in JSON-MIN the user names the key
         first = value[0] if isinstance(value, list) and value else None
-        if isinstance(first, dict) and first.keys() >= {"start", "end", "labels"}:
-            if not key.startswith("prediction"):
-                return key
+        is_span = isinstance(first, dict) and first.keys() >= {"start", "end", "labels"}
+        if is_span and not key.startswith("prediction"):
+            return key
     present = [key for key in _SPAN_KEYS if key in record]
     for key in present:
         value = record[key]

@@ -11,7 +11,7 @@ from typing import Any
 from skseq._files import MAX_LINE, FilePath, read_lines, write_lines
 from skseq._jit import offsets_of
 from skseq._typing import LabelsLike, SequencesLike
-from skseq._validation import check_same_lengths, describe, iter_sequences
+from skseq._validation import as_words, check_same_lengths, describe, iter_sequences
 from skseq.corpus import Labels
 from skseq.io._corpora.columns import ColumnFile, check_separator
 from skseq.io._corpora.layout import Columns, Layout, check_columns, infer_layout, named_layout
@@ -132,7 +132,7 @@ def write_conll(
     """
     sequences = [
         [dict(token) if isinstance(token, Mapping) else {"word": token} for token in sequence]
-        for sequence in iter_sequences(X)
+        for sequence in map(as_words, iter_sequences(X))
     ]
     tokens = list(chain.from_iterable(sequences))
     if y is not None:

@@ -53,7 +53,12 @@ _PUBLIC_CLASSES = {
 
 # These hold nothing but their parameters, so they open under any version of scikit-learn.
 CONTAINERS = frozenset(
-    ["sklearn.frozen.FrozenEstimator", "sklearn.pipeline.FeatureUnion", "sklearn.pipeline.Pipeline"]
+    [
+        "sklearn.frozen.FrozenEstimator",
+        "sklearn.pipeline.FeatureUnion",
+        "sklearn.pipeline.Pipeline",
+        "skseq.Pipeline",
+    ]
 )
 
 BUILT_IN = CONTAINERS | {

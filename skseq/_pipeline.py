@@ -1,0 +1,105 @@
+"""A Pipeline that answers whatever its last step answers."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from copy import copy, deepcopy
+from typing import Any
+
+from sklearn import pipeline
+from sklearn.utils.validation import check_is_fitted
+
+# The names that our methods give to a first argument that is a single sequence.
+_ONE_SEQUENCE = ("sequence", "sentence", "xseq")
+
+
+class Pipeline(pipeline.Pipeline):
+    """scikit-learn's Pipeline, which also has the other queries of its last step.
+
+    A method whose first argument is `X`, such as ``predict_spans``, ``entropy`` or ``filter``, or
+    one sequence, such as ``explain``, gets it through the earlier steps. Other arguments pass as
+    they are. ``top_features`` is passed on too, and ``prune`` gives a pipeline. Fitted attributes
+    stay on the steps: ``model[-1].coef_``.
+
+    Parameters
+    ----------
+    steps, transform_input, memory, verbose
+        As in `sklearn.pipeline.Pipeline`.
+    """
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        # This is also reached when a method or property of the base class is not available.
+        if hasattr(type(self), name):
+            return object.__getattribute__(self, name)
+        is_query = not name.startswith(("_", "fit", "partial_fit")) and not name.endswith("_")
+        method = getattr(self._last_step(), name, None) if is_query else None
+        if inspect.isroutine(method):
+            first = next(iter(inspect.signature(method).parameters), None)
+            if first == "X" or first in _ONE_SEQUENCE:
+                return self._after_transformers(method, first)
+            if name == "top_features":
+                return method
+            if name == "prune":
+                return self._replacing_last_step(method)
+        raise AttributeError(
+            f"{type(self).__name__!r} object has no attribute {name!r}. It passes on only the "
+            "queries that its last step has; other attributes are on that step, model[-1]"
+        )
+
+    def __dir__(self) -> list[str]:
+        passed_on = [name for name in dir(self._last_step()) if hasattr(self, name)]
+        return sorted({*super().__dir__(), *passed_on})
+
+    def _last_step(self) -> object:
+        """Give None if there is none yet: `steps` is unchecked, and absent while unpickling."""
+        try:
+            return vars(self)["steps"][-1][1]
+        except (LookupError, TypeError):
+            return None
+
+    def _after_transformers(self, method: Callable[..., Any], first: str) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def query(*args: Any, **kwargs: Any) -> Any:
+            check_is_fitted(self)
+            call = inspect.signature(method).bind(*args, **kwargs)
+            if len(self.steps) > 1 and first in call.arguments:
+                data, transform = call.arguments[first], self[:-1].transform
+                call.arguments[first] = transform(data) if first == "X" else transform([data])[0]
+            return method(*call.args, **call.kwargs)
+
+        return query
+
+    def _replacing_last_step(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def replace(*args: Any, **kwargs: Any) -> "Pipeline":
+            # The transformers are copied, so that refitting one pipeline leaves the other alone.
+            result = copy(self)
+            result.steps = deepcopy(list(self.steps[:-1]))
+            result.steps.append((self.steps[-1][0], method(*args, **kwargs)))
+            return result
+
+        return replace
+
+
+def make_pipeline(*steps: Any, **options: Any) -> Pipeline:
+    """Chain transformers and a model into a `Pipeline` that has all of the model's queries.
+
+    Parameters
+    ----------
+    *steps : estimators
+        Each is named by its class in lower case, as in `sklearn.pipeline.make_pipeline`.
+    **options
+        ``memory``, ``transform_input`` and ``verbose``, as there.
+
+    Returns
+    -------
+    Pipeline
+
+    Examples
+    --------
+    >>> from skseq import CRF, TokenFeatures
+    >>> model = make_pipeline(TokenFeatures(), CRF()).fit([["in", "Oslo"]], [["O", "B-LOC"]])
+    >>> model.predict_spans([["in", "Oslo"]])[0][0][:3]
+    (1, 2, 'LOC')
+    """
+    return Pipeline(pipeline.make_pipeline(*steps).steps, **options)
