@@ -27,7 +27,7 @@ class Pipeline(pipeline.Pipeline):
         As in `sklearn.pipeline.Pipeline`.
     """
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
+    def __getattr__(self, name: str) -> Any:
         # This is also reached when a method or property of the base class is not available.
         if hasattr(type(self), name):
             return object.__getattribute__(self, name)

@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,8 @@ def test_the_example_on_text(data):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_in_the_docs_run(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    if find_spec("spacy") is None:  # the rest of the page runs without it
+        blocks = [block for block in blocks if "import spacy" not in block]
     assert blocks
     extras = {"skseq.neural": "transformers", "skseq.plot": "matplotlib", "dask": "distributed"}
     for package, need in extras.items():

@@ -49,6 +49,17 @@ def test_other_kinds_of_query(model):
     assert not hasattr(hmm, "predict_spans")
 
 
+def test_pruning_gives_a_pipeline():
+    class Prunable(CRF):
+        def prune(self, threshold):
+            return CRF(c1=threshold)
+
+    whole = make_pipeline(TokenFeatures(), Prunable())
+    pruned = whole.prune(threshold=0.5)
+    assert (type(pruned), pruned[-1].c1, type(whole[-1])) == (Pipeline, 0.5, Prunable)
+    assert pruned[0] is not whole[0]
+
+
 def test_only_what_the_last_step_answers(model):
     for name in ("filter", "transform", "partial_fit", "from_weights", "coef_", "c2"):
         assert not hasattr(model, name)

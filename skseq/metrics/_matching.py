@@ -146,4 +146,4 @@ def matched_spans(
         return [true[t] for t in rows]
     graph = csr_matrix((np.ones(len(pairs)), (rows, columns)), (len(true), len(predicted)))
     partners = maximum_bipartite_matching(graph, perm_type="column")
-    return [true[t] for t in np.flatnonzero(partners >= 0)]
+    return [true[t] for t in np.flatnonzero(partners >= 0).tolist()]
