@@ -49,7 +49,7 @@ def _iterate(value: Any) -> Iterator[Any] | None:
         return None
 
 
-def _is_matrix(sequence: object) -> bool:
+def is_matrix(sequence: object) -> bool:
     return isinstance(sequence, np.ndarray) and sequence.ndim == 2 and sequence.dtype.kind in "biuf"
 
 
@@ -57,7 +57,7 @@ def iter_sequences(
     data: Any,
     name: str = "X",
     items: str = "tokens",
-    keep: Callable[[object], bool] = _is_matrix,
+    keep: Callable[[object], bool] = is_matrix,
     copy: bool = True,
 ) -> Iterator[Any]:
     """Yield each sequence of `data` as a list, or as it is if `keep` says so.

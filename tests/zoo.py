@@ -16,6 +16,8 @@ from skseq.nlp import Index
 
 WORDS = [["Ada", "met", "Bo", "Ek"], ["Bo", "sang"], ["in", "Oslo"]] * 2
 TAGS = [["B-P", "O", "B-P", "I-P"], ["B-P", "O"], ["O", "B-L"]] * 2
+CHARACTERS = [list("在北京"), list("看看Ａ4")] * 2
+SEGMENTS = [list("SBE"), list("BEBE")] * 2
 DICTS = [
     [{"w": w, "n": len(w) / 2, "cap": w.istitle(), "v": [t, len(w)]} for t, w in enumerate(own)]
     for own in WORDS
@@ -56,6 +58,9 @@ def models():
     )
     yield "crf_order_2", s.CRF(order=2, edge_features=["w"], class_weight={"O": 2}), DICTS, TAGS
     yield "hashed", make_pipeline(s.HashedFeatures(s.TokenFeatures(), 64), s.CRF()), WORDS, TAGS
+    yield "characters", make_pipeline(s.CharacterFeatures(1), s.CRF()), CHARACTERS, SEGMENTS
+    templates = s.TemplateFeatures(["U0:%x[-1,0]/%X[0,0]", '*1:%t[0,0,"^\\u"]', "B"])
+    yield "templates", make_pipeline(templates, s.CRF()), WORDS, TAGS
     yield "crf_cv", s.CRFCV([1, 0.1], cv=2), DICTS, TAGS
     yield "crf_sgd", s.CRF(solver="sgd", **few), DICTS, TAGS
     yield "crfsuite", crfsuite.CRF(c1=0.1), [[{"w": w} for w in own] for own in WORDS], TAGS

@@ -2,6 +2,7 @@
 
 from skseq.corpus._categories import as_categories, category_text
 from skseq.corpus._corpus import IS_FALSE, Corpus, assemble
+from skseq.corpus._edge_keys import EDGE_SUFFIX, refuse_edge_keys
 from skseq.corpus._encode import Vectors
 from skseq.corpus._frequencies import NEARLY_ALL, is_key_lost
 from skseq.corpus._joining import concatenate, merge_tokens
@@ -29,6 +30,7 @@ from skseq.corpus._tokens import ROW_KEY, mark, unmark
 from skseq.corpus._trees import Trees
 
 __all__ = [
+    "EDGE_SUFFIX",
     "FALSE",
     "IGNORE_INDEX",
     "IS_FALSE",
@@ -63,6 +65,7 @@ __all__ = [
     "mark",
     "merge_tokens",
     "read_schema",
+    "refuse_edge_keys",
     "restrict_scores",
     "schema_state",
     "split",

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from skseq._jit import Array, offsets_of
 from skseq._validation import LARGEST, check_number, check_option, describe
-from skseq.corpus import Corpus, Labels
+from skseq.corpus import Corpus, Labels, refuse_edge_keys
 from skseq.crfsuite._log import Recorder
 from skseq.learn import CONVERGENCE_WINDOW, OptimizeResult, Workers, warn_unconverged
 from skseq.linear import (
@@ -99,6 +99,7 @@ def train(
     corpus: Corpus, labels: Labels, algorithm: str, settings: dict[str, Any], recorder: Recorder
 ) -> CRF:
     """Choose the weights and learn them as CRFsuite would, and give the fitted model."""
+    refuse_edge_keys(corpus, "crfsuite.CRF")
     data, constraints = read_training_data(corpus, labels.to_lists(), None, constraints=None)
     # Pairs that never occur have a frequency of 0, which any min_freq above that rules out.
     all_pairs = bool(settings["all_possible_states"]) and settings["min_freq"] <= 0

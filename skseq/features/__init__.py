@@ -8,6 +8,7 @@ from skseq.features._hashing import HashedFeatures
 from skseq.features._lexicons import GazetteerFeatures, TriggerFeatures
 from skseq.features._sentence import SentenceFeatures
 from skseq.features._spelling import spell
+from skseq.features._template_features import TemplateFeatures
 from skseq.features._templates import Column, apply_templates
 from skseq.features._token_features import TokenFeatures
 from skseq.features._union import TokenUnion
@@ -21,6 +22,7 @@ __all__ = [
     "HashedFeatures",
     "SentenceFeatures",
     "SequenceTransformer",
+    "TemplateFeatures",
     "TokenFeatures",
     "TokenUnion",
     "TriggerFeatures",

@@ -40,8 +40,9 @@ class CharacterFeatures(SequenceTransformer):
     ----------
     window : int, default=2
         How many characters on each side give features.
-    max_ngram : int, default=3
-        The length of the longest n-gram. Every n-gram inside the window is a feature.
+    max_ngram : int, default=2
+        The length of the longest n-gram. Every n-gram inside the window is a feature, but beyond
+        the nearest neighbours its outermost characters count only in n-grams of two or more.
     word_key : str, default="word"
         Where a token that is a dict has its character. Its other keys are not read.
 
@@ -52,7 +53,7 @@ class CharacterFeatures(SequenceTransformer):
     ('A|4', 'upper|digit|cjk')
     """
 
-    def __init__(self, window: int = 2, *, max_ngram: int = 3, word_key: str = "word") -> None:
+    def __init__(self, window: int = 2, *, max_ngram: int = 2, word_key: str = "word") -> None:
         self.window = window
         self.max_ngram = max_ngram
         self.word_key = word_key

@@ -9,7 +9,7 @@ import unicodedata
 # before that. Reduplication (AA, AABB, ABAB) makes words in Chinese and elsewhere.
 REPEAT_DISTANCES = {"same1": 1, "same2": 2}
 
-# Unicode gives the ideographic zero no name of a script, and the iteration mark no category of one.
+# Two ways to write zero among Chinese numerals, and the mark that repeats an ideograph.
 _SPECIAL_CLASSES = {"〇": "numeral", "○": "numeral", "々": "cjk"}
 _CATEGORY_CLASSES = {"N": "digit", "P": "punctuation", "S": "symbol", "M": "mark", "Z": "space"}
 
@@ -53,10 +53,14 @@ def character_templates(window: int, max_ngram: int) -> list[tuple[tuple[str, in
 
     near = min(window, 1)
     templates: list[tuple[tuple[str, int], ...]] = [()]
-    for length in range(1, max_ngram + 1):
+    # A single character at the window's rim says little, and cost accuracy on development data.
+    inner = max(window - 1, near)
+    templates += [ngram("char", k, 1) for k in range(-inner, inner + 1)]
+    for length in range(2, max_ngram + 1):
         templates += [ngram("char", start, length) for start in range(-window, window - length + 2)]
     if near and max_ngram >= 2:
         templates.append((("char", -1), ("char", 1)))
+        templates += [(("class", -1), ("char", 0)), (("char", 0), ("class", 1))]
     templates += [ngram("class", 0, 1), ngram("class", -near, 2 * near + 1)]
     templates.append(ngram("class", -window, 2 * window + 1))
     for name, distance in REPEAT_DISTANCES.items():

@@ -1,7 +1,7 @@
 """Reading words, or dicts with a word and extra fields, as columns."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,8 @@ import numpy as np
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._typing import SequencesLike
-from skseq._validation import check_key, describe, flatten_sequences, locate
-from skseq.corpus import NEARLY_ALL, Corpus, is_key_lost
+from skseq._validation import check_key, describe, flatten_sequences, iter_sequences, locate
+from skseq.corpus import NEARLY_ALL, is_key_lost
 from skseq.features._templates import Column
 
 MAX_COLUMNS = 100
@@ -24,12 +24,12 @@ def read_columns(
     tokens, offsets = flatten_sequences(X, "X", "words")
     words = tokens
     columns: dict[str, list[Any]] = {}
-    if not _all_strings(tokens):
+    if not all_strings(tokens):
         dicts = tokens
         if set(map(type, tokens)) != {dict}:
             dicts = [token if isinstance(token, Mapping) else {word_key: token} for token in tokens]
         words = [token.get(word_key) for token in dicts]
-        if not _all_strings(words):
+        if not all_strings(words):
             t = next(t for t, word in enumerate(words) if not isinstance(word, str))
             raise TypeError(
                 f"X, {locate(offsets, t)}: expected a word, or a dict with a word under the key "
@@ -46,16 +46,10 @@ def read_columns(
     return words, columns, offsets
 
 
-def split_strings(X: SequencesLike) -> SequencesLike:
-    """Turn each sequence that is a string into a list of its characters."""
-    if isinstance(X, str):
-        raise TypeError(
-            f"X must be a list of strings, got {describe(X)}. For one text, pass [text]"
-        )
-    is_table = hasattr(X, "columns")
-    if is_table or isinstance(X, Corpus | Mapping | Set) or not isinstance(X, Iterable):
-        return X  # for `read_columns` to read or refuse
-    return [list(sequence) if isinstance(sequence, str) else sequence for sequence in X]
+def split_strings(X: SequencesLike) -> list[list[Any]]:
+    """Read the sequences into lists, in which a string becomes its characters."""
+    sequences = iter_sequences(X, "X", "characters", keep=lambda items: isinstance(items, str))
+    return [list(items) if isinstance(items, str) else items for items in sequences]
 
 
 def _check_keys(keys: Collection[object]) -> None:
@@ -69,7 +63,7 @@ def _check_keys(keys: Collection[object]) -> None:
         )
 
 
-def _all_strings(values: Iterable[object]) -> bool:
+def all_strings(values: Iterable[object]) -> bool:
     return all(issubclass(kind, str) for kind in set(map(type, values)))
 
 
@@ -79,7 +73,7 @@ def to_column(values: list[Any]) -> tuple[Column, list[Any] | None]:
     Also give the values with None in place of the strings, or just None if that leaves nothing.
     """
     rest = None
-    if not _all_strings(values):
+    if not all_strings(values):
         rest = [None if isinstance(value, str) else value for value in values]
         if all(value is None for value in rest):
             rest = None

@@ -27,6 +27,7 @@ from skseq.corpus import (
     concatenate,
     mark,
     read_schema,
+    refuse_edge_keys,
     schema_state,
 )
 from skseq.features._base import SequenceTransformer, needs_fit
@@ -194,6 +195,7 @@ class HashedFeatures(SequenceTransformer):
     def _hash(self, corpus: Corpus) -> Corpus:
         """Give a corpus without names, whose ids are ``2 * bucket``, plus 1 for a number."""
         corpus.refuse_nan()
+        refuse_edge_keys(corpus, "HashedFeatures")
         names, marks = corpus.names.plain()
         checksums = np.fromiter(map(zlib.crc32, names), np.uint64, len(names))
         # A CRC alone would let names that differ in the same way collide together.

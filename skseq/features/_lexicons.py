@@ -11,7 +11,7 @@ from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, check_option, describe
 from skseq.corpus import Corpus
 from skseq.features._base import SequenceTransformer
-from skseq.features._columns import read_columns
+from skseq.features._columns import read_columns, split_strings
 
 
 class _PhraseIndex:
@@ -27,13 +27,25 @@ class _PhraseIndex:
         prefixes = (phrase[:n] for phrase in self.lists_of for n in range(1, len(phrase)))
         return {prefix: [] for prefix in prefixes} | self.lists_of
 
-    def match(self, words: list[str]) -> list[dict[str, list[str]]]:
-        """Give each word its positions (B, I, E or S) in the phrases of each list."""
-        index = self._with_prefixes
+    @cached_property
+    def _spelled_out(self) -> dict[str, list[str]]:
+        """Give the same for phrases as text, with and without spaces between their words."""
+        index: dict[str, list[str]] = {}
+        for phrase, names in self.lists_of.items():
+            for text in ("".join(phrase), " ".join(phrase)):
+                for n in range(1, len(text)):
+                    index.setdefault(text[:n], [])
+                index[text] = list(dict.fromkeys([*index.get(text, ()), *names]))
+        return index
+
+    def match(self, words: list[str], are_characters: bool) -> list[dict[str, list[str]]]:
+        """Give each token its positions (B, I, E or S) in the phrases of each list."""
+        index: dict[Any, list[str]] = self._spelled_out if are_characters else self._with_prefixes
+        join = "".join if are_characters else tuple
         tokens: list[dict[str, list[str]]] = [{} for _ in words]
         for start in range(len(words)):
             for end in range(start + 1, len(words) + 1):
-                names = index.get(tuple(words[start:end]))
+                names = index.get(join(words[start:end]))
                 if names is None:
                     break
                 positions = "S" if end == start + 1 else "B" + "I" * (end - start - 2) + "E"
@@ -54,6 +66,10 @@ class GazetteerFeatures(SequenceTransformer):
     phrases : mapping from str to iterable of phrases
         A phrase is a list of words, or a string that is split at white space.
     ignore_case : bool, default=False
+    tokens : {"auto", "words", "characters"}, default="auto"
+        Characters match a phrase that they spell, with or without its spaces. ``"auto"`` takes a
+        sequence for characters if no token is empty or has more than one letter or digit. With
+        ``"characters"``, a sequence may also be a string.
     word_key : str, default="word"
         Where a token that is a dict has its word.
 
@@ -61,6 +77,8 @@ class GazetteerFeatures(SequenceTransformer):
     --------
     >>> GazetteerFeatures({"city": ["New York", "York"]}).transform([["in", "New", "York"]])[0]
     [{}, {'city': ['B']}, {'city': ['E', 'S']}]
+    >>> GazetteerFeatures({"city": ["北京"]}).transform([list("在北京")])[0]
+    [{}, {'city': ['B']}, {'city': ['E']}]
     """
 
     def __init__(
@@ -68,10 +86,12 @@ class GazetteerFeatures(SequenceTransformer):
         phrases: Mapping[str, Iterable[str | Sequence[str]]],
         *,
         ignore_case: bool = False,
+        tokens: str = "auto",
         word_key: str = "word",
     ) -> None:
         self.phrases = phrases
         self.ignore_case = ignore_case
+        self.tokens = tokens
         self.word_key = word_key
 
     @atomic
@@ -96,7 +116,7 @@ class GazetteerFeatures(SequenceTransformer):
         Parameters
         ----------
         X : iterable of sequences
-            A sequence is a list of words, or of dicts that hold a word.
+            A sequence is a list of words or characters, or of dicts that hold one.
 
         Returns
         -------
@@ -105,7 +125,15 @@ class GazetteerFeatures(SequenceTransformer):
         index = getattr(self, "_index", None)
         if index is None or index.ignore_case != self.ignore_case:
             index = self._build_index()
-        return Corpus.from_dicts([index.match(words) for words in _sentences(self, X)])
+        check_option("tokens", self.tokens, ("auto", "words", "characters"))
+        if self.tokens == "characters":
+            X = split_strings(X)
+        return Corpus.from_dicts(
+            [
+                index.match(_fold_case(self, words), self._are_characters(words))
+                for words in _sentences(X, self.word_key)
+            ]
+        )
 
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "_index"):
@@ -118,6 +146,12 @@ class GazetteerFeatures(SequenceTransformer):
         is_valid = all(_are_words(words) and _are_words(names) for words, names in phrases.items())
         saved.require("phrases", is_valid, "a dict from tuples of words to lists of names")
         self._index = _PhraseIndex(phrases, saved.flag("ignore_case"))
+
+    def _are_characters(self, words: list[str]) -> bool:
+        if self.tokens != "auto":
+            return self.tokens == "characters"
+        # Counting letters and digits allows for combining marks, and emoji of several code points.
+        return all(len(word) == 1 or (word and sum(map(str.isalnum, word)) <= 1) for word in words)
 
     def _build_index(self) -> _PhraseIndex:
         lists_of: dict[tuple[str, ...], list[str]] = {}
@@ -181,7 +215,8 @@ class TriggerFeatures(SequenceTransformer):
         if self.max_distance is not None:
             check_number("max_distance", self.max_distance, 1, integer=True)
         names_of = self._names_of_triggers()
-        return Corpus.from_dicts(self._features(words, names_of) for words in _sentences(self, X))
+        sentences = (_fold_case(self, words) for words in _sentences(X, self.word_key))
+        return Corpus.from_dicts(self._features(words, names_of) for words in sentences)
 
     def _names_of_triggers(self) -> dict[str, set[str]]:
         """Map each trigger word to its groups' names, or if there are no groups to itself."""
@@ -231,11 +266,8 @@ def _fold_case(transformer: GazetteerFeatures | TriggerFeatures, words: list[str
     return [word.casefold() for word in words] if transformer.ignore_case else words
 
 
-def _sentences(
-    transformer: GazetteerFeatures | TriggerFeatures, X: SequencesLike
-) -> Iterator[list[str]]:
-    words, _, offsets = read_columns(X, transformer.word_key, ())
-    words = _fold_case(transformer, words)
+def _sentences(X: SequencesLike, word_key: str) -> Iterator[list[str]]:
+    words, _, offsets = read_columns(X, word_key, ())
     return (words[low:high] for low, high in pairwise(offsets))
 
 

@@ -41,11 +41,16 @@ def apply_templates(
         row[:] = np.concatenate([numbers[first:last], [-1]])[column.codes]
         first = last
 
-    ids, token_offsets, pieces = _index_features(
-        values, as_input(offsets, np.int64), parts, len(vocabulary)
-    )
+    ids, token_offsets, pieces = index_features(values, offsets, parts, len(vocabulary))
     names = Names.concatenate([vocabulary.names, keys]).join(pieces)
     return assemble(names, ids, np.empty(0), token_offsets, offsets, {})
+
+
+def index_features(
+    values: Array, offsets: Array, parts: Array, n_strings: int
+) -> tuple[Array, Array, Array]:
+    """Call `_index_features`, with the one signature that it is compiled for."""
+    return _index_features(values, as_input(offsets, np.int64), parts, n_strings)
 
 
 @lru_cache(maxsize=16)

@@ -11,7 +11,7 @@ from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq._state import State, StateReader
 from skseq._typing import LabelsLike, SequencesLike
-from skseq._validation import check_same_lengths, describe, iter_sequences
+from skseq._validation import check_same_lengths, describe, is_matrix, iter_sequences
 from skseq.corpus import Corpus, merge_tokens
 from skseq.features._base import SequenceTransformer, needs_fit
 from skseq.features._sentence import SentenceFeatures
@@ -235,7 +235,14 @@ def _is_passthrough(part: object) -> bool:
 
 def _rereadable(data: SequencesLike, name: str = "X") -> Corpus | list[list[object]]:
     """Read a generator into lists, since each transformer will go through it."""
-    return data if isinstance(data, Corpus) else list(iter_sequences(data, name))
+    if isinstance(data, Corpus):
+        return data
+
+    def keep(sequence: object) -> bool:
+        # Each transformer reads a string as characters, or refuses it.
+        return is_matrix(sequence) or (name == "X" and isinstance(sequence, str))
+
+    return list(iter_sequences(data, name, keep=keep))
 
 
 def _merge(X: Corpus | list[list[object]], outputs: dict[str, SequencesLike]) -> Corpus:

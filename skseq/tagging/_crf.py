@@ -99,7 +99,7 @@ class CRF(OnlineTagger):
         Whether to learn weights for a sequence's first and last label.
     edge_features : True or list of str, optional
         All features, or those under these keys, also get weights for (previous label, label), so
-        that transitions depend on the input.
+        that transitions depend on the input. Keys that end in ``@edge`` always do.
     class_weight : mapping from label to float, or "balanced", optional
         What it is worth to label a token of each class rightly; ``"balanced"`` weighs inversely
         to frequency. `predict` then gives the allowed path with the greatest sum of weight times
@@ -323,7 +323,7 @@ class CRF(OnlineTagger):
         check_option("fit_boundaries", self.fit_boundaries, (True, False))
 
     def _edge_keys(self) -> list[str] | None:
-        return read_edge_keys(self.edge_features)
+        return read_edge_keys(self.edge_features, self._schema)
 
     def _choose_transitions(
         self, y: PartialLabels, allowed: Array, earlier: WarmStartState | None
@@ -333,7 +333,7 @@ class CRF(OnlineTagger):
             start=self.fit_boundaries,
             stop=self.fit_boundaries,
             order=self.order,
-            has_edge_features=bool(self.edge_features),
+            has_edge_features=bool(self.edge_features or self._edge_keys()),
         )
         if self.transitions == "all":
             return transitions
@@ -383,7 +383,8 @@ class CRF(OnlineTagger):
             standardiser = None
             if self.scale is not None:
                 data, standardiser = standardise_partitions(data)
-            unfitted = clone(self)  # which is all that the workers need
+            unfitted = clone(self)  # which, with its schema, is all that the workers need
+            unfitted._schema = self._schema
             transitions = distributed_transitions(
                 data, lambda part: unfitted._choose_transitions(part.y, constraints.allowed, None)
             )

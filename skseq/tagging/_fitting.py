@@ -20,7 +20,16 @@ from skseq._typing import (
     SequencesLike,
 )
 from skseq._validation import check_number, check_option, check_seed, describe, is_bag
-from skseq.corpus import Corpus, PartialLabels, Schema, extend_schema, read_schema, schema_state
+from skseq.corpus import (
+    EDGE_SUFFIX,
+    Corpus,
+    PartialLabels,
+    Schema,
+    extend_schema,
+    read_schema,
+    refuse_edge_keys,
+    schema_state,
+)
 from skseq.learn import (
     ConvergenceMixin,
     EarlyStopping,
@@ -111,7 +120,7 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
         return 1.0
 
     def _edge_keys(self) -> list[str] | None:
-        """Give `edge_features` if it is a list of keys, and otherwise None."""
+        """Give the keys that have edge features, or None if that is all keys or none."""
         return None
 
     @atomic
@@ -221,6 +230,8 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
         earlier: WarmStartState | None = None,
         is_stream: bool = False,
     ) -> WeightIndex:
+        if marked_edge_keys(self._schema) and not transitions.has_edge_features:
+            refuse_edge_keys(data.corpus, type(self).__name__)
         return WeightIndex.build(
             data,
             transitions,
@@ -384,14 +395,19 @@ def read_training_data(
     return data._replace(y=labels), fitted_constraints
 
 
-def read_edge_keys(edge_features: object) -> list[str] | None:
-    """Check the parameter `edge_features`, and give its keys if it is a list."""
+def marked_edge_keys(schema: Schema | None) -> list[str]:
+    """Give the keys by which the training data itself asks for edge features."""
+    return [key for key in schema.keys if key.endswith(EDGE_SUFFIX)] if schema else []
+
+
+def read_edge_keys(edge_features: object, schema: Schema | None) -> list[str] | None:
+    """Check `edge_features`, and give its keys and the data's own. None is all keys, or none."""
     if isinstance(edge_features, bool | None):
-        return None
+        return None if edge_features else marked_edge_keys(schema) or None
     if isinstance(edge_features, list | tuple | set) and all(
         isinstance(key, str) for key in edge_features
     ):
-        return list(edge_features)
+        return [*edge_features, *marked_edge_keys(schema)]
     raise TypeError(
         f"edge_features must be None, True or a list of keys, got {describe(edge_features)}"
     )

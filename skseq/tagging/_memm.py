@@ -22,7 +22,15 @@ from skseq._typing import (
 )
 from skseq._validation import check_number, describe
 from skseq.chain import LocalSoftmax, ScoredSequences
-from skseq.corpus import Corpus, Labels, PartialLabels, Schema, read_schema, schema_state
+from skseq.corpus import (
+    Corpus,
+    Labels,
+    PartialLabels,
+    Schema,
+    read_schema,
+    refuse_edge_keys,
+    schema_state,
+)
 from skseq.learn import OptimizeResult, Workers, check_n_jobs
 from skseq.linear import (
     FitCallback,
@@ -173,13 +181,15 @@ class MEMM(TrainedTagger):
         )
         self._class_weights = fit_class_weights(self.class_weight, data.y, data.sample_weight)
         self._schema = Schema.of(data.corpus)
+        if self.order == 0:
+            refuse_edge_keys(data.corpus, "MEMM")
         classifier = LocalClassifier.fit(
             _seeded_clone(self.estimator, self.random_state),
             data,
             constraints.allowed,
             self.order,
             self.min_count,
-            has_edge_features=bool(self.edge_features),
+            has_edge_features=bool(self.edge_features or self._edge_keys()),
             edge_keys=self._edge_keys(),
         )
         self._set_classifier(classifier, data.y.classes, constraints)
@@ -209,7 +219,7 @@ class MEMM(TrainedTagger):
                 raise ValueError(f"{name} does not apply to an estimator; set that one's own")
 
     def _edge_keys(self) -> list[str] | None:
-        return read_edge_keys(self.edge_features)
+        return read_edge_keys(self.edge_features, self._schema)
 
     def _choose_transitions(
         self, y: PartialLabels, allowed: Array, earlier: WarmStartState | None
@@ -221,7 +231,7 @@ class MEMM(TrainedTagger):
             start=True,
             stop=False,
             order=self.order,
-            has_edge_features=bool(self.edge_features),
+            has_edge_features=bool(self.edge_features or self._edge_keys()),
         )
 
     def _train(

@@ -56,6 +56,13 @@ XDSL = """<?xml version="1.0" encoding="ISO-8859-1"?>
 <probabilities>0.5 0.5 1 0</probabilities></cpt>
 </nodes></smile>
 """
+TEMPLATES = r"""# Unigram
+U00:%x[-2,0]/%x[1,1]
+*:Suf 2=%M[ 0,0,".?\a?$"] # note
+B1:%t[@-1,2,"^\u*\"x"]_%X[0,1]
+*
+B
+"""
 WORD2VEC = b"2 3\nmet %b\nin %b\n" % (struct.pack("<3f", 0.5, 1, -2), struct.pack("<3f", 1, 0, 4))
 UAI = "\n2\n2 3\n2\n1 0\n2 0 1\n\n2\n0.25 0.75\n\n6\n0.5 0.5 0 0.1 0.2 0.7\n"
 WORDS = ["0", "1", "2", "-1", "1e308", "1e-320", "1e999", "nan", "inf", "9" * 9, "9" * 5000]
@@ -116,6 +123,13 @@ def network(path):
 def vectors(path):
     found = skseq.WordVectors(path).fit_transform([["met", "in", "?"]])
     assert all(np.isfinite(own.rows).all() for own in found.vectors.values())
+
+
+def templates(path):
+    features = skseq.TemplateFeatures(path).fit(None)
+    corpus = features.transform([[("Ada",) * 100, ("",) * 100], []])
+    assert len(set(np.diff(corpus.token_offsets))) == 1
+    assert all(corpus[0])
 
 
 def corpus(path):
@@ -199,6 +213,7 @@ FILES = {
     "word2vec.bin": (lambda p: p.write_bytes(WORD2VEC), vectors),
     "word2vec.bin.gz": (lambda p: p.write_bytes(gzip.compress(WORD2VEC, mtime=0)), vectors),
     "glove.txt": ("met 0.5 1 -2\nin 1e-3 0 4\n", vectors),
+    "a.template": (TEMPLATES, templates),
     "a.corpus": (lambda p: skseq.Corpus.from_dicts(zoo.DICTS).save(p), corpus),
     "a.skseq": (lambda p: skseq.save(tagger(), p, zoo.answer(tagger(), zoo.DICTS)), saved_model),
 }

@@ -17,6 +17,8 @@ TRANSFORMERS = [
     TokenUnion([("words", TokenFeatures()), ("case", CaseFeatures())]),
     skseq.GazetteerFeatures({"city": ["Oslo"]}),
     skseq.TriggerFeatures(["in"]),
+    skseq.CharacterFeatures(),
+    skseq.TemplateFeatures(["U0:%x[-1,0]/%x[0,1]"], columns=["word", "pos"]),
 ]
 TOKEN = st.fixed_dictionaries(
     {"word": st.sampled_from(["in", "Oslo", "we", "We"]), "pos": st.sampled_from("NV")}

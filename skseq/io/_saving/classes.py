@@ -30,6 +30,7 @@ _PUBLIC_CLASSES = {
         "SpanExtractor",
         "StructuredPerceptron",
         "Summarizer",
+        "TemplateFeatures",
         "TokenFeatures",
         "TokenUnion",
         "TriggerFeatures",
