@@ -36,7 +36,11 @@ def naive(text, t, templates):
 
 
 @seeded
-@given(st.lists(st.text("看AＡ1 。😀\u0301", max_size=6), max_size=3), st.integers(0, 3), st.integers(1, 4))
+@given(
+    st.lists(st.text("看AＡ1 。😀\u0301", max_size=6), max_size=3),
+    st.integers(0, 3),
+    st.integers(1, 4),
+)
 def test_against_a_naive_expansion(texts, window, max_ngram):
     templates = character_templates(window, max_ngram)
     assert all(abs(k) <= window for template in templates for _, k in template)
@@ -82,7 +86,9 @@ def places(gazetteer, tokens):
 
 
 @seeded
-@given(st.lists(st.text("北京大", min_size=1, max_size=3), max_size=4), st.text("北京大", max_size=8))
+@given(
+    st.lists(st.text("北京大", min_size=1, max_size=3), max_size=4), st.text("北京大", max_size=8)
+)
 def test_a_gazetteer_finds_every_substring(phrases, text):
     expected = [set() for _ in text]
     for phrase in phrases:
