@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from skseq import CRF, HMM, MEMM, Corpus, HashedFeatures, HMMTagger, TokenFeatures
+from skseq import CRF, HMM, MEMM, Corpus, HashedFeatures, HMMTagger, TemplateFeatures, TokenFeatures
 from skseq.datasets import load_sample
 from skseq.linear._distributed import DistributedLoss
 
@@ -117,6 +117,14 @@ def test_features_are_made_on_the_workers_and_a_fit_can_be_resumed(client):
     loss, n_iter = local.loss_curve_[-1], local.n_iter_
     assert resumed.fit(X, y).loss_curve_[-1] == pytest.approx(loss, rel=1e-5)
     assert resumed.n_iter_ < n_iter / 2
+
+
+def test_bigram_templates_are_edge_features_on_bags_too(client):
+    features = TemplateFeatures(["U0:%x[0,0]", 'B1:%t[0,0,"^\\u"]'])
+    remote = make_pipeline(features, CRF(c2=30)).fit(*bags(WORDS, SPANS))[-1]
+    local = CRF(c2=30).fit(features.transform(WORDS), SPANS)
+    assert remote.edge_features_
+    assert remote.edge_features_ == pytest.approx(local.edge_features_, abs=0.01)
 
 
 def test_no_call_gathers_a_bag(client, monkeypatch):
