@@ -105,6 +105,14 @@ def test_evidence_for_the_unit(tmp_path):
         read(tmp_path, unspaced | {"id": 1, "offsets": "codepoints"})
 
 
+def test_untidy_values_and_names(tmp_path):
+    path = write(tmp_path, {"text": "Ada", "label": [[0.0, "3", " P "]]})
+    (tmp_path / "b.TXT").write_text("Ada")
+    (tmp_path / "b.ANN").write_text("T1\tP 0 3\tAda")
+    for source in (path, tmp_path / "b.TXT", tmp_path):
+        assert read_annotations(source) == (["Ada"], [[(0, 3, "P")]])
+
+
 def test_prodigy(tmp_path):
     tokens = [{"text": "😀先", "start": 0, "end": 3}, {"text": "王女", "start": 3, "end": 5}]
     span = {"token_start": 1, "token_end": 1, "label": "P"}

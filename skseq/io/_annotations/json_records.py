@@ -142,6 +142,7 @@ def _read_span(place: str, span: Any) -> list[Mention]:
         labels, stored = span.get("labels", [span.get("label")]), span.get("text")
     elif isinstance(span, list) and len(span) >= 3:
         start, end, labels = span[0], span[1], [span[2]]
+    start, end = _as_offset(start), _as_offset(end)
     if not (
         type(start) is int
         and type(end) is int
@@ -154,7 +155,12 @@ def _read_span(place: str, span: Any) -> list[Mention]:
             f"{place}: expected a span with an integer start and end, and a label, "
             f"got {describe(span)}"
         )
-    return [Mention(place, [(start, end)], str(label), stored) for label in labels]
+    return [Mention(place, [(start, end)], str(label).strip(), stored) for label in labels]
+
+
+def _as_offset(value: Any) -> Any:
+    """Take 12.0 and "12" for 12, as they come back from pandas or a spreadsheet."""
+    return int(float(value)) if re.fullmatch(r"[0-9]{1,15}(\.0)?", str(value)) else value
 
 
 def _read_label_studio(path: FilePath, items: list[Item]) -> list[Record]:

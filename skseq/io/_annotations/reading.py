@@ -8,7 +8,7 @@ from skseq._validation import check_option
 from skseq.io._annotations.json_records import read_json
 from skseq.io._annotations.offsets import UNITS, resolve_offsets
 from skseq.io._annotations.records import Record
-from skseq.io._annotations.standoff import PUBTATOR_PASSAGE, read_brat, read_pubtator
+from skseq.io._annotations.standoff import PUBTATOR_PASSAGE, beside, read_brat, read_pubtator
 
 _JSON_FORMATS = ("doccano", "label-studio", "prodigy", "spacy")
 
@@ -76,7 +76,7 @@ def read_annotations(
 
 def _read_records(path: Path, format: str | None, encoding: str) -> list[Record]:
     is_brat = path.is_dir() or (
-        path.suffix in (".ann", ".txt") and path.with_suffix(".ann").exists()
+        path.suffix.lower() in (".ann", ".txt") and beside(path, ".ann").exists()
     )
     if format == "brat" or (format is None and is_brat):
         return read_brat(path, encoding)

@@ -19,11 +19,17 @@ _PUBTATOR_RELATION = re.compile(r"\S+\t[A-Za-z_][^\t]*\t[^\t]+\t[^\t]+(?:\t[^\t]
 def read_brat(path: Path, encoding: str) -> list[Record]:
     """Read a pair of ``.ann`` and ``.txt`` files given either, or all the pairs under a folder."""
     if not path.is_dir():
-        return [_read_brat_pair(path.with_suffix(".ann"), encoding)]
-    files = sorted(file for file in path.rglob("*.ann") if not file.name.startswith("."))
+        return [_read_brat_pair(beside(path, ".ann"), encoding)]
+    files = sorted(file for file in path.rglob("*.[aA][nN][nN]") if not file.name.startswith("."))
     if not files:
         raise ValueError(f"{path} is a folder, but has none of brat's .ann files")
     return [_read_brat_pair(file, encoding) for file in files]
+
+
+def beside(path: Path, suffix: str) -> Path:
+    """Give the file with the same stem and this suffix, which may be in capitals."""
+    usual, capitals = path.with_suffix(suffix), path.with_suffix(suffix.upper())
+    return capitals if capitals.exists() and not usual.exists() else usual
 
 
 def _read_brat_pair(path: Path, encoding: str) -> Record:
@@ -39,7 +45,7 @@ def _read_brat_pair(path: Path, encoding: str) -> Record:
                 f"{place}: expected a brat annotation such as 'T1\\tPER 0 4\\tNora', "
                 f"got {line[:80]!r}"
             )
-    return Record(read_text(path.with_suffix(".txt"), encoding), mentions)
+    return Record(read_text(beside(path, ".txt"), encoding), mentions)
 
 
 def read_pubtator(path: FilePath, content: str) -> list[Record]:
