@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 import skseq
 from skseq.cli._inputs import InputFormat, is_pipe, open_input, read_labelled
 from skseq.cli._messages import print_scores
+from skseq.cli._raw_text import evaluate_on_texts, holds_annotations, tag_texts
 from skseq.io._corpora.columns import ColumnFile
 from skseq.io._corpora.sentences import Sentence
 from skseq.tagging import BaseTagger
@@ -23,6 +24,9 @@ _BATCH_LINES = 5_000
 def tag(options: argparse.Namespace) -> None:
     """Write a file to standard output, with a label for each token."""
     model, trained = _load_tagger(options.model)
+    if isinstance(model, skseq.SpanExtractor):
+        tag_texts(model, options)
+        return
     name, _, file = open_input(options, trained)
     _check_fitted(model, options.model)
     headings = ["predicted", "probability"] if options.probabilities else ["predicted"]
@@ -87,6 +91,14 @@ def _predict_fields(
 def evaluate(options: argparse.Namespace) -> None:
     """Score a model on a labelled file."""
     model, trained = _load_tagger(options.model)
+    if isinstance(model, skseq.SpanExtractor):
+        evaluate_on_texts(model, options)
+        return
+    if holds_annotations(options):
+        raise ValueError(
+            f"{options.model} was trained on tokens, but {options.file} seems to hold annotated "
+            "texts. If it has columns, pass --format conll"
+        )
     _, _, X, y, _ = read_labelled(options, trained)
     _check_fitted(model, options.model)
     if set().union(*y).isdisjoint(map(str, model.classes_)):
@@ -97,8 +109,11 @@ def evaluate(options: argparse.Namespace) -> None:
 
 
 def _load_tagger(path: str) -> tuple[BaseEstimator, InputFormat | None]:
-    """Give a tagger or a Pipeline, and if `train` made it, the format of its training file."""
+    """Give a saved model, and if `train` made it from tokens, the format of that file."""
     model, notes = skseq.load(path, return_notes=True)
+    if isinstance(model, skseq.SpanExtractor):
+        _check_fitted(model, path)
+        return model, None
     model = getattr(model, "model_", None) or model  # the tagger inside a crfsuite.CRF
     last_step = model[-1] if isinstance(model, Pipeline) else model
     if not isinstance(last_step, BaseTagger):

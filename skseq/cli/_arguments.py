@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 import skseq
+from skseq.cli._raw_text import ANNOTATION_FORMATS
 from skseq.cli._train import TAGGERS
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -18,13 +19,13 @@ class _OneLineErrorParser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     """Describe the commands."""
     parser = _OneLineErrorParser(
-        prog="skseq", description="Train, apply and score taggers on CoNLL, TSV and CSV files."
+        prog="skseq", description="Train, apply and score taggers on CoNLL, TSV and CSV files, and on raw text."
     )
     parser.add_argument("--version", action="version", version=f"skseq {skseq.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="{train,tag,eval}")
 
     train = commands.add_parser("train", help="train a tagger, and save it")
-    train.add_argument("file", help="labelled sentences; - is standard input")
+    train.add_argument("file", help="labelled sentences or annotated texts; - is standard input")
     train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
     train.add_argument("-t", "--tagger", choices=TAGGERS, default="crf")
     train.add_argument(
@@ -33,7 +34,8 @@ def build_parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="a parameter of the tagger, or with features__ of TokenFeatures; may be repeated",
+        help="a parameter of the tagger, or of SpanExtractor, or with features__ of TokenFeatures; "
+        "may be repeated",
     )
     train.add_argument("--cv", type=int, metavar="FOLDS", help="first print cross-validated scores")
     train.add_argument(
@@ -47,17 +49,24 @@ def build_parser() -> argparse.ArgumentParser:
     tag.add_argument("model")
     tag.add_argument("file", nargs="?", default="-", help="by default standard input")
     tag.add_argument("--probabilities", action="store_true", help="add each label's probability")
+    tag.add_argument("--threshold", type=float, help="the least probability of a span in raw text")
 
     score = commands.add_parser("eval", help="score a model on labelled sentences")
     score.add_argument("model")
-    score.add_argument("file", help="labelled sentences; - is standard input")
+    score.add_argument("file", help="labelled sentences or annotated texts; - is standard input")
+    score.add_argument("--threshold", type=float, help="as in tag")
 
     for command in (train, tag, score):
         formats = ["conll", "conllu"]
-        format_help = "conll, unless the name ends in .conllu"
+        format_help = "by default it follows from the file's name"
         if command is tag:
-            formats.append("text")
-            format_help += "; text is a sentence a line"
+            formats += ["text", "document", "jsonl"]
+            format_help += "; text is a sentence or text a line, and document is one text"
+        else:
+            formats += ANNOTATION_FORMATS
+            command.add_argument(
+                "--offsets", choices=["codepoints", "utf-16"], help="what annotations' offsets count"
+            )
         command.add_argument("-f", "--format", choices=formats, help=format_help)
         command.add_argument(
             "-c",

@@ -113,6 +113,11 @@ def open_input(
     lines = read_lines(name, options.encoding, descriptor=0 if options.file == "-" else None)
     is_conllu = name.lower().removesuffix(".gz").endswith((".conllu", ".conllup", ".cupt"))
     kind = options.format or ("conllu" if is_conllu else "conll")
+    if kind not in ("conll", "conllu", "text"):
+        raise ValueError(f"--format {kind} needs a model that was trained on annotated texts")
+    for option in ("offsets", "threshold"):
+        if getattr(options, option, None) is not None:
+            raise ValueError(f"--{option} is for annotated or raw texts, not for tokens")
     if options.label and kind != "conllu":
         raise ValueError("--label is for CoNLL-U; in other files, place label with --columns")
     if options.separator and kind != "conll":

@@ -22,7 +22,9 @@ def in_terms_of_options(message: str) -> str:
 
     message = re.sub(r"columns=\(([^)]*)\)", columns_option, message)
     message = re.sub(r"encoding='([\w-]+)'", r"--encoding \1", message)
+    message = re.sub(r"offsets='([\w-]+)'( in read_annotations)?", r"--offsets \1", message)
     for argument, option in (
+        ("tokenizer='characters' or a tokenizer of your own", "-p tokenizer=characters"),
         ("separator=", "--separator "),
         ("use read_conllu, or pass columns", "pass --format conllu, or else --columns"),
         ("use read_conllu", "pass --format conllu"),

@@ -5,7 +5,7 @@ import ast
 import re
 from pathlib import Path
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import Pipeline
 
@@ -13,6 +13,8 @@ import skseq
 from skseq._validation import check_number
 from skseq.cli._inputs import LabelledFile, read_labelled
 from skseq.cli._messages import print_scores
+from skseq.cli._raw_text import holds_annotations, print_span_scores, read_annotated
+from skseq.extraction import default_features
 
 _LINEAR_TAGGERS = {"crf": skseq.CRF, "memm": skseq.MEMM, "perceptron": skseq.StructuredPerceptron}
 
@@ -21,7 +23,10 @@ TAGGERS = (*_LINEAR_TAGGERS, "hmm", "neural")
 
 def train(options: argparse.Namespace) -> None:
     """Train a tagger on a file, and save it."""
-    model = _new_model(options)
+    if holds_annotations(options):
+        _train_extractor(options)
+        return
+    model = _new_model(options, options.param, skseq.TokenFeatures())
     output = Path(options.output)
     _check_output(output)
     file = read_labelled(options, trained=None)
@@ -34,6 +39,23 @@ def train(options: argparse.Namespace) -> None:
     if options.cv is not None:
         _cross_validate(model, file, options.cv)
     skseq.save(model, output, file.format.to_notes())
+
+
+def _train_extractor(options: argparse.Namespace) -> None:
+    model = _new_extractor(options)
+    output = Path(options.output)
+    _check_output(output)
+    texts, spans = read_annotated(options)
+    if options.cv is not None:
+        check_number("--cv", options.cv, 2, integer=True, at_most=len(texts))
+    model.fit(texts, spans)
+    if options.cv is not None:
+        predicted = []
+        for training, held_out in KFold(options.cv).split(texts):
+            fold = clone(model).fit([texts[i] for i in training], [spans[i] for i in training])
+            predicted += fold.predict([texts[i] for i in held_out])
+        print_span_scores(texts, spans, predicted)
+    skseq.save(model, output)
 
 
 def _cross_validate(model: Pipeline, file: LabelledFile, n_folds: int) -> None:
@@ -63,7 +85,24 @@ def _check_output(output: Path) -> None:
                 raise ValueError(f"the model would replace the data in {output}; remove it first")
 
 
-def _new_model(options: argparse.Namespace) -> Pipeline:
+def _new_extractor(options: argparse.Namespace) -> skseq.SpanExtractor:
+    model = skseq.SpanExtractor()
+    tagger_settings = []
+    for setting in options.param:
+        name, equals, text = setting.partition("=")
+        if name == "unique" and equals and not text.startswith(("[", "(")):
+            model.set_params(unique=text.split(","))
+        elif name in model.get_params().keys() - {"tagger"} and equals:
+            model.set_params(**{name: _parse_value(text)})
+        else:
+            tagger_settings.append(setting)
+    features = default_features(model.tokenizer)
+    return model.set_params(tagger=_new_model(options, tagger_settings, features))
+
+
+def _new_model(
+    options: argparse.Namespace, settings: list[str], features: BaseEstimator
+) -> Pipeline:
     if options.tagger == "neural":
         from skseq.neural import NeuralTagger
 
@@ -71,12 +110,12 @@ def _new_model(options: argparse.Namespace) -> Pipeline:
     elif options.tagger == "hmm":
         steps = [("tagger", skseq.HMMTagger())]
     else:
-        steps = [("features", skseq.TokenFeatures()), ("tagger", _linear_tagger(options))]
+        steps = [("features", features), ("tagger", _linear_tagger(options))]
     model = Pipeline(steps).set_params(tagger__verbose=options.progress)
     if not isinstance(model[-1], skseq.CRFCV):  # which draws nothing at random
         model.set_params(tagger__random_state=0)
     known = {name.removeprefix("tagger__"): name for name in model.get_params() if "__" in name}
-    for setting in options.param:
+    for setting in settings:
         name, equals, text = setting.partition("=")
         if name not in known or not equals:
             raise ValueError(

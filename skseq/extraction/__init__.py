@@ -3,6 +3,6 @@
 `_tokenizer`, `_splitting`, `_agreement` and `_selection` need only the standard library.
 """
 
-from skseq.extraction._extractor import SpanExtractor
+from skseq.extraction._extractor import SpanExtractor, default_features
 
-__all__ = ["SpanExtractor"]
+__all__ = ["SpanExtractor", "default_features"]

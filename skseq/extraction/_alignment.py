@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
-from numbers import Integral
 from typing import Any, NamedTuple
 
 from skseq._calls import warn
 from skseq._validation import describe
 from skseq.extraction._selection import Mention
 from skseq.extraction._tokenizer import TokenizerLike, Tokens, tokenize, trim
+from skseq.spans import check_span_lists
 
 _CUTS_TOKEN, _CROSSES, _IS_BLANK = "cuts a token", "crosses another", "is blank"
 
@@ -52,38 +52,20 @@ def check_texts(texts: Iterable[str]) -> list[str]:
 
 def check_spans(texts: list[str], spans: Iterable[Iterable[Any]]) -> list[list[Mention]]:
     """Give each text's distinct spans in order, without spaces at their ends."""
-    if isinstance(spans, str | Mapping) or not isinstance(spans, Iterable):
-        raise TypeError(f"spans must hold a list of spans for each text, got {describe(spans)}")
-    spans = list(spans)
-    if len(spans) != len(texts):
-        raise ValueError(f"there are {len(texts)} texts, but {len(spans)} lists of spans")
-    checked = []
-    for i, (text, of_text) in enumerate(zip(texts, spans, strict=True)):
-        if isinstance(of_text, str | Mapping) or not isinstance(of_text, Iterable):
-            raise TypeError(
-                f"spans[{i}] must be a list of (start, end, label), got {describe(of_text)}"
-            )
-        checked.append(sorted({_check_span(span, text, i) for span in of_text}))
-    return checked
+    checked = check_span_lists(spans, "spans")
+    if len(checked) != len(texts):
+        raise ValueError(f"there are {len(texts)} texts, but {len(checked)} lists of spans")
+    return [
+        sorted({_trim_span(span, text, i) for span in checked[i]}) for i, text in enumerate(texts)
+    ]
 
 
-def _check_span(span: Any, text: str, i: int) -> Mention:
-    match tuple(span) if isinstance(span, Iterable) else span:
-        case (Integral() as first, Integral() as last, str(label), *_):
-            start, end = int(first), int(last)
-        case _:
-            raise TypeError(
-                f"text {i}: a span is (start, end, label), two integers and a string, got {span!r}"
-            )
-    if not 0 <= start < end <= len(text):
-        raise ValueError(
-            f"text {i}: the span {(start, end, label)} is empty or lies outside the text's "
-            f"{len(text)} characters"
-        )
-    trimmed_start, trimmed_end = trim(text, start, end)
-    if trimmed_start < trimmed_end:
-        start, end = trimmed_start, trimmed_end
-    return start, end, str(label)
+def _trim_span(span: Mention, text: str, i: int) -> Mention:
+    start, end, label = span
+    if end > len(text):
+        raise ValueError(f"text {i}: the span {span} lies outside the {len(text)} characters")
+    start, end = trim(text, start, end)
+    return (start, end, label) if start < end else span
 
 
 def tokenize_texts(texts: list[str], tokenizer: TokenizerLike) -> list[Document]:

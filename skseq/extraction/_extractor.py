@@ -60,8 +60,8 @@ class SpanExtractor(BaseEstimator):
         A function takes a text, and gives its tokens as strings or as (start, end) pairs.
     threshold : float in (0, 1], optional
         Return the spans with the greatest sum of ``probability - threshold``. Lower values raise
-        recall, and higher ones precision. By default it is 0.4, and the spans of the tagger's
-        best path need only keep half of their probability through agreement.
+        recall, and higher ones precision. By default it is 0.4, or 0.3 if spans nest, and the
+        spans of the tagger's best path count even if they are less probable.
     unique : list of str, optional
         Labels that occur at most once in a text.
     agreement : float in [0, 1], default=0.5
@@ -190,7 +190,7 @@ class SpanExtractor(BaseEstimator):
         for document, candidates in self._candidates(texts, self.threshold is None):
             probabilities = self._agree(document, candidates)
             best_path = {span: candidates.probabilities[span] for span in candidates.on_best_path}
-            gains = span_gains(probabilities, self.threshold, best_path)
+            gains = span_gains(probabilities, self.threshold, best_path, len(self.taggers_) > 1)
             spans = select_spans(gains, len(self.taggers_), self.multilabel_, self._unique_labels())
             predicted.append(_in_characters(document, {s: probabilities[s] for s in spans}))
         return predicted
@@ -258,8 +258,7 @@ class SpanExtractor(BaseEstimator):
     def _tagger_or_default(self) -> BaseEstimator:
         if self.tagger is not None:
             return self.tagger
-        features = CharacterFeatures() if self.tokenizer == "characters" else TokenFeatures()
-        return make_pipeline(features, CRFCV())
+        return make_pipeline(default_features(self.tokenizer), CRFCV())
 
     def _check_decoding(self) -> None:
         """Check the parameters that may change after a fit."""
@@ -323,6 +322,11 @@ class SpanExtractor(BaseEstimator):
         is_whole = all(len(span) == len(SkippedSpan._fields) for span in skipped)
         saved.require("skipped_spans", is_whole, "tuples of text, start, end, label and reason")
         self.skipped_spans_ = [SkippedSpan(*span) for span in skipped]
+
+
+def default_features(tokenizer: TokenizerLike) -> BaseEstimator:
+    """Give the transformer that suits a tokenizer."""
+    return CharacterFeatures() if tokenizer == "characters" else TokenFeatures()
 
 
 def _check_tagger(model: object) -> None:

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 # A start, an end and a label.
 Mention: TypeAlias = tuple[int, int, str]
 
-# F1 is greatest at a threshold of half its own value, often about 0.8.
-DEFAULT_THRESHOLD = 0.4
+# F1 is greatest at a threshold of half its own value, which is lower where spans nest.
+_DEFAULT_THRESHOLD, _DEFAULT_NESTED_THRESHOLD = 0.4, 0.3
 
 # So that a span exactly at the threshold is better than none.
 _TINY = 1e-10
@@ -31,6 +31,7 @@ def span_gains(
     probabilities: Mapping[Mention, float],
     threshold: float | None,
     best_path: Mapping[Mention, float],
+    is_nested: bool,
 ) -> dict[Mention, float]:
     """Give by how much each span exceeds its threshold, leaving out those below it.
 
@@ -39,9 +40,10 @@ def span_gains(
     """
     if threshold is not None:
         return {s: p - threshold + _TINY for s, p in probabilities.items() if p >= threshold}
+    default = _DEFAULT_NESTED_THRESHOLD if is_nested else _DEFAULT_THRESHOLD
     gains = {}
     for span, probability in probabilities.items():
-        needed = min(best_path.get(span, 1.0) / 2, DEFAULT_THRESHOLD)
+        needed = min(best_path.get(span, 1.0) / 2, default)
         if probability > needed:
             gains[span] = probability - needed
     return gains
