@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -10,9 +11,17 @@ from sklearn.pipeline import make_pipeline
 import skseq
 from skseq.cli import main
 from skseq.datasets import load_sample
-from skseq.io import read_conll, read_conllu, write_conll, write_conllu
+from skseq.io import (
+    read_annotations,
+    read_conll,
+    read_conllu,
+    write_annotations,
+    write_conll,
+    write_conllu,
+)
 from skseq.metrics import span_report
 from tests.column_files import FORMS
+from tests.corpora import as_text
 
 X, Y = (own[:120] for own in load_sample())
 TOKENS = [[{"word": word, "pos": word[0]} for word in own] for own in X]
@@ -259,3 +268,45 @@ def test_the_penalty_is_chosen_unless_one_is_given(run):
     assert skseq.load("model")[-1].cv_results_["param_c2"].tolist() == [1, 0.1]
     run("train two -o model -p c1=0.1")
     assert type(skseq.load("model")[-1]) is skseq.CRF
+
+
+@pytest.fixture
+def export(run):
+    documents = [as_text([words], [[labels]]) for words, labels in zip(X, Y, strict=True)]
+    texts, spans = [text.strip() for text, _ in documents], [spans for _, spans in documents]
+    write_annotations("export.jsonl", texts, spans)
+    return texts, spans
+
+
+def test_from_an_export_to_json_lines(run, export):
+    texts, spans = export
+    assert "120 texts" in run("train export.jsonl -o m -p c2=0.1 -p unique=PER,ORG --cv 2")
+    tagger = make_pipeline(skseq.TokenFeatures(), skseq.CRF(c2=0.1))
+    model = skseq.SpanExtractor(tagger, unique=["PER", "ORG"]).fit(texts, spans)
+    assert span_report(spans, model.predict(texts)) in run("eval m export.jsonl")
+
+    run("tag m export.jsonl --threshold 0.9")
+    predicted = model.set_params(threshold=0.9).predict(texts)
+    assert read_annotations("out") == (texts, [[s[:3] for s in found] for found in predicted])
+    lines = list(map(json.loads, run("tag m text --probabilities").splitlines()))
+    assert [line["text"] for line in lines] == [texts[0], "", texts[1]]
+    assert len(lines[0]["probabilities"]) == len(lines[0]["label"]) > 0
+    assert json.loads(run("tag m text -f document"))["text"] == f"{texts[0]}\r\n\n{texts[1]}"
+
+    assert "text, line 1: expected a JSON object" in run("tag m text -f jsonl", 1)
+    assert "reads raw text" in run("tag m two -f conll", 1)
+    assert "--columns is for files of tokens" in run("eval m export.jsonl -c word,label", 1)
+    run("train two -o tokens -t hmm")
+    assert "trained on tokens" in run("eval tokens export.jsonl", 1)
+    assert "--threshold is for" in run("tag tokens two --threshold 0.5", 1)
+
+
+def test_brat_and_pubtator_are_recognised(run):
+    Path("brat").mkdir()
+    Path("brat/a.txt").write_text("12kg of tea")
+    Path("brat/a.ann").write_text("T1\tN 0 2\t12\n")
+    Path("abstracts").write_text("\n1|t|12kg\n1|a|of tea\n1\t0\t2\t12\tN\tx\n")
+    for name in ("brat", "brat/a.txt", "abstracts"):
+        assert "pass -p tokenizer=characters." in run(f"train {name} -o m", 1)
+        run(f"train {name} -o m -p tokenizer=characters")
+        assert skseq.load("m").predict_fields(["12kg of tea"]) == [{"N": ["12"]}]

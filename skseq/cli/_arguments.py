@@ -19,7 +19,8 @@ class _OneLineErrorParser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     """Describe the commands."""
     parser = _OneLineErrorParser(
-        prog="skseq", description="Train, apply and score taggers on CoNLL, TSV and CSV files, and on raw text."
+        prog="skseq",
+        description="Train, apply and score taggers on CoNLL, TSV and CSV files, and on raw text.",
     )
     parser.add_argument("--version", action="version", version=f"skseq {skseq.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="{train,tag,eval}")
@@ -65,7 +66,9 @@ def build_parser() -> argparse.ArgumentParser:
         else:
             formats += ANNOTATION_FORMATS
             command.add_argument(
-                "--offsets", choices=["codepoints", "utf-16"], help="what annotations' offsets count"
+                "--offsets",
+                choices=["codepoints", "utf-16"],
+                help="what annotations' offsets count",
             )
         command.add_argument("-f", "--format", choices=formats, help=format_help)
         command.add_argument(

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic, warn
+from skseq._pipeline import make_pipeline
 from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, describe
 from skseq.extraction._agreement import agree

@@ -3,9 +3,10 @@
 import sys
 from collections import Counter
 
+from common import DATA, row, table
+
 from skseq import SpanExtractor
 from skseq.io import read_annotations
-from tests.benchmarks.common import DATA, row, table
 from tests.corpora import columns_as_texts, cora_references
 
 

@@ -1,8 +1,9 @@
 """What it costs to start from raw text: `SpanExtractor` against its own tagger given tokens."""
 
+from common import DATA, race, row, table
+
 from skseq import SpanExtractor
 from skseq.extraction._tokenizer import tokenize
-from tests.benchmarks.common import DATA, race, row, table
 from tests.corpora import columns_as_texts
 
 if __name__ == "__main__":

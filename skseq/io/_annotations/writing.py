@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from skseq._files import FilePath, write_lines
 from skseq._validation import check_option, describe
@@ -52,9 +53,13 @@ def write_annotations(
             if offsets == "utf-16":
                 start, end = (at + len(TWO_UNITS.findall(text, 0, at)) for at in (start, end))
             labels.append([start, end, label])
-        record = {"text": text, "label": labels}
-        if TWO_UNITS.search(text):
-            record["offsets"] = offsets
-        line = json.dumps(record, ensure_ascii=False)
-        lines.append(_ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+        lines.append(to_json_line({"text": text, "label": labels}, offsets))
     write_lines(path, lines, "utf-8")
+
+
+def to_json_line(record: dict[str, Any], offsets: str = "codepoints") -> str:
+    """Write a record that has a ``"text"``, and say what its offsets count if that matters."""
+    if TWO_UNITS.search(record["text"]):
+        record = record | {"offsets": offsets}
+    line = json.dumps(record, ensure_ascii=False)
+    return _ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", line)

@@ -1,0 +1,95 @@
+import ast
+import sys
+import unicodedata
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import skseq.extraction
+from skseq.extraction._splitting import MAX_TOKENS, split_tokens
+from skseq.extraction._tokenizer import tokenize
+
+FAMILY, THUMB, FLAG = "👨\u200d👩\u200d👧", "👍🏽", "🇳🇴"
+AWKWARD = st.sampled_from([*"a.7 \r\n\ufeff\u0301\u200d\u200b\xad東ก\u0e33\ud800", FAMILY, FLAG])
+TEXTS = st.lists(st.characters() | AWKWARD).map("".join)
+
+
+@given(TEXTS, st.sampled_from(["words", "characters", str.split]))
+def test_tokens_are_exact_and_leave_out_only_what_is_invisible(text, tokenizer):
+    words, starts, ends = tokenize(text, tokenizer)
+    assert words == [text[start:end] for start, end in zip(starts, ends, strict=True)]
+    assert all(word and word == word.strip() for word in words)
+    for low, high in zip([0, *ends], [*starts, len(text)], strict=True):
+        assert low <= high
+        assert all(c.isspace() or unicodedata.category(c) in ("Cc", "Cf") for c in text[low:high])
+
+
+@given(TEXTS, st.sampled_from(["words", "characters"]))
+def test_no_mark_is_parted_from_its_letter(text, tokenizer):
+    for start in tokenize(text, tokenizer).starts:
+        if start and unicodedata.category(text[start]).startswith("M"):
+            assert not text[start - 1].isalnum()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("\ufeffNora's G6PD-test.\r\n", ["Nora", "'", "s", "G6PD", "-", "test", "."]),
+        ("Jose\u0301 हिन्दी soft\xadly", ["Jose\u0301", "हिन्दी", "soft\xadly"]),
+        ("東京でiPhoneを２０台", ["東", "京", "で", "iPhone", "を", "２０", "台"]),
+        ("น้ำดี", ["น้ำ", "ดี"]),
+        (f"a{FAMILY}{THUMB}{FLAG}{FLAG}", ["a", FAMILY, THUMB, FLAG, FLAG]),
+    ],
+)
+def test_words(text, words):
+    assert tokenize(text).words == words
+
+
+def test_characters_keep_their_marks():
+    decomposed = unicodedata.normalize("NFD", "é한")
+    assert tokenize(f"a{decomposed} {THUMB}", "characters").starts == [0, 1, 3, 7]
+
+
+def test_a_tokenizer_may_give_offsets():
+    assert tokenize("ab cd", lambda _: [(0, 1), [1, 3], (4, 5)]).words == ["a", "b", "d"]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [(["AB"], "not in the text"), ([(0, 2), (1, 3)], "overlap"), ([1], "pairs"), ("ab", "a list")],
+)
+def test_bad_tokens(tokens, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        tokenize("ab cd", lambda _: tokens)
+
+
+def test_sentences_and_lines():
+    text = 'Prof. J. Ek came, e.g. today. "Why?" He left\r\nat once. 好。好'
+    words, starts, _ = tokenize(text)
+
+    def first_words(*arguments):
+        return [words[t] for t in split_tokens(text, starts, *arguments)[:-1]]
+
+    assert first_words("sentence") == ["Prof", '"', "He", "at", "好", "好"]
+    assert first_words("line") == ["Prof", "at"]
+    assert first_words("line", {words.index("at")}) == first_words("text") == ["Prof"]
+
+
+@pytest.mark.parametrize(("piece", "length"), [("a ", MAX_TOKENS), ("One thing. ", 1998)])
+def test_long_sequences_are_cut_at_a_sentence_if_possible(piece, length):
+    text = piece * 2 * MAX_TOKENS
+    offsets = split_tokens(text, tokenize(text).starts, "text")
+    assert offsets[1] == length
+    assert all(0 < high - low <= MAX_TOKENS for low, high in pairwise(offsets))
+    assert split_tokens(text, tokenize(text).starts, "text", range(1, 2500))[1] == 2500
+
+
+@pytest.mark.parametrize("name", ["_tokenizer", "_splitting", "_agreement", "_selection"])
+def test_decoding_needs_only_the_standard_library(name):
+    source = Path(skseq.extraction.__file__).with_name(f"{name}.py").read_text("utf-8")
+    nodes = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Import | ast.ImportFrom)]
+    modules = {getattr(node, "module", node.names[0].name).partition(".")[0] for node in nodes}
+    assert modules <= sys.stdlib_module_names
