@@ -13,7 +13,7 @@ from skseq.corpus import Labels
 from skseq.extraction._alignment import Document
 from skseq.extraction._selection import Mention
 from skseq.extraction._splitting import UNITS, find_boundaries, split_tokens
-from skseq.spans import Span, SpanTable, Spelling, convert
+from skseq.spans import SpanTable, Spelling, convert
 
 # Texts are split at sentences or lines only if that would cut at most this share of the spans.
 _MAX_SPLIT_SHARE = 0.005
@@ -146,7 +146,7 @@ def find_candidates(
 
 
 def _in_documents(
-    sequences: Sequences, spans: Iterable[list[Span]]
+    sequences: Sequences, spans: Iterable[list[tuple[int, int, str, float]]]
 ) -> dict[tuple[int, Mention], float]:
     """Give the probability of each sequence's spans, by document and offsets in that."""
     return {

@@ -2,12 +2,15 @@
 
 import sys
 from collections import Counter
+from pathlib import Path
 
 from common import DATA, row, table
 
 from skseq import SpanExtractor
 from skseq.io import read_annotations
-from tests.corpora import columns_as_texts, cora_references
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from corpora import columns_as_texts, cora_references
 
 
 def f1(model, test, **parameters):

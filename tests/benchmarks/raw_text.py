@@ -1,10 +1,15 @@
 """What it costs to start from raw text: `SpanExtractor` against its own tagger given tokens."""
 
+import sys
+from pathlib import Path
+
 from common import DATA, race, row, table
 
 from skseq import SpanExtractor
 from skseq.extraction._tokenizer import tokenize
-from tests.corpora import columns_as_texts
+
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+from corpora import columns_as_texts
 
 if __name__ == "__main__":
     train, (texts, _) = (
