@@ -36,7 +36,8 @@ def describe(value: object) -> str:
 
 def is_bag(value: object) -> bool:
     """Say whether this is a Dask bag, without importing Dask."""
-    return "dask.bag" in sys.modules and isinstance(value, sys.modules["dask.bag"].Bag)
+    # Another thread may be halfway through importing the module, which then has no `Bag` yet.
+    return isinstance(value, getattr(sys.modules.get("dask.bag"), "Bag", ()))
 
 
 def _iterate(value: Any) -> Iterator[Any] | None:

@@ -1,4 +1,6 @@
 import re
+import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -169,3 +171,8 @@ def test_it_needs_no_fit_and_reads_a_generator_once():
 def test_bad_input(X, parameters, message):
     with pytest.raises((TypeError, ValueError), match=message):
         TokenFeatures(**parameters).transform(X)
+
+
+def test_while_another_thread_is_importing_dask(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dask.bag", ModuleType("dask.bag"))
+    assert TokenFeatures().transform([["a"]])[0][0]["word[0]"] == "a"
