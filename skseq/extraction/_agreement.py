@@ -27,7 +27,7 @@ def agree(
     An abbreviation in brackets is a mention of the phrase before it.
     """
     agreed = dict(probabilities)
-    if not weight:
+    if not (weight and probabilities):
         return agreed
     support = _support(words, probabilities)
     coverage = [0.0] * len(words)

@@ -145,53 +145,75 @@ def _keep_better(table: _Table, mask: int, choice: _Choice) -> None:
 
 
 class _Bid(NamedTuple):
-    """What a group would gain if it were given a set of unique labels."""
+    """What a group would gain if it were given a set of unique labels, as a mask and as bits."""
 
-    gain_per_label: float
+    gain: float
     group: int
     mask: int
+    bits: tuple[int, ...]
 
 
 def _assign_unique_labels(tables: list[_Table], n_labels: int) -> list[int]:
     """Give each group its set of the unique labels, by branch and bound."""
-    bids = _useful_bids(tables, n_labels)
-    best_gain, best_masks = 0.0, {}
+    if not n_labels:
+        return [0] * len(tables)
+    best_gain = 0.0
+    best_masks: dict[int, int] = {}
 
     def search(bids: list[_Bid], gain: float, masks: dict[int, int]) -> None:
         nonlocal best_gain, best_masks
         if gain > best_gain:
             best_gain, best_masks = gain, masks
-        while bids and gain + _upper_bound(bids) > best_gain + 1e-12:
-            bid, *bids = bids
-            rest = [b for b in bids if b.group != bid.group and not b.mask & bid.mask]
-            added = bid.gain_per_label * bid.mask.bit_count()
-            search(rest, gain + added, masks | {bid.group: bid.mask})
+        # Each label is priced at the most that it gains alone, and the rest of a bid is surplus.
+        prices: dict[int, float] = {}
+        for bid in bids:
+            if len(bid.bits) == 1:
+                prices[bid.mask] = max(prices.get(bid.mask, 0.0), bid.gain)
+        surplus = {bid: bid.gain - sum(prices.get(bit, 0.0) for bit in bid.bits) for bid in bids}
+        bound = gain + min(
+            _sum_of_group_maxima((bid.group, bid.gain) for bid in bids),
+            _sum_of_group_maxima((bid.group, surplus[bid]) for bid in bids) + sum(prices.values()),
+        )
+        if not bids or bound <= best_gain + _TINY:
+            return
+        # Branch on who gets the most valuable label: one of its bidders, or nobody.
+        label = max(prices, key=prices.__getitem__) if prices else bids[0].bits[0]
+        others = [bid for bid in bids if not bid.mask & label]
+        bidders = [bid for bid in bids if bid.mask & label]
+        for bid in sorted(bidders, key=lambda bid: (surplus[bid], bid.gain), reverse=True):
+            rest = [b for b in others if b.group != bid.group and not b.mask & bid.mask]
+            search(rest, gain + bid.gain, masks | {bid.group: bid.mask})
+        search(others, gain, masks)
 
-    search(bids, 0.0, {})
+    search(_useful_bids(tables, n_labels), 0.0, {})
     return [best_masks.get(group, 0) for group in range(len(tables))]
 
 
 def _useful_bids(tables: list[_Table], n_labels: int) -> list[_Bid]:
-    """List the bids that may win, the highest first.
+    """List the bids that may win.
 
     The other labels occupy fewer than `n_labels` groups, so one of a set's `n_labels` best groups
-    is always free. That keeps the search from growing with the text.
+    is always free. That keeps the search from growing with the text. By the same argument, a bid
+    for several labels must beat what each of them can surely gain alone.
     """
-    by_mask: dict[int, list[_Bid]] = {}
+    by_mask: dict[int, list[tuple[float, int]]] = {}
     for group, table in enumerate(tables):
         for mask, choice in table.items():
             if (gain := choice.gain - table[0].gain) > 0:
-                by_mask.setdefault(mask, []).append(_Bid(gain / mask.bit_count(), group, mask))
-    best = (bid for bids in by_mask.values() for bid in nlargest(n_labels, bids))
-    return sorted(best, reverse=True)
+                by_mask.setdefault(mask, []).append((gain, group))
+    best = {mask: nlargest(n_labels, offers) for mask, offers in by_mask.items()}
+    assured = {mask: offers[-1][0] for mask, offers in best.items() if len(offers) == n_labels}
+    bids = []
+    for mask, offers in best.items():
+        bits = tuple(1 << i for i in range(n_labels) if mask >> i & 1)
+        floor = sum(assured.get(bit, 0.0) for bit in bits) if len(bits) > 1 else 0.0
+        bids += [_Bid(gain, group, mask, bits) for gain, group in offers if gain > floor]
+    return bids
 
 
-def _upper_bound(bids: list[_Bid]) -> float:
-    """Bound the total gain: each label goes to one bid at most, and each group wins one at most."""
-    by_label, seen = 0.0, 0
-    by_group: dict[int, float] = {}
-    for gain_per_label, group, mask in bids:
-        by_label += gain_per_label * (mask & ~seen).bit_count()
-        seen |= mask
-        by_group[group] = max(by_group.get(group, 0.0), gain_per_label * mask.bit_count())
-    return min(by_label, sum(by_group.values()))
+def _sum_of_group_maxima(values: Iterable[tuple[int, float]]) -> float:
+    """Bound a sum to which each group gives at most one of its values."""
+    maxima: dict[int, float] = {}
+    for group, value in values:
+        maxima[group] = max(maxima.get(group, 0.0), value)
+    return sum(maxima.values())

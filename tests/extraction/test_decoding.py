@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import linear_sum_assignment
+from scipy.optimize import Bounds, LinearConstraint, linear_sum_assignment, milp
 
 from skseq.extraction._agreement import agree
 from skseq.extraction._selection import select_spans, span_gains
@@ -51,6 +51,28 @@ def test_many_unique_labels_agree_with_the_hungarian_method(n_places, n_labels):
     selected = select_spans(gains, unique=set(map(str, range(n_labels))))
     best = table[linear_sum_assignment(table, maximize=True)].sum()
     assert sum(map(gains.get, selected)) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_unique_labels_in_many_groups_agree_with_an_integer_program(seed):
+    random = np.random.default_rng(seed)
+    n_tokens, unique = 6 * (1 + seed % 10), "abcd"
+    gains = {}
+    for low in range(0, n_tokens, 6):
+        for start in random.integers(low, low + 6, 8).tolist():
+            end = int(random.integers(start, low + 6)) + 1
+            gains[start, end, str(random.choice([*unique, "x"]))] = random.random()
+    covers = [[start <= t < end for start, end, _ in gains] for t in range(n_tokens)]
+    has_label = [[span[2] == label for span in gains] for label in unique]
+    at_most_one = LinearConstraint(np.array(covers + has_label, float), ub=1)
+    best = milp(
+        -np.array([*gains.values()]),
+        constraints=at_most_one,
+        integrality=1,
+        bounds=Bounds(0, 1),
+        options={"mip_rel_gap": 0},
+    )
+    assert sum(map(gains.get, select_spans(gains, unique=unique))) == pytest.approx(-best.fun)
 
 
 def test_the_best_path_counts_only_without_a_threshold():
