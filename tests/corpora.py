@@ -74,21 +74,21 @@ def first_sentences(marks):
     return [sorted(own, reverse=True) for own in marks]
 
 
-def as_text(sentences, layers, scheme=None):
+def as_text(sentences, layers):
     """Join sentences into lines of words. Each layer has a list of labels for each sentence."""
     text, spans = "", []
     for words, *label_lists in zip(sentences, *layers, strict=True):
         starts = list(accumulate((len(word) + 1 for word in words), initial=len(text)))
         for labels in label_lists:
-            for start, end, label, _ in labels_to_spans(labels, scheme=scheme):
+            for start, end, label, _ in labels_to_spans(labels):
                 spans.append((starts[start], starts[end] - 1, label))
         text += " ".join(words) + "\n"
     return text, spans
 
 
-def columns_as_texts(path, n_sentences=1, encoding="utf-8"):
+def columns_as_texts(path, n_sentences=1):
     """Texts of so many sentences each, and their spans, from a word and layers of labels a line."""
-    blocks = re.split(r"\n\s*\n", gzip.decompress(path.read_bytes()).decode(encoding).strip())
+    blocks = re.split(r"\n\s*\n", gzip.decompress(path.read_bytes()).decode().strip())
     tables = [list(zip(*map(str.split, block.split("\n")), strict=True)) for block in blocks]
     documents = []
     for low in range(0, len(tables), n_sentences):

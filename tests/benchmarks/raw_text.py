@@ -7,16 +7,23 @@ from common import DATA, race, row, table
 
 from skseq import SpanExtractor
 from skseq.extraction._tokenizer import tokenize
+from skseq.io import read_conll
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
-from corpora import columns_as_texts
+from corpora import as_text
+
+
+def spanish(split):
+    """Each sentence as a text, and its spans."""
+    X, y = read_conll(DATA / f"conll2002/esp.{split}.gz", encoding="latin-1")
+    sentences = [[token["word"] for token in tokens] for tokens in X]
+    documents = [as_text([words], [[labels]]) for words, labels in zip(sentences, y, strict=True)]
+    return [text for text, _ in documents], [spans for _, spans in documents]
+
 
 if __name__ == "__main__":
-    train, (texts, _) = (
-        columns_as_texts(DATA / f"conll2002/esp.{name}.gz", encoding="latin-1")
-        for name in ("train", "testb")
-    )
-    model = SpanExtractor().fit(*train)
+    model = SpanExtractor().fit(*spanish("train"))
+    texts, _ = spanish("testb")
     (pipeline,) = model.taggers_
     X = [tokenize(text).words for text in texts]
     rivals = {
