@@ -6,6 +6,7 @@ from skseq.chain._checkpointed import CheckpointedChain, forward_filter, is_long
 from skseq.chain._lattice import Arcs, Lattice
 from skseq.chain._local_softmax import LabelHistories, LocalSoftmax, softmax
 from skseq.chain._scored import ScoredSequences, ScoreFunction
+from skseq.chain._sequential import RowLists
 from skseq.chain._viterbi import viterbi, viterbi_tables
 from skseq.chain._windowed import Map, WindowedChain, suits_windows
 
@@ -20,6 +21,7 @@ __all__ = [
     "NoPathError",
     "PathDistribution",
     "Posterior",
+    "RowLists",
     "ScoreFunction",
     "ScoredSequences",
     "WindowedChain",

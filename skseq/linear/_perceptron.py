@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import RandomState
 
 from skseq._jit import Array, aligned_empty, as_input, padded
-from skseq.chain import viterbi_tables
+from skseq.chain import RowLists, viterbi_tables
 from skseq.corpus import Corpus
 from skseq.learn import CONVERGENCE_WINDOW, OptimizeResult, interruptible_chunks
 from skseq.linear._data import TrainingData
@@ -163,6 +163,7 @@ def _kernel_arrays(
     vector_matrix = feature_weights[len(pattern.columns) :].reshape(-1, transitions.n_labels)
     pair_places = transitions.pair_places()
     leaving, arriving = viterbi_tables(transitions.pair_scores(transition_weights))
+    sources = RowLists.of(transitions.allowed[:-1, :-1])
     weight_arrays = WeightArrays(
         current=weights,
         timed_updates=timed_updates,
@@ -174,6 +175,8 @@ def _kernel_arrays(
         transition_places=np.where(pair_places >= 0, pair_places + pattern.size, -1),
         leaving=leaving,
         arriving=arriving,
+        source_ends=sources.ends,
+        sources=sources.rows,
         pending=PendingUpdate.allocate(rule, index.size),
     )
     return data_arrays, weight_arrays

@@ -49,6 +49,8 @@ class WeightArrays(NamedTuple):
     transition_places: Array
     leaving: Array
     arriving: Array
+    source_ends: Array
+    sources: Array
     pending: PendingUpdate
 
 
@@ -177,7 +179,8 @@ def train_on_sequences(
     """
     spare_row, ends, labels = len(buffer) - 1, data.label_ends, data.labels
     paths, bounds = np.empty((2, spare_row), np.int32), np.zeros(2, np.int64)
-    leaving, arriving, unscaled = weights.leaving, weights.arriving, np.float64(1)
+    tables = weights.leaving, weights.arriving, weights.source_ends, weights.sources
+    unscaled = np.float64(1)
     total_wrong = 0.0
     for i in range(len(sequences)):
         s = sequences[i]
@@ -209,7 +212,7 @@ def train_on_sequences(
             predicted[0] = _best_single_label(scores, weights)
             if predicted[0] < 0:
                 return total_wrong, True
-        elif viterbi(scores, bounds, leaving, arriving, unscaled, predicted) >= 0:
+        elif viterbi(scores, bounds, *tables, unscaled, predicted) >= 0:
             return total_wrong, True
 
         n_wrong, is_complete = 0, True
@@ -225,7 +228,7 @@ def train_on_sequences(
         if not is_complete:  # the best path that agrees with the labels stands in for the truth
             restricted = scores.copy()
             restrict_scores(scores, ends[low : high + 1], labels, n_labels, restricted)
-            if viterbi(restricted, bounds, leaving, arriving, unscaled, gold) >= 0:
+            if viterbi(restricted, bounds, *tables, unscaled, gold) >= 0:
                 return total_wrong, True
 
         total_wrong += n_wrong * data.sample_weight[s]
