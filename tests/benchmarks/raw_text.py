@@ -15,7 +15,7 @@ from corpora import as_text
 
 def spanish(split):
     """Each sentence as a text, and its spans."""
-    X, y = read_conll(DATA / f"conll2002/esp.{split}.gz", encoding="latin-1")
+    X, y = read_conll(DATA / f"conll2002/esp.{split}.gz")
     documents = [as_text([words], [[labels]]) for words, labels in zip(X, y, strict=True)]
     return [text for text, _ in documents], [spans for _, spans in documents]
 
