@@ -39,7 +39,8 @@ from skseq.hmm._distributed import DistributedHMMData
 from skseq.hmm._parameters import HMMParameters
 from skseq.hmm._sorting import sort_states
 from skseq.hmm._starts import START_STRATEGIES, StartStrategy, initialise_emission
-from skseq.hmm._topology import Topology
+from skseq.hmm._stationary import Stationary, StationaryOnTransitions
+from skseq.hmm._topology import Topology, check_has_stationary_distribution
 from skseq.hmm._transitions import (
     MAX_STATES,
     MAX_STATES_ON_TRANSITIONS,
@@ -61,6 +62,7 @@ from skseq.learn import (
 
 # By the parameter `emit_on`.
 _TRANSITION_CLASSES = {"states": FirstOrder, "transitions": EmitOnTransitions}
+_STATIONARY_CLASSES = {"states": Stationary, "transitions": StationaryOnTransitions}
 _MAX_STATES = {"states": MAX_STATES, "transitions": MAX_STATES_ON_TRANSITIONS}
 
 _FIXABLE = ("start", "transitions", "emission")
@@ -111,7 +113,9 @@ class HMM(ConvergenceMixin, BaseHMM):
     allowed : "left-to-right" or array-like of shape (n_components, n_components), optional
         A mask of the transitions that may occur. From left to right, a path starts in state 0,
         and stays or moves on by one.
-    start : array-like of shape (n_components,), optional
+    start : "stationary" or array-like of shape (n_components,), optional
+        ``"stationary"`` ties the start to the stationary distribution of the transitions, as suits
+        a process that was running before it was observed. Otherwise as `transitions`.
     transitions : array-like of shape (n_components, n_components), optional
         Probabilities to start from. Zeros stay zero.
     end : bool or array-like of shape (n_components,), default=False
@@ -174,7 +178,7 @@ class HMM(ConvergenceMixin, BaseHMM):
         start_alpha: float | str = "auto",
         emit_on: str = "states",
         allowed: str | ArrayLike | None = None,
-        start: ArrayLike | None = None,
+        start: str | ArrayLike | None = None,
         transitions: ArrayLike | None = None,
         end: bool | ArrayLike = False,
         fixed: Collection[str] = (),
@@ -440,14 +444,15 @@ class HMM(ConvergenceMixin, BaseHMM):
         """Put a bordered table and a family together, to be trained as the parameters say."""
         fixed = check_names("fixed", self.fixed, _FIXABLE)
         free = topology.allowed & (probabilities > 0)
-        if "start" in fixed:
+        if "start" in fixed or topology.is_stationary:
             free[-1] = False
         if "transitions" in fixed:
             free[:-1] = False
         pseudo_counts = np.full((len(free), 1), float(self.transition_alpha))
         pseudo_counts[-1] = self._start_alpha()
         prior = TransitionPrior(pseudo_counts, free, min_probability=1e-300)
-        transitions = _TRANSITION_CLASSES[self.emit_on](probabilities, topology.has_end, prior)
+        classes = _STATIONARY_CLASSES if topology.is_stationary else _TRANSITION_CLASSES
+        transitions = classes[self.emit_on](probabilities, topology.has_end, prior)
         return HMMParameters(
             transitions, family, is_hard=self.em == "hard", learns_emission="emission" not in fixed
         )
@@ -499,7 +504,7 @@ class HMM(ConvergenceMixin, BaseHMM):
         check_option("decoder", self.decoder, self._decoders)
         check_option("warm_start", self.warm_start, (True, False))
         is_given = {
-            "start": self.start is not None,
+            "start": not isinstance(self.start, str | None),
             "transitions": self.transitions is not None,
             "emission": isinstance(self.emission, Emission) and self.emission.has_initial_values,
         }
@@ -509,6 +514,8 @@ class HMM(ConvergenceMixin, BaseHMM):
         topology = Topology.from_parameters(
             self.n_components, self.allowed, self.start, self.transitions, self.end
         )
+        if topology.is_stationary and self.start_alpha not in ("auto", 0):
+            raise ValueError("start_alpha has no effect with start='stationary'; leave it out")
         if self._is_warm_start():
             earlier = self._transitions
             if (
@@ -518,6 +525,8 @@ class HMM(ConvergenceMixin, BaseHMM):
                 or earlier.probabilities[~topology.allowed].any()
             ):
                 raise ValueError("warm_start needs the same n_components, emit_on, allowed and end")
+            if topology.is_stationary:
+                check_has_stationary_distribution(earlier.probabilities > 0)
         return topology
 
     def _is_warm_start(self) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import connected_components
 
 from skseq._jit import Array
 from skseq._validation import describe
@@ -23,21 +24,31 @@ class Topology(NamedTuple):
     allowed : ndarray of bool, of shape (n_states + 1, n_states + 1)
     given : ndarray of shape (n_states + 1, n_states + 1)
         Probabilities to start from. A row that was not given is zeros.
+    is_stationary : bool
+        Whether the start is the stationary distribution of the transitions.
     """
 
     allowed: Array
     given: Array
+    is_stationary: bool = False
 
     @classmethod
     def from_parameters(
         cls,
         n: int,
         allowed: str | ArrayLike | None,
-        start: ArrayLike | None,
+        start: str | ArrayLike | None,
         transitions: ArrayLike | None,
         end: bool | ArrayLike | None,
     ) -> "Topology":
         """Check those parameters of an HMM with n states."""
+        is_stationary = isinstance(start, str)
+        if isinstance(start, str):
+            if start != "stationary":
+                raise ValueError(
+                    f"start must be None, 'stationary' or probabilities, got {describe(start)}"
+                )
+            start = None
         is_end_given = not isinstance(end, bool | np.bool_ | None)
         has_end = is_end_given or bool(end)
         mask = np.ones((n + 1, n + 1), bool)
@@ -78,7 +89,9 @@ class Topology(NamedTuple):
                 f"row {i} of allowed is all False, so state {i} has no outgoing transition. "
                 f"Allow at least one, such as {i} -> {i}"
             )
-        return cls(mask, given)
+        if is_stationary:
+            check_has_stationary_distribution(mask)
+        return cls(mask, given, is_stationary)
 
     @property
     def has_end(self) -> bool:
@@ -111,3 +124,19 @@ class Topology(NamedTuple):
         table[:n, n] = 1 / mean_length
         is_given = self.given.any(axis=1, keepdims=True)
         return np.where(is_given, self.given, normalise_rows(table * self.allowed, 0))
+
+
+def check_has_stationary_distribution(allowed: Array) -> None:
+    """Refuse a bordered mask under which a stationary start is not unique, or leaves states out."""
+    if allowed[:, -1].any():
+        raise ValueError(
+            "start='stationary' cannot be used with end: a chain that ends has no stationary "
+            "distribution"
+        )
+    n_classes, classes = connected_components(allowed[:-1, :-1], connection="strong")
+    if n_classes > 1:
+        raise ValueError(
+            "start='stationary' needs every state to be reachable from every other, but the "
+            f"allowed transitions do not lead from state 0 to {np.argmax(classes != classes[0])} "
+            "and back"
+        )

@@ -141,9 +141,12 @@ class FirstOrder(TransitionModel):
     ----------
     component_table : ndarray of shape (n_components + 1, n_components + 1)
         The bordered table of transitions between components.
+    covariate_keys : tuple
+        The keys or positions of the values that the transitions depend on, if any.
     """
 
     chain: Chain
+    covariate_keys: tuple[str | int, ...] = ()
 
     def __init__(
         self, probabilities: Array, has_end: bool, prior: TransitionPrior = NO_PRIOR
@@ -201,6 +204,16 @@ class FirstOrder(TransitionModel):
         """Count the probabilities that the prior leaves free, less one for each row's sum."""
         n_free = np.broadcast_to(self._prior.free, self.probabilities.shape).sum(axis=1)
         return int(np.maximum(n_free - 1, 0).sum())
+
+    def table_at(self, covariate_values: Array) -> Array:
+        """Give `component_table` for the move into a token, from its values of `covariate_keys`."""
+        return self.component_table
+
+    def expected_durations(self) -> Array:
+        """Give the mean number of tokens in a visit to each state; inf if it is never left."""
+        leaving = np.where(np.eye(self.n_states + 1), 0, self.probabilities)[:-1].sum(axis=1)
+        with np.errstate(divide="ignore"):
+            return 1 / leaving
 
     def states_of(self, components: Array) -> Array:
         """Give the state of each component."""
