@@ -21,6 +21,11 @@ LARGEST = 1e100
 # The most values that one call may be asked to produce.
 MAX_RESULT = 100_000_000
 
+_TABLE_ADVICE = (
+    ". Group the table's rows into sequences first: if they are one sequence, wrap the table in a "
+    "list. RowClassifier and RowClusterer take a table as it is"
+)
+
 _MUTABLE = (dict, list, set, np.ndarray)
 
 
@@ -54,6 +59,15 @@ def is_matrix(sequence: object) -> bool:
     return isinstance(sequence, np.ndarray) and sequence.ndim == 2 and sequence.dtype.kind in "biuf"
 
 
+def is_frame(sequence: object) -> bool:
+    """Say whether this is a DataFrame of pandas or polars, without importing either."""
+    return hasattr(sequence, "columns") and hasattr(sequence, "shape")
+
+
+def is_matrix_or_frame(sequence: object) -> bool:
+    return is_matrix(sequence) or is_frame(sequence)
+
+
 def iter_sequences(
     data: Any,
     name: str = "X",
@@ -73,7 +87,7 @@ def iter_sequences(
         )
     outer = iter(data) if type(data) is list else _iterate(data)
     if outer is None:
-        advice = ". Group the table's rows into sequences first" if hasattr(data, "columns") else ""
+        advice = _TABLE_ADVICE if hasattr(data, "columns") else ""
         raise TypeError(
             f"{name} must be a list of sequences, each a list of {items}, "
             f"got {describe(data)}{advice}"

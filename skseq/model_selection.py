@@ -10,7 +10,7 @@ from sklearn.model_selection import BaseCrossValidator, check_cv, cross_validate
 
 from skseq._jit import Array
 from skseq._typing import LabelsLike, SequencesLike
-from skseq._validation import iter_sequences
+from skseq._validation import is_matrix_or_frame, iter_sequences
 from skseq.corpus import Corpus, Labels
 
 __all__ = ["cross_val_predict_proba"]
@@ -54,7 +54,7 @@ def cross_val_predict_proba(
         The sorted labels of `y`, with any that repairing a malformed span adds; only if
         `return_classes`.
     """
-    sequences = X if isinstance(X, Corpus) else list(iter_sequences(X))
+    sequences = X if isinstance(X, Corpus) else list(iter_sequences(X, keep=is_matrix_or_frame))
     labels = Labels.encode(y)
     y = labels.to_lists()
     splits = list(check_cv(cv).split(sequences, y, groups))

@@ -5,6 +5,7 @@ import numpy as np
 from skseq._jit import Array, offsets_of
 from skseq.corpus._corpus import Corpus, assemble
 from skseq.corpus._names import NUMBER, STRING, Names
+from skseq.corpus._symbols import category_text
 from skseq.corpus._tokens import mark
 
 
@@ -51,10 +52,3 @@ def _name_categories(keys: Names, key_ids: Array, numbers: Array) -> tuple[Names
     texts = Names.pack(mark("", STRING, category_text(number)) for number in distinct.tolist())
     pieces = np.column_stack([pair_keys, len(keys) + pair_codes])
     return Names.concatenate([keys, texts]).join(pieces), ids
-
-
-def category_text(value: object) -> str:
-    """Name a category. 1.0 and True are "1", as a column turns to floats when a cell is missing."""
-    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
-        return str(int(value))
-    return str(value)

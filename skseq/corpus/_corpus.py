@@ -73,8 +73,9 @@ class Corpus:
         Parameters
         ----------
         X : iterable of sequences, or Corpus
-            A sequence is a list of tokens, or an array of shape (n_tokens, n_values). A token is
-            a mapping, a list of feature names or a vector. A `Corpus` is returned as it is.
+            A sequence is a list of tokens, an array of shape (n_tokens, n_values), or a DataFrame,
+            whose rows are read as dicts. A token is a mapping, a list of feature names or a
+            vector. A `Corpus` is returned as it is.
 
         Returns
         -------

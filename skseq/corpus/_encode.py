@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq._validation import is_lazy, iter_sequences, locate
+from skseq._validation import is_frame, is_lazy, is_matrix_or_frame, iter_sequences, locate
+from skseq.corpus._frames import frame_entries, unnamed_numbers
 from skseq.corpus._names import Names, Vocabulary
 from skseq.corpus._tokens import ROW_KEY, check_vectors, entries_of
 from skseq.corpus._walk import walk
@@ -14,8 +15,9 @@ from skseq.corpus._walk import walk
 # Small enough that a batch's names stay in the CPU cache.
 BATCH_TOKENS = 1024
 
-# The entries' names, the entries' values, and the tokens' offsets into the entries.
-_Batch = tuple[Names, Array, Array]
+# Names, each entry's index into them (None if each has its own), the entries' values, and the
+# tokens' offsets into the entries.
+_Batch = tuple[Names, Array | None, Array, Array]
 
 
 class Vectors(NamedTuple):
@@ -39,7 +41,7 @@ def encode(X: Iterable[object]) -> tuple[Names, Array, Array, Array, Array, dict
     batches = reader.read(X)
     first = next(batches)
     if reader.finished:  # names may repeat, so a small input needs no vocabulary
-        names, values, token_offsets = first
+        names, _, values, token_offsets = first
         columns = np.arange(len(names), dtype=np.int32)
         return names, columns, values, token_offsets, offsets_of(reader.lengths), reader.vectors()
 
@@ -47,8 +49,9 @@ def encode(X: Iterable[object]) -> tuple[Names, Array, Array, Array, Array, dict
     all_columns, all_values, sizes = [], [], []
     batch: _Batch | None = first
     while batch is not None:
-        names, values, token_offsets = batch
-        all_columns.append(vocabulary.add(names))
+        names, ids, values, token_offsets = batch
+        columns = vocabulary.add(names)
+        all_columns.append(columns if ids is None else columns[ids])
         all_values.append(values.copy() if (values != 1).any() else np.empty(0))
         sizes.append(np.diff(token_offsets))
         batch = next(batches, None)
@@ -78,8 +81,18 @@ class _Reader:
         # A generator may reuse its arrays or dicts, so read each sequence at once.
         may_reuse = is_lazy(X)
         pending: list[object] = []
-        for sequence in iter_sequences(X, copy=False):
+        for sequence in iter_sequences(X, keep=is_matrix_or_frame, copy=False):
             self.lengths.append(len(sequence))
+            if type(sequence) is not list and is_frame(sequence):
+                place = f"X, sequence {len(self.lengths) - 1}"
+                if (numbers := unnamed_numbers(sequence, place)) is None:
+                    if pending:
+                        yield self._read_batch(pending)
+                        pending = []
+                    self._n_read += len(sequence)
+                    yield frame_entries(sequence, place)
+                    continue
+                sequence = numbers
             if isinstance(sequence, np.ndarray):
                 rows = sequence.copy() if may_reuse else sequence
                 self._add_array(rows, self._n_read + len(pending))
@@ -106,11 +119,11 @@ class _Reader:
         return vectors
 
     def _read_batch(self, tokens: list[object]) -> _Batch:
-        batch = walk(tokens) or self._read_in_python(tokens)
+        names, values, token_offsets = walk(tokens) or self._read_in_python(tokens)
         self._n_read += len(tokens)
-        return batch
+        return names, None, values, token_offsets
 
-    def _read_in_python(self, tokens: list[object]) -> _Batch:
+    def _read_in_python(self, tokens: list[object]) -> tuple[Names, Array, Array]:
         names, values, token_offsets = [], [], [0]
         for t, token in enumerate(tokens, self._n_read):
             try:

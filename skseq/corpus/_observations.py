@@ -1,60 +1,20 @@
 """What a generative model observes: symbols, rows of numbers, sparse counts or feature dicts."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Set
-from itertools import chain, compress, count
+from collections.abc import Callable, Mapping, Set
+from itertools import chain, compress
 from numbers import Integral, Real
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, sparray, spmatrix, vstack
 
 from skseq._jit import Array, offsets_of
-from skseq._validation import as_words, describe, iter_sequences, locate
+from skseq._validation import as_words, describe, is_frame, iter_sequences, locate
 from skseq.corpus._corpus import Corpus, assemble
 from skseq.corpus._encode import Vectors
 from skseq.corpus._labels import keep_runs
+from skseq.corpus._symbols import Symbols
 from skseq.corpus._tokens import ROW_KEY
-
-
-def is_null(value: object) -> bool:
-    """Say whether a value is None, NaN, or pandas' NA or NaT."""
-    if isinstance(value, str | Real):
-        return bool(value != value)
-    return str(value) in ("None", "<NA>", "NaT")
-
-
-class Symbols(NamedTuple):
-    """Token t is ``symbols[codes[t]]``, or missing where its code is -1."""
-
-    symbols: list[Any]
-    codes: Array
-
-    @classmethod
-    def encode(cls, tokens: Iterable[object], n_tokens: int) -> "Symbols":
-        """Number the distinct tokens. None and NaN are missing."""
-        index: dict[Any, int] = defaultdict(count().__next__)
-        codes = np.fromiter(map(index.__getitem__, tokens), np.int32, n_tokens)
-        if set(map(type, index)) <= {str, int}:
-            return cls(list(index), codes)
-        symbols = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in index]
-        is_present = np.array([not is_null(symbol) for symbol in symbols])
-        numbers = np.where(is_present, np.cumsum(is_present) - 1, -1).astype(np.int32)
-        return cls(list(compress(symbols, is_present)), numbers[codes])
-
-    @classmethod
-    def from_numbers(cls, numbers: Array) -> "Symbols":
-        """Encode numbers, in sorted order. Whole floats become integers; NaN is missing."""
-        if numbers.dtype.kind in "iu" and 0 <= numbers.min() <= numbers.max() < 4 * len(numbers):
-            is_used = np.bincount(numbers.astype(np.intp, copy=False)) > 0
-            codes = np.cumsum(is_used, dtype=np.int32) - 1
-            return cls(np.flatnonzero(is_used).tolist(), codes[numbers])
-        distinct = np.unique(numbers)
-        distinct = distinct[~np.isnan(distinct)]
-        codes = np.where(np.isnan(numbers), -1, np.searchsorted(distinct, numbers))
-        symbols = [int(x) if type(x) is float and x.is_integer() else x for x in distinct.tolist()]
-        return cls(symbols, codes.astype(np.int32))
-
 
 # `Symbols`, a 2-D array of float64, a CSR matrix or a `Corpus`. A family knows which it has.
 ObservedValues: TypeAlias = Any
@@ -81,8 +41,13 @@ class Observations:
         return len(self.offsets) - 1
 
     @classmethod
-    def read(cls, X: Any, tuples_are_symbols: bool = False) -> "Observations":
-        """Check and encode a list of sequences, by the types of their tokens."""
+    def read(
+        cls, X: Any, tuples_are_symbols: bool = False, split_strings: bool = False
+    ) -> "Observations":
+        """Check and encode a list of sequences, by the types of their tokens.
+
+        With `split_strings`, a string is a sequence of characters.
+        """
         if isinstance(X, Observations):
             return X
         if isinstance(X, Corpus):
@@ -91,7 +56,14 @@ class Observations:
         rows = _concatenate_arrays(X)
         if rows is not None:
             return cls(rows, offsets_of(list(map(len, X))))._refuse_infinity()
-        sequences = list(map(as_words, iter_sequences(X, keep=_is_numeric_array)))
+
+        def keep(sequence: object) -> bool:
+            is_string = split_strings and isinstance(sequence, str)
+            return is_string or is_frame(sequence) or _is_numeric_array(sequence)
+
+        sequences = list(map(as_words, iter_sequences(X, keep=keep)))
+        if any(map(is_frame, sequences)):
+            return cls.read(Corpus.from_dicts(map(_fill_missing, sequences)))
         is_sparse = any(issubclass(kind, sparray | spmatrix) for kind in set(map(type, sequences)))
         sizes = [np.shape(s)[0] for s in sequences] if is_sparse else list(map(len, sequences))
         offsets = offsets_of(sizes)
@@ -212,11 +184,6 @@ class _IrregularTokens(Exception):
 def _is_numeric_array(sequence: Any) -> bool:
     if type(sequence) is np.ndarray:
         return sequence.ndim in (1, 2) and sequence.dtype.kind in "biuf"
-    if hasattr(sequence, "columns"):
-        raise TypeError(
-            f"X holds a {describe(sequence)} as a sequence. Pass its to_numpy(), or to match "
-            "columns by name its rows as dicts"
-        )
     return issparse(sequence) and sequence.ndim == 2
 
 
@@ -288,6 +255,8 @@ def _has_floats(sequences: list[Any]) -> bool:
 
 def _fill_missing(sequence: Any) -> Any:
     """Write a missing token as an empty dict, and a missing value in a vector as NaN."""
+    if is_frame(sequence):
+        return sequence
     if isinstance(sequence, np.ndarray):
         return sequence if sequence.ndim == 2 else sequence[:, None]
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from skseq.corpus._corpus import Corpus
-from skseq.corpus._observations import Observations, Symbols
+from skseq.corpus._observations import Observations
 from skseq.corpus._schema import MIN_SHARE_KNOWN, MIN_TOKENS_TO_JUDGE, Schema
+from skseq.corpus._symbols import Symbols
 
 
 def check_symbols(observations: Observations, share_known: Callable[[], float]) -> None:

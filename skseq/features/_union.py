@@ -11,7 +11,7 @@ from skseq._calls import atomic
 from skseq._jit import offsets_of
 from skseq._state import State, StateReader
 from skseq._typing import LabelsLike, SequencesLike
-from skseq._validation import check_same_lengths, describe, is_matrix, iter_sequences
+from skseq._validation import check_same_lengths, describe, is_matrix_or_frame, iter_sequences
 from skseq.corpus import Corpus, merge_tokens
 from skseq.features._base import SequenceTransformer, needs_fit
 from skseq.features._sentence import SentenceFeatures
@@ -240,7 +240,7 @@ def _rereadable(data: SequencesLike, name: str = "X") -> Corpus | list[list[obje
 
     def keep(sequence: object) -> bool:
         # Each transformer reads a string as characters, or refuses it.
-        return is_matrix(sequence) or (name == "X" and isinstance(sequence, str))
+        return is_matrix_or_frame(sequence) or (name == "X" and isinstance(sequence, str))
 
     return list(iter_sequences(data, name, keep=keep))
 

@@ -14,7 +14,7 @@ from skseq._typing import LabelsLike, RandomStateLike, SequencesLike
 from skseq._validation import check_result, check_sample_weight, check_seed
 from skseq.chain import forward_filter
 from skseq.corpus import Observations, Schema, check_observations, split
-from skseq.emissions import HasEmission, is_categorical
+from skseq.emissions import Emission, HasEmission, is_categorical
 from skseq.hmm._forecasting import ForecastMixin
 from skseq.hmm._scored import ScoredObservations
 from skseq.hmm._transitions import FirstOrder
@@ -31,6 +31,12 @@ def refuse_lengths(y: object, n_sequences: int) -> None:
             "X must be a list of sequences, but the second argument looks like hmmlearn's lengths. "
             "Pass numpy.split(X, numpy.cumsum(lengths)[:-1]) alone"
         )
+
+
+def _emits_characters(family: Emission) -> bool:
+    """Say whether a string can be a sequence. To a model of words it is a mistake in nesting."""
+    symbols = getattr(family, "symbols_", [None])
+    return all(isinstance(symbol, str) and len(symbol) == 1 for symbol in symbols)
 
 
 class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
@@ -186,7 +192,8 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
 
     def _read(self, X: SequencesLike) -> Observations:
         check_is_fitted(self)
-        observations = Observations.read(X, is_categorical(self.distribution_))
+        family = self.distribution_
+        observations = Observations.read(X, is_categorical(family), _emits_characters(family))
         check_observations(observations, self._schema, self.distribution_.known_fraction)
         return observations
 

@@ -71,7 +71,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         if not isinstance(template, HMM):
             raise TypeError(f"hmm must be an HMM, got {describe(self.hmm)}")
         topology = template._check_parameters()
-        observations = Observations.read(X, is_categorical(template.emission))
+        observations = Observations.read(X, is_categorical(template.emission), split_strings=True)
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
         kept = observations.only(weights > 0)

@@ -546,6 +546,6 @@ def _read_data(
     is_integer_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
     if is_integer_table and not is_categorical(emission):
         X = np.asarray(X, np.float64)  # which is refused, as it may well be one sequence
-    observations = Observations.read(X, is_categorical(emission))
+    observations = Observations.read(X, is_categorical(emission), split_strings=True)
     weights = check_sample_weight(sample_weight, len(observations), is_part=is_part)
     return HMMData(without_zero_weights(observations, weights), weights)

@@ -13,7 +13,7 @@ from skseq._files import FilePath
 from skseq._jit import Array, offsets_of
 from skseq._state import State, StateReader
 from skseq._typing import SequencesLike
-from skseq._validation import as_words, iter_sequences
+from skseq._validation import as_words, is_matrix_or_frame, iter_sequences
 from skseq.corpus import Corpus, Names, Observations, Symbols, Vectoriser, Vocabulary, keep_runs
 from skseq.features import WordVectors, read_columns, to_column
 from skseq.learn import run_interruptibly
@@ -36,12 +36,12 @@ def read_tokens(X: SequencesLike) -> Corpus | Observations:
     if isinstance(X, Corpus):
         X.refuse_nan()
         return X
-    remaining: Iterator[Any] = map(as_words, iter_sequences(X))
+    remaining: Iterator[Any] = map(as_words, iter_sequences(X, keep=is_matrix_or_frame))
     leading, has_words = [], False
     for sequence in remaining:  # up to the first token, which decides
         leading.append(sequence)
         if len(sequence):
-            has_words = isinstance(sequence[0], str)
+            has_words = type(sequence) is list and isinstance(sequence[0], str)
             break
     if has_words:
         words, _, offsets = read_columns(chain(leading, remaining), "word", ())

@@ -1,6 +1,6 @@
 """The input of estimators that take a table. Only `Table` knows the containers that it comes in."""
 
-from skseq.tables._column import TableColumn
+from skseq.corpus import TableColumn
 from skseq.tables._format import (
     RowFormat,
     input_state,

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skseq._jit import Array, offsets_of
-from skseq.corpus import Corpus
-from skseq.tables._column import TableColumn
+from skseq.corpus import Corpus, TableColumn
 from skseq.tables._table import Table
 from skseq.tables._tokens import matrix_to_corpus, table_to_corpus
 

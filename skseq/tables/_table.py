@@ -14,8 +14,7 @@ from sklearn.utils.validation import validate_data
 from skseq._jit import Array
 from skseq._typing import Matrix, TableLike
 from skseq._validation import describe
-from skseq.corpus import Corpus
-from skseq.tables._column import SeriesLike, TableColumn
+from skseq.corpus import Corpus, SeriesLike, TableColumn
 
 # A dtype, or a list of acceptable ones of which the first is the default, as in `check_array`.
 DTypes: TypeAlias = DTypeLike | list[DTypeLike]

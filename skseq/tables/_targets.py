@@ -7,7 +7,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skseq._jit import Array
 from skseq._validation import describe
-from skseq.tables._column import is_missing
+from skseq.corpus import is_missing
 
 
 def read_classes(

@@ -198,7 +198,6 @@ def test_bad_tokens_are_located(token, message, n_before):
         [{"a"}],
         pd.DataFrame({"w": ["a"]}),
         pl.DataFrame({"w": ["a"]}),
-        [pd.DataFrame({"w": ["a"]})],
         np.zeros((3, 2)),
         csr_array((2, 2)),
     ],

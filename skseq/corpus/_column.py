@@ -9,7 +9,7 @@ import numpy as np
 
 from skseq._jit import Array
 from skseq._validation import describe
-from skseq.corpus import Symbols, is_null
+from skseq.corpus._symbols import Symbols, is_null
 
 # A 1-D array, or a pandas or polars Series. skseq imports neither library.
 SeriesLike: TypeAlias = Any
@@ -18,14 +18,15 @@ SeriesLike: TypeAlias = Any
 class TableColumn:
     """A column, under its name or else its position."""
 
-    def __init__(self, name: Hashable, series: SeriesLike) -> None:
+    def __init__(self, name: Hashable, series: SeriesLike, table: str = "X") -> None:
         self.name = name
+        self._table = table  # what an error calls it
         self.dtype = series.dtype
         self._series = series
 
     def renamed(self, name: Hashable) -> "TableColumn":
         """Give the same cells under another name."""
-        return TableColumn(name, self._series)
+        return TableColumn(name, self._series, self._table)
 
     @cached_property
     def values(self) -> Array:
@@ -153,8 +154,8 @@ class TableColumn:
 
     def _place(self, row: int | np.integer | None = None) -> str:
         if row is None:
-            return f"X, column {self.name!r}"
-        return f"X, row {row}, column {self.name!r}"
+            return f"{self._table}, column {self.name!r}"
+        return f"{self._table}, row {row}, column {self.name!r}"
 
 
 def is_missing(values: Array) -> Array:
