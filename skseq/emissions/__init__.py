@@ -24,10 +24,15 @@ from skseq.emissions._blocks import (
 from skseq.emissions._categorical import Categorical
 from skseq.emissions._choice import check_family_uses, is_categorical, make_family
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
+from skseq.emissions._gamma import Gamma
 from skseq.emissions._gaussian import Gaussian
 from skseq.emissions._has_emission import HasEmission
 from skseq.emissions._independent import Independent
 from skseq.emissions._mixture import Mixture
+from skseq.emissions._negative_binomial import NegativeBinomial
+from skseq.emissions._regression import Regression
+from skseq.emissions._student_t import StudentT
+from skseq.emissions._von_mises import VonMises
 from skseq.emissions._words import Words
 
 __all__ = [
@@ -37,14 +42,19 @@ __all__ = [
     "Categorical",
     "Emission",
     "Encoded",
+    "Gamma",
     "Gaussian",
     "HasEmission",
     "Independent",
     "Matrix",
     "Mixture",
     "Multinomial",
+    "NegativeBinomial",
     "Poisson",
+    "Regression",
     "Statistics",
+    "StudentT",
+    "VonMises",
     "Words",
     "as_distributions",
     "ascending_order",

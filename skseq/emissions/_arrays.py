@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 from skseq._jit import Array
 from skseq._state import Shape, StateReader
@@ -30,6 +31,11 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def by_component(X: Array | csr_array) -> Array:
+    """Give rows the shape (n, 1, n_values), to broadcast against a table of parameters."""
+    return (X if isinstance(X, np.ndarray) else X.toarray())[:, None]
 
 
 def ascending_order(keys: Array) -> Array:

@@ -51,6 +51,8 @@ class Emission(BaseEstimator, ABC):
     is_iterative : bool, default=False
         Whether `statistics` depends on the current parameters, so that the family needs EM even
         when each observation's component is known.
+    reads_columns : bool, default=False
+        Whether `encode` picks its own columns, from feature dicts as well as from rows.
     n_values_ : int
         The number of columns of `X`.
 
@@ -79,6 +81,7 @@ class Emission(BaseEstimator, ABC):
     takes_missing = False
     takes_sparse = False
     is_iterative = False
+    reads_columns = False
 
     n_values_: int
 
@@ -125,9 +128,35 @@ class Emission(BaseEstimator, ABC):
         """Give the expected observation, of shape (n_components, n_values), for forecasts."""
         raise NotImplementedError(f"{type(self).__name__} has no mean to forecast")
 
+    def variance(self) -> Array:
+        """Give each column's variance, shaped like `mean`."""
+        raise NotImplementedError(f"{type(self).__name__} has no variance")
+
+    def cdf(self, X: Encoded) -> Array:
+        """Give P(value <= x | component) for each column, in shape (n, n_components, n_values).
+
+        It is NaN where x is missing.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no distribution function")
+
+    def point_mass(self, X: Encoded) -> Array:
+        """Give P(value = x | component), shaped like `cdf`. It is 0 unless values are discrete."""
+        return np.zeros_like(self.cdf(X))
+
+    @property
+    def n_lags(self) -> int:
+        """How many earlier observations of its sequence `encode` needs for each one."""
+        return 0
+
     def sample(self, components: Array, random: RandomState) -> Array | list[Any]:
         """Draw an observation from each of the listed components."""
         raise NotImplementedError(f"{type(self).__name__} cannot draw samples")
+
+    def sample_after(
+        self, earlier: Observations, components: Array, random: RandomState
+    ) -> Array | list[Any]:
+        """Draw what follows one sequence, of which only the last `n_lags` observations matter."""
+        return self.sample(components, random)
 
     def reorder(self, order: Array) -> None:
         """Renumber the components, so that the new component k is the old ``order[k]``.
@@ -213,6 +242,10 @@ class Emission(BaseEstimator, ABC):
     def initial_responsibilities(self, X: Encoded, n_components: int, random: RandomState) -> Array:
         """Assign observations to components, in shape (n, n_components): by default by k-means."""
         return kmeans_responsibilities(X, n_components, random)
+
+    def _cluster_features(self, X: Encoded) -> Encoded:
+        """Give the rows in a form where Euclidean distance makes sense, with NaN if missing."""
+        return X
 
     def initialise(self, X: Encoded, weights: Array, random: RandomState) -> None:
         """Set the first parameters from a sample of the data and its responsibilities."""

@@ -105,4 +105,4 @@ def _adapt(family: Emission, observations: Observations, alpha: float) -> Emissi
 
 def _adapt_to_dicts(family: Emission, alpha: float) -> Emission:
     reads_dicts = isinstance(family, Independent | Multinomial | Bernoulli | Categorical)
-    return family if reads_dicts else Independent(alpha, family)
+    return family if reads_dicts or family.reads_columns else Independent(alpha, family)

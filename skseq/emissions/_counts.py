@@ -5,12 +5,14 @@ from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 from scipy.special import gammaln
+from scipy.stats import bernoulli, poisson
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._validation import LARGEST, check_number
 from skseq.corpus import Corpus, Observations, Vectoriser
 from skseq.emissions._arrays import (
+    by_component,
     check_table_size,
     given_component_rows,
     log,
@@ -213,6 +215,15 @@ class Bernoulli(_BagOfFeatures):
     def n_parameters(self) -> int:
         return self._log_probs.size
 
+    def variance(self) -> Array:
+        return np.exp(self._log_probs + self._log_absent).T
+
+    def cdf(self, X: Matrix) -> Array:
+        return bernoulli.cdf(_presence(X), self.probabilities_)
+
+    def point_mass(self, X: Matrix) -> Array:
+        return bernoulli.pmf(_presence(X), self.probabilities_)
+
     def sample(self, components: Array, random: RandomState) -> Array:
         return random.binomial(1, self.probabilities_[components])
 
@@ -294,6 +305,15 @@ class Poisson(Emission):
     def mean(self) -> Array:
         return self.rates_
 
+    def variance(self) -> Array:
+        return self.rates_
+
+    def cdf(self, X: Matrix) -> Array:
+        return poisson.cdf(by_component(X), self.rates_)
+
+    def point_mass(self, X: Matrix) -> Array:
+        return poisson.pmf(by_component(X), self.rates_)
+
     def sample(self, components: Array, random: RandomState) -> Array:
         return random.poisson(self.rates_[components])
 
@@ -302,8 +322,7 @@ class Poisson(Emission):
 
     def encode(self, observations: Observations) -> Matrix:
         X = super().encode(observations)
-        expected = "a whole count (Negative values in data are none)"
-        observations.with_values(X).refuse(lambda x: _is_no_count(x) | (x > np.floor(x)), expected)
+        refuse_non_counts(observations.with_values(X))
         return X
 
     @property
@@ -342,6 +361,12 @@ class Poisson(Emission):
         self.n_values_ = self.rates_.shape[1]
 
 
+def refuse_non_counts(observations: Observations) -> None:
+    """Raise for the first number of a matrix that is negative or has a fraction."""
+    expected = "a whole count (Negative values in data are none)"
+    observations.refuse(lambda x: _is_no_count(x) | (x > np.floor(x)), expected)
+
+
 def _is_no_count(numbers: Array) -> Array:
     return (numbers < 0) | (numbers > LARGEST)
 
@@ -370,6 +395,12 @@ def _split_present(X: Matrix) -> tuple[Matrix, Matrix | None]:
     """Give a matrix with 1 for each value above zero, and one with 1 for NaN, or else None."""
     values, is_missing = _split_missing(X)
     return _with_entries(X, (_entries(values) > 0).astype(np.float64)), is_missing
+
+
+def _presence(X: Matrix) -> Array:
+    """Give 1 for a value above zero, NaN for NaN and else 0, in shape (n, 1, n_values)."""
+    x = by_component(X)
+    return np.heaviside(x, 0)
 
 
 def _weighted_sums(X: Matrix, is_missing: Matrix | None, weights: Array) -> tuple[Array, Array]:

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
+from scipy.special import ndtr
 
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._validation import check_names, check_number, check_option
 from skseq.corpus import Observations
 from skseq.emissions._arrays import (
+    by_component,
     check_table_size,
     given_array,
     given_component_rows,
@@ -27,7 +29,7 @@ from skseq.emissions._full import (
     initial_density,
     tied_moments,
 )
-from skseq.emissions._moments import ColumnScale, Moments
+from skseq.emissions._moments import ColumnScale, Moments, column_scale
 
 DIAGONAL_TYPES = ("spherical", "diag")
 COVARIANCE_TYPES = (*DIAGONAL_TYPES, "tied", "full")
@@ -178,6 +180,16 @@ class Gaussian(Emission):
 
     def mean(self) -> Array:
         return self.means_
+
+    def variance(self) -> Array:
+        if self._fitted_type in DIAGONAL_TYPES:
+            variances = self.covariances_.reshape(len(self._means), -1)
+        else:
+            variances = np.diagonal(self.covariances_, axis1=-2, axis2=-1)
+        return np.broadcast_to(variances, self._means.shape)
+
+    def cdf(self, X: Matrix) -> Array:
+        return ndtr((by_component(X) - self._means) / np.sqrt(self.variance()))
 
     def sample(self, components: Array, random: RandomState) -> Array:
         n_components, n_values = self.means_.shape
@@ -330,16 +342,8 @@ class Gaussian(Emission):
 
         The arguments have shape (n_components, n_values); `squares` are sums about `means`.
         """
-        with np.errstate(over="ignore", invalid="ignore"):
-            totals = np.maximum(counts.sum(axis=0), 1e-300)
-            mean = (counts / totals * means).sum(axis=0)
-            within = squares.sum(axis=0) / totals
-            variance = within + (counts / totals * (means - mean) ** 2).sum(axis=0)
-        if not np.isfinite(variance).all():
-            raise ValueError("X has values so large that their variance overflows")
-
-        # A constant column tells nothing, and its variance is mere rounding.
-        is_constant = np.sqrt(variance) <= 1e-14 * np.abs(mean)
+        overall, within = column_scale(counts, means, squares)
+        mean, variance, is_constant = overall.mean, overall.variance, overall.is_constant()
         fallback = self._fallback_scale(mean)
         mean = np.where(counts.any(axis=0), mean, fallback.mean)
         variance = np.where(is_constant, fallback.variance, variance)

@@ -1,9 +1,8 @@
 """Emissions of feature dicts, whose keys are independent."""
 
-from collections.abc import Hashable
-from enum import Enum
+from collections.abc import Hashable, Mapping
 from functools import reduce
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
@@ -17,9 +16,9 @@ from skseq.corpus import (
     FALSE,
     MEMBER,
     NUMBER,
-    STRING,
     TRUE,
     Corpus,
+    Names,
     Observations,
     Symbols,
     Vocabulary,
@@ -29,24 +28,31 @@ from skseq.corpus import (
 )
 from skseq.emissions._base import Emission, Encoded, Statistics, kmeans_responsibilities
 from skseq.emissions._categorical import Categorical
-from skseq.emissions._counts import Multinomial
+from skseq.emissions._columns import (
+    ColumnKey,
+    check_column_key,
+    column_keys,
+    read_column,
+    require_column,
+)
 from skseq.emissions._diagonal import ObservedEntries
 from skseq.emissions._gaussian import Gaussian
 from skseq.emissions._mixture import Mixture
+from skseq.emissions._regression import Regression
+from skseq.emissions._slots import (
+    EncodedDicts,
+    GroupedMultinomial,
+    Listed,
+    Pool,
+    Slot,
+    dense_with_nan,
+    read_marked_names,
+    standardise,
+    takes_observed_entries,
+)
 
 # Unless they are independent Gaussians, the numbers of all keys are held as dense rows.
 MAX_DENSE_KEYS = 2_000
-
-
-class _Pool(Enum):
-    """The keys that are modelled together: all the categorical ones, and all the numeric ones."""
-
-    SYMBOLS = "symbols"
-    NUMBERS = "numbers"
-
-
-# Each of these has a family: a pool, or a key that holds vectors.
-_Slot: TypeAlias = _Pool | str
 
 
 class Independent(Emission):
@@ -62,9 +68,17 @@ class Independent(Emission):
         Added to every symbol's count.
     numbers : Emission or "categorical", optional
         By default Gaussian with diagonal covariances.
+    families : dict of str or int to Emission, optional
+        A family of its own for each of these keys, such as ``{"step": Gamma()}``. For rows that
+        are arrays, give one for every position. A `Regression` takes its key as its target.
 
     Attributes
     ----------
+    families_ : dict of str or int to Emission
+        The fitted copies of `families`.
+    columns_ : list of str or int
+        The key of each column of forecasts: the numeric ones of `families`, then `number_keys_`,
+        then those of `vectors_`. A vector's key is repeated for each of its values.
     numbers_ : Emission
         The fitted family of the numeric keys, if there are any.
     number_keys_ : list of str
@@ -77,20 +91,53 @@ class Independent(Emission):
 
     takes_missing = True
 
-    _symbol_family: "_GroupedMultinomial"
+    _symbol_family: GroupedMultinomial
     _symbol_names: Vocabulary
     _number_names: Vocabulary
 
-    def __init__(self, alpha: float = 1.0, numbers: Emission | str | None = None) -> None:
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        numbers: Emission | str | None = None,
+        families: Mapping[Any, Emission] | None = None,
+    ) -> None:
         self.alpha = alpha
         self.numbers = numbers
+        self.families = families
+
+    @property
+    def is_iterative(self) -> bool:  # type: ignore[override]
+        return any(family.is_iterative for family in getattr(self, "_families", {}).values())
+
+    @property
+    def n_lags(self) -> int:
+        return max(family.n_lags for family in self._families.values())
+
+    @property
+    def families_(self) -> dict[ColumnKey, Emission]:
+        """The fitted family of each key in `families`."""
+        slots = self._families.items()
+        return {slot.key: family for slot, family in slots if isinstance(slot, Listed)}
+
+    @property
+    def columns_(self) -> list[ColumnKey]:
+        """The key of each column of `mean`, `variance` and `cdf`."""
+        columns: list[ColumnKey] = []
+        for slot in self._numeric_slots():
+            if isinstance(slot, Pool):
+                columns += self.number_keys_
+            elif isinstance(slot, Listed):
+                columns += [slot.key] * getattr(_innermost(self._families[slot]), "n_values_", 1)
+            else:
+                columns += [slot] * self._widths[slot]
+        return columns
 
     @property
     def numbers_(self) -> Emission:
         """The fitted family of the numeric keys."""
-        if _Pool.NUMBERS not in self._families:
+        if Pool.NUMBERS not in self._families:
             raise AttributeError("no key of the training data held a number")
-        return self._families[_Pool.NUMBERS]
+        return self._families[Pool.NUMBERS]
 
     @property
     def number_keys_(self) -> list[str]:
@@ -111,18 +158,18 @@ class Independent(Emission):
         return dict(zip(keys, self._symbol_family.probabilities_.T, strict=True))
 
     def numeric_families(self) -> list[Emission]:
-        """List the families of the numeric keys and of the vectors."""
-        return [family for slot, family in self._families.items() if slot is not _Pool.SYMBOLS]
+        """List the families of the numeric keys, of the vectors and of the keys in `families`."""
+        return [family for slot, family in self._families.items() if slot is not Pool.SYMBOLS]
 
-    def statistics(self, X: "_EncodedDicts", weights: Array) -> dict[_Slot, Statistics]:
+    def statistics(self, X: EncodedDicts, weights: Array) -> dict[Slot, Statistics]:
         return {slot: self._families[slot].summarise(rows, weights) for slot, rows in X.items()}
 
-    def update(self, statistics: dict[_Slot, Statistics]) -> None:
+    def update(self, statistics: dict[Slot, Statistics]) -> None:
         for slot, slot_statistics in statistics.items():
             self._families[slot].update(slot_statistics)
         self._fitted_slots = list(statistics)
 
-    def log_prob(self, X: "_EncodedDicts") -> Array:
+    def log_prob(self, X: EncodedDicts) -> Array:
         n_components = self._count_components()
         scores = (
             self._families[slot].scores(rows, n_components)
@@ -137,6 +184,47 @@ class Independent(Emission):
     def n_parameters(self) -> int:
         return sum(family.n_parameters() for family in self._families.values())
 
+    def mean(self) -> Array:
+        return np.hstack([family.mean() for family in self._require_numbers("mean").values()])
+
+    def variance(self) -> Array:
+        families = self._require_numbers("variance").values()
+        return np.hstack([family.variance() for family in families])
+
+    def cdf(self, X: EncodedDicts) -> Array:
+        families = self._require_numbers("distribution function").items()
+        return np.dstack([family.cdf(X.dense(slot)) for slot, family in families])
+
+    def point_mass(self, X: EncodedDicts) -> Array:
+        families = self._require_numbers("distribution function").items()
+        return np.dstack([family.point_mass(X.dense(slot)) for slot, family in families])
+
+    def sample(self, components: Array, random: RandomState) -> Array | list[Any]:
+        return self.sample_after(Observations(np.zeros((0, 1))), components, random)
+
+    def sample_after(
+        self, earlier: Observations, components: Array, random: RandomState
+    ) -> Array | list[Any]:
+        if len(self._symbol_names):
+            raise NotImplementedError(
+                "Independent cannot draw samples of strings or bools, unless `families` gives "
+                "their keys a Categorical"
+            )
+        columns: dict[ColumnKey, Any] = {}
+        for slot, family in self._families.items():
+            if slot is Pool.SYMBOLS:
+                continue
+            draws = family.sample_after(earlier, components, random)
+            if isinstance(slot, Pool):
+                columns |= zip(self.number_keys_, np.transpose(draws).tolist(), strict=True)
+            elif isinstance(slot, Listed):
+                columns[slot.key] = _as_column(draws, family)
+            else:
+                columns[slot] = draws
+        if self._has_rows:
+            return np.array([columns[position] for position in sorted(columns)]).T
+        return [{key: column[t] for key, column in columns.items()} for t in range(len(components))]
+
     def reorder(self, order: Array) -> None:
         for slot in self._fitted_slots:
             self._families[slot].reorder(order)
@@ -148,11 +236,11 @@ class Independent(Emission):
     def _sort_names(self, statistics: Statistics = None) -> Statistics:
         by_slot = dict(statistics or {})
         self._symbol_names, order = self._symbol_names.sorted()
-        by_slot[_Pool.SYMBOLS] = self._symbol_family._take_columns(
-            order, by_slot.get(_Pool.SYMBOLS)
-        )
+        by_slot[Pool.SYMBOLS] = self._symbol_family._take_columns(order, by_slot.get(Pool.SYMBOLS))
         self._group_symbols()
-        numbers = self._families[_Pool.NUMBERS] if _Pool.NUMBERS in self._fitted_slots else None
+        for key, family in self.families_.items():
+            by_slot[Listed(key)] = family._sort_names(by_slot.get(Listed(key)))
+        numbers = self._families[Pool.NUMBERS] if Pool.NUMBERS in self._fitted_slots else None
         # Only a diagonal Gaussian takes new keys, and given values fix the order of its columns.
         if (
             isinstance(numbers, Gaussian)
@@ -161,12 +249,28 @@ class Independent(Emission):
             and numbers.means_.shape[1] == len(self._number_names)
         ):
             self._number_names, order = self._number_names.sorted()
-            by_slot[_Pool.NUMBERS] = numbers._take_columns(order, by_slot.get(_Pool.NUMBERS))
+            by_slot[Pool.NUMBERS] = numbers._take_columns(order, by_slot.get(Pool.NUMBERS))
         return None if statistics is None else by_slot
 
     @property
     def has_any_initial_values(self) -> bool:
-        return isinstance(self.numbers, Emission) and self.numbers.has_any_initial_values
+        given = [self.numbers, *self._listed().values()]
+        return any(isinstance(f, Emission) and f.has_any_initial_values for f in given)
+
+    @property
+    def has_initial_values(self) -> bool:
+        listed = self._listed().values()
+        return bool(listed) and all(family.has_initial_values for family in listed)
+
+    def use_initial_values(self, n_components: int) -> None:
+        if self._is_fitted() or not self.has_initial_values:  # `initialise` has used them
+            return
+        self._start_encoding(Observations(np.zeros((0, 0))))
+        self._group_symbols()
+        self._symbol_family.update(np.zeros((0, n_components)))
+        for family in self.families_.values():
+            family.use_initial_values(n_components)
+        self._fitted_slots = list(self._families)
 
     def fit_encoding(self, observations: Observations) -> None:
         check_number("alpha", self.alpha, 0)
@@ -177,22 +281,26 @@ class Independent(Emission):
             )
         if not hasattr(self, "_families"):
             self._start_encoding(observations)
+            for key in self.families_:
+                require_column(observations, key)
+        for key, family in self.families_.items():
+            family.fit_encoding(_column_for(family, key, observations))
         corpus = self._as_corpus(observations)
         corpus.check_widths(self._widths)
         n_earlier_numbers = len(self._number_names)
         self._add_features(corpus)
 
         template = self.numbers if isinstance(self.numbers, Emission) else Gaussian()
-        widths: dict[_Slot, int] = {**self._widths}  # type: ignore[dict-item]
+        widths: dict[Slot, int] = {**self._widths}  # type: ignore[dict-item]
         if len(self._number_names):
-            self._check_number_keys(self._families.get(_Pool.NUMBERS, template), n_earlier_numbers)
-            widths[_Pool.NUMBERS] = len(self._number_names)
+            self._check_number_keys(self._families.get(Pool.NUMBERS, template), n_earlier_numbers)
+            widths[Pool.NUMBERS] = len(self._number_names)
         for slot, width in widths.items():
             family = self._families.setdefault(slot, clone(template))
             family.n_values_ = width
             family.fit_encoding(Observations(np.zeros((0, width))))
 
-    def encode(self, observations: Observations) -> "_EncodedDicts":
+    def encode(self, observations: Observations) -> EncodedDicts:
         corpus, n_rows = self._as_corpus(observations), observations.n_tokens
         corpus.check_widths(self._widths)
         self._refuse_mixed_keys(observations, corpus)
@@ -200,62 +308,82 @@ class Independent(Emission):
         def entries_of(names: Vocabulary) -> csr_array:
             return corpus.entries_matrix(names.find(corpus.names), len(names), 0, n_rows)
 
-        encoded: dict[_Slot, Encoded] = {_Pool.SYMBOLS: entries_of(self._symbol_names)}
-        dense: dict[_Slot, Array] = {
+        encoded: dict[Slot, Encoded] = {Pool.SYMBOLS: entries_of(self._symbol_names)}
+        dense: dict[Slot, Array] = {
             key: corpus.vector_rows(key, width, 0, n_rows, np.nan)
             for key, width in self._widths.items()
         }
         if len(self._number_names):
             numbers = entries_of(self._number_names)
-            if _takes_observed_entries(self.numbers_):
-                encoded[_Pool.NUMBERS] = ObservedEntries(numbers)
+            if takes_observed_entries(self.numbers_):
+                encoded[Pool.NUMBERS] = ObservedEntries(numbers)
             else:
-                dense[_Pool.NUMBERS] = _dense_with_nan(numbers)
+                dense[Pool.NUMBERS] = dense_with_nan(numbers)
         for slot, rows in dense.items():
             encoded[slot] = self._families[slot].encode(observations.with_values(rows))
-        return _EncodedDicts(encoded)
+        for key, family in self.families_.items():
+            try:
+                encoded[Listed(key)] = family.encode(_column_for(family, key, observations))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"{error} (in column {key!r})") from None
+        return EncodedDicts(encoded)
 
     def known_fraction(self, observations: Observations) -> float:
         corpus = self._as_corpus(observations)
         is_symbol = self._symbol_names.find(corpus.names) >= 0
         is_number = self._number_names.find(corpus.names) >= 0
-        is_vector = [key in self._widths for key in corpus.vectors]
-        is_known = np.append((is_symbol | is_number)[corpus.ids], is_vector)
+        is_vector = [key in self._widths or key in self.families_ for key in corpus.vectors]
+        is_known = np.append(
+            (is_symbol | is_number | self._is_listed(corpus.names))[corpus.ids], is_vector
+        )
         return float(is_known.mean()) if len(is_known) else 1.0
 
     def initial_responsibilities(
-        self, X: "_EncodedDicts", n_components: int, random: RandomState
+        self, X: EncodedDicts, n_components: int, random: RandomState
     ) -> Array:
-        columns = [
-            rows if slot is _Pool.SYMBOLS else _standardise(rows) for slot, rows in X.items()
-        ]
+        columns = []
+        for slot, rows in X.items():
+            features = self._families[slot]._cluster_features(rows)
+            if slot is Pool.SYMBOLS:
+                columns.append(features)
+            elif isinstance(_innermost(self._families[slot]), Categorical):
+                columns.append(
+                    csr_array(
+                        self._families[slot].initial_responsibilities(rows, n_components, random)
+                    )
+                )
+            else:
+                columns.append(standardise(features))
         return kmeans_responsibilities(hstack(columns, format="csr"), n_components, random)
 
-    def initialise(self, X: "_EncodedDicts", weights: Array, random: RandomState) -> None:
+    def initialise(self, X: EncodedDicts, weights: Array, random: RandomState) -> None:
         for slot, rows in X.items():
             self._families[slot].initialise(rows, weights, random)
         self._fitted_slots = [slot for slot, _ in X.items()]
 
-    def fit_scale(self, X: "_EncodedDicts") -> None:
+    def fit_scale(self, X: EncodedDicts) -> None:
         for slot, rows in X.items():
             self._families[slot].fit_scale(rows)
 
-    def statistics_to_state(self, statistics: dict[_Slot, Statistics]) -> State:
+    def statistics_to_state(self, statistics: dict[Slot, Statistics]) -> State:
         states = {
             slot: self._families[slot].statistics_to_state(slot_statistics)
             for slot, slot_statistics in statistics.items()
         }
         return {
-            "symbols": states[_Pool.SYMBOLS],
-            "numbers": states.get(_Pool.NUMBERS),
+            "symbols": states[Pool.SYMBOLS],
+            "numbers": states.get(Pool.NUMBERS),
             "vectors": {key: states[key] for key in self._widths},
+            "families": {str(key): states[Listed(key)] for key in self.families_},
         }
 
-    def statistics_from_state(self, saved: StateReader) -> dict[_Slot, Statistics]:
+    def statistics_from_state(self, saved: StateReader) -> dict[Slot, Statistics]:
         statistics = {}
         for slot, family in self._families.items():
-            if isinstance(slot, _Pool):
+            if isinstance(slot, Pool):
                 section = saved.section(slot.value)
+            elif isinstance(slot, Listed):
+                section = saved.section("families").section(str(slot.key))
             else:
                 section = saved.section("vectors").section(slot)
             statistics[slot] = family.statistics_from_state(section)
@@ -269,9 +397,10 @@ class Independent(Emission):
 
     def _parameter_state(self) -> State:
         numbers = None
-        if _Pool.NUMBERS in self._fitted_slots:
+        if Pool.NUMBERS in self._fitted_slots:
             numbers = {"names": self._number_names.to_state(), "family": self.numbers_}
-        return {
+        listed = [{"key": key, "family": family} for key, family in self.families_.items()]
+        return ({"families": listed} if listed else {}) | {
             "symbols": {
                 "names": self._symbol_names.to_state(),
                 "alpha": self._symbol_family.alpha,
@@ -291,34 +420,38 @@ class Independent(Emission):
         self._numbers_are_symbols = saved.flag("numbers_are_symbols")
         self._n_columns = saved.integer("n_columns") if saved.has("n_columns") else None
 
-        self._symbol_names = _read_marked_names(symbols.section("names"), are_numbers=False)
+        self._symbol_names = read_marked_names(symbols.section("names"), are_numbers=False)
         self._symbol_family._restore_parameters(symbols)
         is_valid = self._symbol_family.n_values_ <= len(self._symbol_names)
         symbols.require("log_probabilities", is_valid, "a table with a column for each symbol")
         self._group_symbols()
 
+        for listed in saved.sections("families") if saved.has("families") else []:
+            is_name = isinstance(listed.unchecked("key"), str)
+            key = listed.instance("key", str) if is_name else listed.integer("key")
+            family = listed.instance("family", Emission)  # type: ignore[type-abstract]
+            family.check_fitted(self._count_components())
+            self._families[Listed(key)] = family
         if saved.has("numbers"):
             numbers = saved.section("numbers")
-            self._number_names = _read_marked_names(numbers.section("names"), are_numbers=True)
+            self._number_names = read_marked_names(numbers.section("names"), are_numbers=True)
             family, width = self._read_numeric_family(numbers, "family")
             n_keys = len(self._number_names)
             # A diagonal Gaussian ignores the keys that came after its last update.
-            is_valid = width <= n_keys if _takes_observed_entries(family) else width == n_keys
+            is_valid = width <= n_keys if takes_observed_entries(family) else width == n_keys
             numbers.require("family", is_valid, "a family with a column for each numeric key")
             family.n_values_ = n_keys
-            self._families[_Pool.NUMBERS] = family
+            self._families[Pool.NUMBERS] = family
         vectors = saved.section("vectors")
-        for key in vectors.field_names():
-            self._families[key], self._widths[key] = self._read_numeric_family(vectors, key)
+        for name in vectors.field_names():
+            self._families[name], self._widths[name] = self._read_numeric_family(vectors, name)
         self._fitted_slots = list(self._families)
 
     def _read_numeric_family(self, saved: StateReader, key: str) -> tuple[Emission, int]:
         """Give a saved family of numbers, and its number of columns."""
         family = saved.instance(key, Emission)  # type: ignore[type-abstract]
         family.check_fitted(self._count_components())
-        innermost = family
-        while isinstance(innermost, Mixture):
-            innermost = innermost.parts_
+        innermost = _innermost(family)
         width = 1 if isinstance(innermost, Categorical) else getattr(innermost, "n_values_", 0)
         is_valid = not isinstance(innermost, Independent) and width > 0
         saved.require(key, is_valid, "a family of numbers")
@@ -327,8 +460,8 @@ class Independent(Emission):
     def _clear(self, alpha: float) -> None:
         self._symbol_names, self._number_names = Vocabulary(), Vocabulary()
         self._widths: dict[str, int] = {}  # of each key's vectors
-        self._symbol_family = _GroupedMultinomial(alpha)
-        self._families: dict[_Slot, Emission] = {_Pool.SYMBOLS: self._symbol_family}
+        self._symbol_family = GroupedMultinomial(alpha)
+        self._families: dict[Slot, Emission] = {Pool.SYMBOLS: self._symbol_family}
 
     def _start_encoding(self, observations: Observations) -> None:
         self._clear(self.alpha)
@@ -336,11 +469,73 @@ class Independent(Emission):
         self._n_columns = None  # only for a matrix of categories
         if self._numbers_are_symbols and isinstance(observations.values, np.ndarray):
             self._n_columns = observations.values.shape[1]
+        for key, template in self._listed().items():
+            family = self._families[Listed(key if isinstance(key, str) else int(key))] = clone(
+                template
+            )
+            regression = family.emission if isinstance(family, Mixture) else family
+            if isinstance(regression, Regression):
+                if regression.target not in (None, key):
+                    raise ValueError(f"families[{key!r}] has another target, {regression.target!r}")
+                regression.target = key
+
+    def _listed(self) -> Mapping[ColumnKey, Emission]:
+        """Check and give `families`."""
+        families = {} if self.families is None else self.families
+        if not isinstance(families, Mapping):
+            raise TypeError(f"families must be a dict of families, got {describe(families)}")
+        for key, family in families.items():
+            check_column_key("each key of families", key)
+            if not isinstance(family, Emission) or isinstance(family, Independent):
+                raise TypeError(
+                    f"families[{key!r}] must be a family for one column, such as Gamma(), "
+                    f"got {describe(family)}"
+                )
+        return families
+
+    @property
+    def _has_rows(self) -> bool:
+        """Whether `families` goes by position."""
+        return bool(self.families_) and not any(isinstance(key, str) for key in self.families_)
+
+    def _is_listed(self, names: Names) -> Array:
+        """Mark the feature names whose key has a family of its own."""
+        keys = set(map(str, self.families_))
+        if not keys:
+            return np.zeros(len(names), bool)
+        return np.array([unmark(name)[0] in keys for name in names], bool)
+
+    def _numeric_slots(self) -> list[Slot]:
+        slots: list[Slot] = [*map(Listed, self.families_), Pool.NUMBERS, *self._widths]
+        return [
+            slot
+            for slot in slots
+            if slot in self._fitted_slots
+            and not isinstance(_innermost(self._families[slot]), Categorical)
+        ]
+
+    def _require_numbers(self, wanted: str) -> dict[Slot, Emission]:
+        """Give the families of `columns_`."""
+        if not self._numeric_slots():
+            raise NotImplementedError(f"Independent has no {wanted} to forecast without numbers")
+        return {slot: self._families[slot] for slot in self._numeric_slots()}
+
+    def _check_all_listed(self, observations: Observations) -> None:
+        """Refuse rows with a column that is neither in `families` nor the input of a regression."""
+        used = set(self.families_)
+        for family in map(_innermost, self.families_.values()):
+            used.update(family.inputs if isinstance(family, Regression) else ())
+        unlisted = [key for key in column_keys(observations) if key not in used]
+        if unlisted and observations.n_tokens and self._has_rows:
+            raise ValueError(f"families has no family for the columns {describe(unlisted)} of X")
 
     def _as_corpus(self, observations: Observations) -> Corpus:
         values = observations.values
         if isinstance(values, Corpus):
             return as_categories(values) if self._numbers_are_symbols else values
+        if self.families_:
+            self._check_all_listed(observations)
+            return Corpus.from_dicts([[{}] * observations.n_tokens])
         if isinstance(values, np.ndarray) and self._numbers_are_symbols:
             width = values.shape[1]
             if width and self._n_columns and width != self._n_columns:
@@ -356,12 +551,14 @@ class Independent(Emission):
     def _add_features(self, corpus: Corpus) -> None:
         """Note the symbols, numeric keys and vectors that a corpus holds."""
         present = corpus.ids[~np.isnan(corpus.values)] if len(corpus.values) else corpus.ids
-        names = corpus.names.take(np.unique(present))
+        present = np.unique(present)
+        names = corpus.names.take(present[~self._is_listed(corpus.names)[present]])
         _, marks = names.keys()
         self._symbol_names.add(names.take(np.flatnonzero(marks != NUMBER)).sorted_unique())
         self._number_names.add(names.take(np.flatnonzero(marks == NUMBER)).sorted_unique())
         self._group_symbols()
-        self._widths |= {key: corpus.vectors[key].rows.shape[1] for key in sorted(corpus.vectors)}
+        vector_keys = sorted(key for key in corpus.vectors if key not in self.families_)
+        self._widths |= {key: corpus.vectors[key].rows.shape[1] for key in vector_keys}
 
     def _group_symbols(self) -> None:
         """Give each key a distribution for its values, and another for its lists' members.
@@ -379,7 +576,7 @@ class Independent(Emission):
     def _check_number_keys(self, family: Emission, n_earlier: int) -> None:
         """Refuse new or too many numeric keys, for a family that needs them as dense rows."""
         n_keys = len(self._number_names)
-        if _takes_observed_entries(family):
+        if takes_observed_entries(family):
             return
         if 0 < n_earlier < n_keys:
             raise ValueError(f"with {family}, X can have no numeric keys that are new to the model")
@@ -409,74 +606,24 @@ class Independent(Emission):
             )
 
 
-class _EncodedDicts:
-    """The same rows, encoded for each slot's family."""
-
-    def __init__(self, by_slot: dict[_Slot, Encoded]) -> None:
-        self._by_slot = by_slot
-        self.shape = (by_slot[_Pool.SYMBOLS].shape[0],)
-
-    def __getitem__(self, rows: slice | Array) -> "_EncodedDicts":
-        return _EncodedDicts({slot: encoded[rows] for slot, encoded in self.items()})
-
-    def items(self) -> list[tuple[_Slot, Encoded]]:
-        return list(self._by_slot.items())
+def _innermost(family: Emission) -> Emission:
+    """Give a family itself, or that of the parts of a mixture whose encoding is fitted."""
+    while isinstance(family, Mixture):
+        family = family.parts_
+    return family
 
 
-class _GroupedMultinomial(Multinomial):
-    """Several multinomials side by side: each group of columns sums to 1."""
-
-    def set_groups(self, groups: Array) -> None:
-        self._groups = groups
-        self.n_values_ = len(groups)
-
-    def n_parameters(self) -> int:
-        return (self.n_values_ - len(np.unique(self._groups))) * self._count_components()
-
-    def _normaliser(self, counts: Array) -> Array:
-        totals = np.zeros((self._groups.max(initial=0) + 1, counts.shape[1]))
-        np.add.at(totals, self._groups, counts)
-        return totals[self._groups]
+def _column_for(family: Emission, key: ColumnKey, observations: Observations) -> Observations:
+    """Give a listed family its column, or all of them if it picks its own."""
+    reader = family.emission if isinstance(family, Mixture) else family
+    is_picked = reader is not None and reader.reads_columns
+    return observations if is_picked else read_column(observations, key)
 
 
-def _takes_observed_entries(family: Emission) -> bool:
-    return isinstance(family, Gaussian) and family.is_diagonal
-
-
-def _dense_with_nan(matrix: csr_array) -> Array:
-    entries = matrix.tocoo()
-    dense = np.full(matrix.shape, np.nan)
-    dense[entries.row, entries.col] = entries.data
-    return dense
-
-
-def _standardise(X: ObservedEntries | Array) -> csr_array:
-    """Give each column mean 0 and variance 1, with a missing value at 0."""
-    if isinstance(X, ObservedEntries):
-        entries = X.matrix.tocoo()
-        rows, columns, values = entries.row, entries.col, entries.data
-    else:
-        rows, columns = np.indices(X.shape).reshape(2, -1)
-        values = X.ravel()
-    is_observed = ~np.isnan(values)
-    rows, columns, values = rows[is_observed], columns[is_observed], values[is_observed]
-    n_columns = X.shape[1]
-    counts = np.maximum(np.bincount(columns, minlength=n_columns), 1)
-    centred = values - (np.bincount(columns, values, n_columns) / counts)[columns]
-    deviations = np.sqrt(np.bincount(columns, centred * centred, n_columns) / counts)
-    standardised = centred / np.maximum(deviations, 1e-300)[columns]
-    return csr_array((standardised, (rows, columns)), shape=X.shape)
-
-
-def _read_marked_names(saved: StateReader, are_numbers: bool) -> Vocabulary:
-    """Read names that are UTF-8 but for one mark each, which the kernels on names rely on."""
-    vocabulary = Vocabulary.from_state(saved)
-    offsets = vocabulary.names.offsets
-    data = vocabulary.names.data[: offsets[-1]]
-    is_mark = data >= STRING
-    positions, marks = np.flatnonzero(is_mark), data[is_mark]
-    has_one_mark_each = np.array_equal(np.searchsorted(positions, offsets), range(len(offsets)))
-    has_right_marks = (marks <= FALSE).all() and ((marks == NUMBER) == are_numbers).all()
-    saved.require("bytes", has_one_mark_each and has_right_marks, "names with one mark each")
-    to_text(np.where(is_mark, np.uint8(0), data).tobytes())  # raises a kind of ValueError
-    return vocabulary
+def _as_column(draws: Array | list[Any], family: Emission) -> list[Any]:
+    """Give a listed family's samples as one number, vector or symbol for each token."""
+    if isinstance(draws, np.ndarray):
+        return draws[:, 0].tolist() if draws.shape[1:] == (1,) else list(draws)
+    if isinstance(_innermost(family), Regression):
+        return [value for token in draws for value in token.values()]
+    return draws

@@ -79,10 +79,29 @@ class Mixture(Emission):
         means = self.parts_.mean().reshape(*self.weights_.shape, -1)
         return (self.weights_[:, :, None] * means).sum(axis=1)
 
+    def variance(self) -> Array:
+        shape = *self.weights_.shape, -1
+        gaps = self.parts_.mean().reshape(shape) - self.mean()[:, None]
+        variances = self.parts_.variance().reshape(shape) + gaps**2
+        return (self.weights_[:, :, None] * variances).sum(axis=1)
+
+    def cdf(self, X: Encoded) -> Array:
+        return self._mix(self.parts_.cdf(X))
+
+    def point_mass(self, X: Encoded) -> Array:
+        return self._mix(self.parts_.point_mass(X))
+
+    @property
+    def n_lags(self) -> int:
+        return self.parts_.n_lags
+
     def sample(self, components: Array, random: RandomState) -> Array | list[Any]:
-        n_parts = self.weights_.shape[1]
-        parts = components * n_parts + draw_columns(self.weights_, components, random)
-        return self.parts_.sample(parts, random)
+        return self.parts_.sample(self._draw_parts(components, random), random)
+
+    def sample_after(
+        self, earlier: Observations, components: Array, random: RandomState
+    ) -> Array | list[Any]:
+        return self.parts_.sample_after(earlier, self._draw_parts(components, random), random)
 
     def reorder(self, order: Array) -> None:
         parts = np.arange(self.weights_.size).reshape(self.weights_.shape)
@@ -166,6 +185,18 @@ class Mixture(Emission):
             )
         if not hasattr(self, "parts_"):
             self.parts_ = Gaussian() if self.emission is None else clone(self.emission)
+
+    def _cluster_features(self, X: Encoded) -> Encoded:
+        return self.parts_._cluster_features(X)
+
+    def _draw_parts(self, components: Array, random: RandomState) -> Array:
+        n_parts = self.weights_.shape[1]
+        return components * n_parts + draw_columns(self.weights_, components, random)
+
+    def _mix(self, by_part: Array) -> Array:
+        """Average an array of shape (n, n_components * n_parts, n_values) over the parts."""
+        by_part = by_part.reshape(len(by_part), *self.weights_.shape, by_part.shape[2])
+        return (self.weights_[:, :, None] * by_part).sum(axis=2)
 
     def _infer_parts(self, X: Encoded) -> tuple[Array, Array]:
         """Give log P(x | component), and P(part | x, component) with one more axis."""

@@ -16,6 +16,10 @@ class ColumnScale(NamedTuple):
     mean: Array
     variance: Array
 
+    def is_constant(self) -> Array:
+        """Mark the columns that tell nothing, as their variance is mere rounding."""
+        return np.sqrt(self.variance) <= 1e-14 * np.abs(self.mean)
+
 
 class Moments:
     """Weighted counts, means, and sums of products about those means.
@@ -73,3 +77,18 @@ class Moments:
         """Add columns that were never observed, as later feature dicts may bring."""
         scatter = pad_rows(self.scatter, n_values) if self._is_diagonal else self.scatter
         return Moments(pad_rows(self.counts, n_values), pad_rows(self.means, n_values), scatter)
+
+
+def column_scale(counts: Array, means: Array, squares: Array) -> tuple[ColumnScale, Array]:
+    """Give each column's overall mean and variance, and its mean variance within the components.
+
+    The arguments have shape (n_components, n_values); `squares` are sums about `means`.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        totals = np.maximum(counts.sum(axis=0), 1e-300)
+        mean = (counts / totals * means).sum(axis=0)
+        within = squares.sum(axis=0) / totals
+        variance = within + (counts / totals * (means - mean) ** 2).sum(axis=0)
+    if not np.isfinite(variance).all():
+        raise ValueError("X has values so large that their variance overflows")
+    return ColumnScale(mean, variance), within

@@ -134,6 +134,9 @@ class _RemoteRows:
         self.shape = (int(data.offsets[-1]),)
 
     def __getitem__(self, rows: Array) -> Encoded:
-        distinct, positions = np.unique(rows, return_inverse=True)
-        parts = self._data.gather_tokens(lambda part, tokens: part.X.take(tokens), distinct)
-        return self._family.encode(Observations.join(parts))[positions]
+        lagged = rows[:, None] - np.arange(self._family.n_lags + 1)
+        needed = np.unique(np.maximum(lagged, 0))
+        parts = self._data.gather_tokens(lambda part, tokens: part.X.take(tokens), needed)
+        offsets = np.searchsorted(needed, self._data.offsets)
+        fetched = Observations(Observations.join(parts).values, offsets)
+        return self._family.encode(fetched)[np.searchsorted(needed, rows)]
