@@ -77,6 +77,8 @@ def models():
     yield "hmm_gaussian", s.HMM(2, Gaussian("full"), **few), SERIES
     yield "hmm_mixture", s.HMM(2, "mixture", **few), SERIES
     yield "hmm_poisson", s.HMM(2, "poisson", **few), [own.round() for own in SERIES]
+    yield "hmm_with_covariates", s.HMM(2, covariates=[1], **few), SERIES
+    yield "hmm_with_durations", s.HMM(2, durations="negative-binomial", **few), SERIES
     yield "hmm_classifier", s.HMMClassifier(s.HMM(1, **few)), SERIES, [0, 1, 0, 1]
     yield "naive_bayes", s.NaiveBayes(), TABLE, KINDS
     yield (

@@ -1,6 +1,6 @@
 """Inference on chains of scores. Nothing here knows about features or estimators."""
 
-from skseq.chain._base import NoPathError, PathDistribution, Posterior
+from skseq.chain._base import NoPathError, PathDistribution, Posterior, require_paths
 from skseq.chain._chain import Chain
 from skseq.chain._checkpointed import CheckpointedChain, forward_filter, is_long
 from skseq.chain._lattice import Arcs, Lattice
@@ -27,6 +27,7 @@ __all__ = [
     "WindowedChain",
     "forward_filter",
     "is_long",
+    "require_paths",
     "softmax",
     "suits_windows",
     "viterbi",

@@ -12,6 +12,7 @@ from skseq._jit.products import multiply_row
 from skseq._jit.vector import exp, lanes, load, store
 from skseq.chain._base import NoPathError, check_offsets, check_scores
 from skseq.chain._chain import Chain
+from skseq.chain._lattice import Lattice
 from skseq.chain._local_softmax import softmax
 from skseq.chain._scored import ScoredSequences, ScoreFunction, Summary, possible_gains
 
@@ -147,8 +148,10 @@ class CheckpointedChain(ScoredSequences):
         return log_z + logsumexp(checkpoints[-1].last_log_alpha + self.chain.stop), checkpoints
 
 
-def forward_filter(chain: Chain, sequences: ScoredSequences) -> Array:
+def forward_filter(chain: Chain | Lattice, sequences: ScoredSequences) -> Array:
     """Give each label's probability at each token, given only the tokens up to it."""
+    if isinstance(chain, Lattice):
+        return chain.filter(sequences.scores(), sequences.offsets)
     offsets = sequences.offsets if len(sequences.offsets) > 2 else None
     parts = []
     for segment in _forward_pass(chain, sequences.segment_scores(), offsets, maximise=False):

@@ -135,6 +135,24 @@ class Lattice:
             path[low:high] = paths[0]
         return path
 
+    def filter(self, scores: Array, offsets: Array | None = None) -> Array:
+        """Give each label's probability at each token, given only the tokens up to it."""
+        filtered = np.empty((len(scores), self.n_labels))
+        labels = np.eye(self.n_labels)[self.arcs.label[:-2]]
+        for s, (low, high) in enumerate(pairwise(check_offsets(offsets, len(scores))[0])):
+            if low == high:
+                continue
+            try:
+                forward = self._forward(scores[low:high], self._mode)
+            except NoPathError:
+                raise NoPathError(s) from None
+            alpha = forward.alpha[1:, :-2]
+            if forward.mode != LINEAR:
+                with np.errstate(over="ignore", under="ignore"):
+                    alpha = np.exp(alpha / OVERFLOW_SCALE)
+            filtered[low:high] = alpha @ labels / alpha.sum(axis=1, keepdims=True)
+        return filtered
+
     def pair_marginals(self, scores: Array) -> Array:
         """Give P(label i at token t, label j at token t + 1) as ``[t, i, j]``."""
         pairs = np.zeros((max(len(scores) - 1, 0), self.n_labels, self.n_labels))

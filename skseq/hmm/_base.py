@@ -15,6 +15,7 @@ from skseq._validation import check_result, check_sample_weight, check_seed
 from skseq.chain import forward_filter
 from skseq.corpus import Observations, Schema, check_observations, split
 from skseq.emissions import Emission, HasEmission, is_categorical
+from skseq.hmm._covariate_input import join_covariates, read_covariate_rows, split_covariates
 from skseq.hmm._forecasting import ForecastMixin
 from skseq.hmm._scored import ScoredObservations
 from skseq.hmm._transitions import FirstOrder
@@ -76,7 +77,11 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
         return split(filtered, scored.offsets)
 
     def sample(
-        self, n_tokens: int = 100, n_sequences: int = 1, random_state: RandomStateLike = None
+        self,
+        n_tokens: int | None = None,
+        n_sequences: int = 1,
+        random_state: RandomStateLike = None,
+        covariates: ArrayLike | None = None,
     ) -> tuple[list[Any], list[list[int]]]:
         """Draw sequences from the model, unless it emits dicts or word counts.
 
@@ -84,11 +89,14 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
 
         Parameters
         ----------
-        n_tokens : int, default=100
-            The length of each. With an end state, the length at which it is cut short.
+        n_tokens : int, optional
+            The length of each: by default 100, or that of `covariates`. With an end state, the
+            length at which it is cut short.
         n_sequences : int, default=1
         random_state : int or RandomState, optional
             By default the model's own.
+        covariates : DataFrame, list of dicts, or array-like of shape (n_tokens, n_covariates)
+            Needed if the model has covariates. All the sequences share these, and hold them.
 
         Returns
         -------
@@ -97,15 +105,28 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
         states : list of lists of int
         """
         check_is_fitted(self)
+        keys, rows = self._transitions.covariate_keys, None
+        if keys and covariates is None:
+            raise ValueError(f"sample needs covariates, with each token's values of {list(keys)}")
+        if covariates is not None:
+            if not keys:
+                raise ValueError("covariates were given, but the model was fitted without any")
+            rows = read_covariate_rows(covariates, keys)
+            if n_tokens not in (None, len(rows)):
+                raise ValueError(f"n_tokens is {n_tokens}, but covariates has {len(rows)} rows")
+            n_tokens = len(rows)
+        n_tokens = 100 if n_tokens is None else n_tokens
         check_result("n_tokens", n_tokens, 1)
         check_result("n_sequences", n_sequences, n_tokens)
         random = check_seed(self.random_state if random_state is None else random_state)
         paths = [
-            self._transitions.sample_components(random.random_sample(n_tokens))
+            self._transitions.sample_components(random.random_sample(n_tokens), rows)
             for _ in range(n_sequences)
         ]
         components, offsets = np.concatenate(paths), offsets_of([len(path) for path in paths])
-        X = self.distribution_.sample(components, random)
+        X = self.distribution_.sample(self._transitions.emissions_of(components), random)
+        if rows is not None:
+            X = join_covariates(X, np.tile(rows, (n_sequences, 1)), keys)
         states = self._transitions.states_of(components).tolist()
         return list(split(X, offsets)), list(split(states, offsets))
 
@@ -194,6 +215,7 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
         check_is_fitted(self)
         family = self.distribution_
         observations = Observations.read(X, is_categorical(family), _emits_characters(family))
+        observations = split_covariates(observations, self._transitions.covariate_keys)
         check_observations(observations, self._schema, self.distribution_.known_fraction)
         return observations
 

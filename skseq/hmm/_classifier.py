@@ -16,6 +16,7 @@ from skseq._typing import SequencesLike
 from skseq._validation import check_sample_weight, describe
 from skseq.corpus import Observations, Schema
 from skseq.emissions import BayesClassifier, Categorical, is_categorical, log
+from skseq.hmm._covariate_input import split_covariates
 from skseq.hmm._data import HMMData
 from skseq.hmm._hmm import HMM
 from skseq.tables import read_classes
@@ -70,8 +71,9 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
         template = clone(HMM() if self.hmm is None else self.hmm)
         if not isinstance(template, HMM):
             raise TypeError(f"hmm must be an HMM, got {describe(self.hmm)}")
-        topology = template._check_parameters()
+        settings = template._check_parameters()
         observations = Observations.read(X, is_categorical(template.emission), split_strings=True)
+        observations = split_covariates(observations, settings.covariate_keys)
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
         kept = observations.only(weights > 0)
@@ -86,7 +88,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
             if of_class.n_tokens == 0:
                 raise ValueError(f"X has no tokens to train on for the class {label!r}")
             hmm = clone(template)
-            hmm._run_em(HMMData(of_class, weights), topology, name, family)
+            hmm._run_em(HMMData(of_class, weights), settings, name, family)
             hmm._schema = schema  # like the family's encoding, that of all classes
             hmms.append(hmm)
             if not hmm.converged_:

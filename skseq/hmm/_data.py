@@ -1,5 +1,6 @@
 """The training data of an HMM, with or without labels."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from skseq._typing import ConstraintsLike, LabelNamesLike
 from skseq.chain import Map
 from skseq.corpus import Corpus, Observations, PartialLabels, Schema, Symbols
 from skseq.emissions import Emission, Encoded, Statistics, row_blocks
+from skseq.hmm._covariate_input import covariates_of
 from skseq.hmm._parameters import SequenceBlock
 from skseq.hmm._transitions import TransitionModel
 from skseq.learn import add
@@ -49,6 +51,10 @@ class HMMData(NamedTuple):
         """Count the tokens, each by its sequence's weight."""
         return float((self.weights * np.diff(self.offsets)).sum())
 
+    def total(self, function: Callable[..., Array], *arguments: object) -> Array:
+        """Sum ``function(part, *arguments)`` over the parts of the data, here only one."""
+        return function(self, *arguments)
+
     def representatives(self) -> Observations:
         """Give tokens that show every symbol or feature that there is."""
         return self.X
@@ -70,7 +76,10 @@ class HMMData(NamedTuple):
             offsets = self.offsets[first : last + 1]
             tokens = self.encoded[int(offsets[0]) : int(offsets[-1])]
             weights = self.weights[first:last]
-            blocks.append(SequenceBlock(first, offsets, weights, tokens, self.y, map_windows))
+            covariates = covariates_of(self.X, offsets[0], offsets[-1])
+            blocks.append(
+                SequenceBlock(first, offsets, weights, tokens, self.y, map_windows, covariates)
+            )
         return blocks
 
     # The rest is for data with labels.

@@ -50,6 +50,10 @@ class DistributedHMMData:
         """Count the tokens, each by its sequence's weight."""
         return sum(self._shards.gather(HMMData.total_weight))
 
+    def total(self, function: Callable[..., Array], *arguments: object) -> Array:
+        """Sum ``function(part, *arguments)`` over the partitions."""
+        return self._shards.total(function, *arguments)
+
     def representatives(self) -> Observations:
         """Fetch a few tokens that show every symbol or feature that there is."""
         parts = self._shards.gather(lambda part: few_representatives(part.X))

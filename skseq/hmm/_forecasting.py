@@ -54,7 +54,9 @@ class ForecastMixin:
         if states:
             component_means = transitions.sum_by_state(np.eye(transitions.n_components))
         else:
-            component_means = self.distribution_.mean()
+            component_means = self.distribution_.mean()[
+                transitions.emissions_of(np.arange(transitions.n_components))
+            ]
         n_sequences, n_values = len(probabilities), component_means.shape[1]
         check_result("n_steps", n_steps, n_sequences * n_values)
         forecasts = np.empty((n_sequences, n_steps, n_values))

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
 from skseq._jit import Array
@@ -31,24 +30,19 @@ from skseq.emissions import (
     given_array,
     is_categorical,
     make_family,
-    read_only,
 )
+from skseq.hmm._attributes import TransitionAttributes
 from skseq.hmm._base import BaseHMM, refuse_lengths
+from skseq.hmm._covariate_input import CovariateKeys, refuse_only_covariates, split_covariates
+from skseq.hmm._covariates import CovariateScaler
 from skseq.hmm._data import HMMData, is_whole_column, without_zero_weights
 from skseq.hmm._distributed import DistributedHMMData
 from skseq.hmm._parameters import HMMParameters
+from skseq.hmm._settings import FIXABLE, TransitionSettings
 from skseq.hmm._sorting import sort_states
-from skseq.hmm._starts import START_STRATEGIES, StartStrategy, initialise_emission
-from skseq.hmm._stationary import Stationary, StationaryOnTransitions
-from skseq.hmm._topology import Topology, check_has_stationary_distribution
-from skseq.hmm._transitions import (
-    MAX_STATES,
-    MAX_STATES_ON_TRANSITIONS,
-    EmitOnTransitions,
-    FirstOrder,
-    TransitionPrior,
-    read_table,
-)
+from skseq.hmm._starts import START_STRATEGIES, StartStrategy, covariate_scaler, initialise_emission
+from skseq.hmm._transition_state import read_transitions, transitions_state
+from skseq.hmm._transitions import FirstOrder
 from skseq.learn import (
     MAX_STARTS,
     ConvergenceMixin,
@@ -60,15 +54,8 @@ from skseq.learn import (
     warn_unconverged,
 )
 
-# By the parameter `emit_on`.
-_TRANSITION_CLASSES = {"states": FirstOrder, "transitions": EmitOnTransitions}
-_STATIONARY_CLASSES = {"states": Stationary, "transitions": StationaryOnTransitions}
-_MAX_STATES = {"states": MAX_STATES, "transitions": MAX_STATES_ON_TRANSITIONS}
 
-_FIXABLE = ("start", "transitions", "emission")
-
-
-class HMM(ConvergenceMixin, BaseHMM):
+class HMM(TransitionAttributes, ConvergenceMixin, BaseHMM):
     """Hidden Markov model, fitted by expectation-maximisation (Rabiner 1989).
 
     `X` is always a list of sequences. A sequence is a list of symbols, numbers, vectors or feature
@@ -121,6 +108,18 @@ class HMM(ConvergenceMixin, BaseHMM):
     end : bool or array-like of shape (n_components,), default=False
         Whether sequences stop by a transition into an end state, or the probabilities of that to
         start from. Each and its row of `transitions` sum to 1.
+    covariates : list of str or of int, optional
+        Keys of dicts, columns of a DataFrame, or positions in an array, whose values drive the
+        transition into their token by a multinomial logit. They are numbers or bools in any
+        units, are not emitted, and may not be missing.
+    durations : {"poisson", "negative-binomial"}, optional
+        A visit to a state lasts 1 plus such a count of tokens, rather than a geometric time.
+        `allowed`, `transitions` and `end` then describe what follows a visit, so their diagonal
+        may be zero. EM starts from the best of `n_init` plain HMMs.
+    max_duration : int or "auto", default="auto"
+        Longer durations share their probability in a geometric tail, which keeps the mean. Time
+        grows in proportion to it. ``"auto"`` is three times each state's mean under the plain HMM,
+        and at least 50. The limit is ``2000 // n_components``.
     fixed : collection of {"start", "transitions", "emission"}, default=()
         Which given parameters never change. The transitions include the end.
     decoder : {"viterbi", "marginal"}, default="viterbi"
@@ -138,7 +137,13 @@ class HMM(ConvergenceMixin, BaseHMM):
     ----------
     start_ : ndarray of shape (n_components,)
     transitions_ : ndarray of shape (n_components, n_components)
+        With covariates, at their means in training. With durations, what follows a visit.
     end_ : ndarray of shape (n_components,), or None
+    transition_intercept_ : ndarray of shape (n_components, n_components)
+    transition_coef_ : ndarray of shape (n_components, n_components, n_covariates)
+        With covariates, the log odds of each transition against staying, in their own units.
+    duration_means_, duration_dispersions_, max_durations_ : ndarray of shape (n_components,)
+        With durations. Their variance is ``c + dispersion * c**2``, where ``c = mean - 1``.
     emission_ : str
         The name of the family.
     distribution_ : Emission
@@ -181,6 +186,9 @@ class HMM(ConvergenceMixin, BaseHMM):
         start: str | ArrayLike | None = None,
         transitions: ArrayLike | None = None,
         end: bool | ArrayLike = False,
+        covariates: Sequence[str] | Sequence[int] | None = None,
+        durations: str | None = None,
+        max_duration: int | str = "auto",
         fixed: Collection[str] = (),
         decoder: str = "viterbi",
         max_iter: int = 1000,
@@ -204,6 +212,9 @@ class HMM(ConvergenceMixin, BaseHMM):
         self.start = start
         self.transitions = transitions
         self.end = end
+        self.covariates = covariates
+        self.durations = durations
+        self.max_duration = max_duration
         self.fixed = fixed
         self.decoder = decoder
         self.max_iter = max_iter
@@ -259,40 +270,26 @@ class HMM(ConvergenceMixin, BaseHMM):
             raise ValueError("symbols name the columns of a table; give a family its own")
         end = False if end is None else end
         hmm = cls(n, emissions, start=start, transitions=transitions, end=end, **parameters)
-        topology = hmm._check_parameters()
+        settings = hmm._check_parameters()
+        if settings.covariate_keys or settings.durations:
+            raise ValueError(
+                "tables do not describe covariates or durations. To learn those from these "
+                "starting values, pass them to HMM and call fit"
+            )
         if emissions._is_fitted():
             family = emissions.copy()
-            family.check_fitted(hmm._n_emission_components())
+            family.check_fitted(settings.n_emissions)
         elif emissions.has_initial_values:
             family = clone(emissions)
-            family.use_initial_values(hmm._n_emission_components())
+            family.use_initial_values(settings.n_emissions)
         else:
             raise ValueError(
                 f"emissions must hold given or fitted values, but {emissions} has none"
             )
         hmm._check_family_uses_parameters(family)
-        model = hmm._parameters_for(topology.given, family, topology)
+        model = hmm._parameters_for(settings.from_table(settings.topology.given), family)
         hmm._set_parameters(type(family).__name__.lower(), model)
         return hmm
-
-    @property
-    def start_(self) -> Array:
-        """P(first state)."""
-        check_is_fitted(self)
-        return read_only(self._transitions.probabilities[-1, :-1])
-
-    @property
-    def transitions_(self) -> Array:
-        """P(next state | state), from row to column."""
-        check_is_fitted(self)
-        return read_only(self._transitions.probabilities[:-1, :-1])
-
-    @property
-    def end_(self) -> Array | None:
-        """P(end | state), if there is an end state."""
-        check_is_fitted(self)
-        end = self._transitions.probabilities[:-1, -1]
-        return read_only(end) if end.any() else None
 
     @atomic
     def fit(
@@ -311,20 +308,21 @@ class HMM(ConvergenceMixin, BaseHMM):
         -------
         self
         """
-        topology = self._check_parameters()
+        settings = self._check_parameters()
+        keys = settings.covariate_keys
         data: HMMData | DistributedHMMData
         if is_bag(X) or is_bag(sample_weight):
-            read = partial(_read_data, emission=self.emission, is_part=True)
+            read = partial(_read_data, emission=self.emission, keys=keys, is_part=True)
             data = DistributedHMMData.from_shards(shards_of(read, X=X, sample_weight=sample_weight))
         else:
-            data = _read_data(X, sample_weight, self.emission)
+            data = _read_data(X, sample_weight, self.emission, keys)
             refuse_lengths(y, len(data.X))
         n_tokens = data.offsets[-1]
         if n_tokens == 0:
             raise ValueError("X has no tokens to train on")
         self._check_has_transitions(data.offsets)
         name, family = self._make_family(data.representatives(), n_tokens)
-        self._run_em(data, topology, name, family)
+        self._run_em(data, settings, name, family)
         self._schema = data.schema()
         if not self.converged_:
             warn_unconverged(self, self.n_iter_, self.max_iter)
@@ -332,7 +330,7 @@ class HMM(ConvergenceMixin, BaseHMM):
 
     def _check_has_transitions(self, offsets: Array) -> None:
         """Refuse data that is really one series, with each token wrapped as a sequence."""
-        if self.n_components == 1 or "transitions" in check_names("fixed", self.fixed, _FIXABLE):
+        if self.n_components == 1 or "transitions" in check_names("fixed", self.fixed, FIXABLE):
             return
         lengths = np.diff(offsets)
         n_single, n_sequences = np.count_nonzero(lengths == 1), np.count_nonzero(lengths)
@@ -351,6 +349,8 @@ class HMM(ConvergenceMixin, BaseHMM):
 
         `n_tokens` is the size of the data, which `n_models` copies of this model will share.
         """
+        if self.covariates is not None:
+            refuse_only_covariates(observations)
         if self._is_warm_start():
             self._check_same_family("warm_start")
             family = self.distribution_.copy()
@@ -376,11 +376,6 @@ class HMM(ConvergenceMixin, BaseHMM):
     def _covariance_type(self) -> str:
         return "full" if str(self.covariance_type) == "auto" else self.covariance_type
 
-    def _start_alpha(self) -> float:
-        if isinstance(self.start_alpha, str):
-            return 1.0 if self.transition_alpha else 0.0
-        return self.start_alpha
-
     def _min_variance(self, observations: Observations, n_tokens: float) -> Any:
         """Resolve "auto". `Gaussian` checks any other value."""
         if str(self.min_variance) != "auto":
@@ -391,26 +386,37 @@ class HMM(ConvergenceMixin, BaseHMM):
         return float(np.clip(3 * (n_values - 1) / rows_per_state, 1e-6, 0.5))
 
     def _run_em(
-        self, data: HMMData | DistributedHMMData, topology: Topology, name: str, family: Emission
+        self,
+        data: HMMData | DistributedHMMData,
+        settings: TransitionSettings,
+        name: str,
+        family: Emission,
     ) -> None:
         """Run EM from each start, and keep the best model."""
         random = check_seed(self.random_state)
-        data = data.encode(family)
+        data, topology = data.encode(family), settings.topology
         is_all_given = family.has_initial_values and topology.given[:-1].any()
         has_one_start = self._is_warm_start() or is_all_given or self.n_components == 1
         n_starts = 1 if has_one_start else self.n_init
         total_weight = data.total_weight()
+        scaler = covariate_scaler(data) if settings.covariate_keys else None
 
         def runs(workers: Workers) -> Iterator[EMRun[HMMParameters[FirstOrder]]]:
             blocks = None
             for i in range(n_starts):
-                model = self._initial_parameters(i, data, topology, family, random)
+                model = self._initial_parameters(i, data, settings, scaler, family, random)
                 if blocks is None:  # they are the same for every start
                     blocks = data.blocks(model.transitions, workers.map)
                 yield EMRun(model, blocks, total_weight, workers)
 
         with Workers(self.n_jobs) as workers, progress_bar("HMM", self.verbose) as show:
             best = best_em_run(runs(workers), n_starts, self.max_iter, self.tol, show)
+            if settings.durations and not self._is_warm_start():
+                longest = int(np.diff(data.offsets).max())
+                transitions = settings.add_durations(best.model.transitions, longest)
+                model = self._parameters_for(transitions, best.model.emission)
+                best = EMRun(model, data.blocks(transitions, workers.map), total_weight, workers)
+                best.run(self.max_iter, self.tol, show)
         is_numbered = self._is_warm_start() or family.has_any_initial_values or topology.has_order
         if not is_numbered:
             sort_states(best.model, data.encoded)
@@ -422,37 +428,28 @@ class HMM(ConvergenceMixin, BaseHMM):
         self,
         restart: int,
         data: HMMData | DistributedHMMData,
-        topology: Topology,
+        settings: TransitionSettings,
+        scaler: CovariateScaler | None,
         family: Emission,
         random: RandomState,
     ) -> HMMParameters[FirstOrder]:
         if self._is_warm_start():
-            return self._parameters_for(self._transitions.probabilities, family, topology)
-        offsets = data.offsets
+            return self._parameters_for(settings.resume(self._transitions), family)
+        offsets, topology = data.offsets, settings.topology
         mean_length = offsets[-1] / np.count_nonzero(np.diff(offsets))
         strategy = START_STRATEGIES[restart % len(START_STRATEGIES)]
         if topology.is_left_to_right and restart == 0:
             strategy = StartStrategy("segments", max(mean_length / self.n_components, 2))
-        family, n_components = family.copy(), self._n_emission_components()
+        family, n_components = family.copy(), settings.n_emissions
         initialise_emission(family, data.encoded, offsets, n_components, strategy, random)
         probabilities = topology.initial_probabilities(strategy.mean_duration, mean_length, random)
-        return self._parameters_for(probabilities, family, topology)
+        return self._parameters_for(settings.from_table(probabilities, scaler), family)
 
     def _parameters_for(
-        self, probabilities: Array, family: Emission, topology: Topology
+        self, transitions: FirstOrder, family: Emission
     ) -> HMMParameters[FirstOrder]:
-        """Put a bordered table and a family together, to be trained as the parameters say."""
-        fixed = check_names("fixed", self.fixed, _FIXABLE)
-        free = topology.allowed & (probabilities > 0)
-        if "start" in fixed or topology.is_stationary:
-            free[-1] = False
-        if "transitions" in fixed:
-            free[:-1] = False
-        pseudo_counts = np.full((len(free), 1), float(self.transition_alpha))
-        pseudo_counts[-1] = self._start_alpha()
-        prior = TransitionPrior(pseudo_counts, free, min_probability=1e-300)
-        classes = _STATIONARY_CLASSES if topology.is_stationary else _TRANSITION_CLASSES
-        transitions = classes[self.emit_on](probabilities, topology.has_end, prior)
+        """Put transitions and a family together, to be trained as the parameters say."""
+        fixed = check_names("fixed", self.fixed, FIXABLE)
         return HMMParameters(
             transitions, family, is_hard=self.em == "hard", learns_emission="emission" not in fixed
         )
@@ -466,10 +463,8 @@ class HMM(ConvergenceMixin, BaseHMM):
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "_transitions"):
             return None
-        is_on_transitions = isinstance(self._transitions, EmitOnTransitions)
         return {
-            "emit_on": "transitions" if is_on_transitions else "states",
-            "transitions": self._transitions.probabilities,
+            **transitions_state(self._transitions),
             "emission": self._emission_state(),
             "n_transition_parameters": self._n_transition_parameters,
             "is_emission_fixed": self._is_emission_fixed,
@@ -479,27 +474,21 @@ class HMM(ConvergenceMixin, BaseHMM):
 
     def __skseq_setstate__(self, state: State) -> None:
         saved = StateReader(state)
-        emit_on = saved.option("emit_on", _TRANSITION_CLASSES)
-        size, max_states = len(saved.array("transitions", (None, None), "f")), _MAX_STATES[emit_on]
-        saved.require("transitions", 1 <= size - 1 <= max_states, f"of 1 to {max_states} states")
-        table = read_table(saved, (size, size))
-        self._transitions = _TRANSITION_CLASSES[emit_on](table, has_end=bool(table[:, -1].any()))
-        self._restore_emission(saved, self._transitions.n_components)
-        self._n_transition_parameters = saved.integer("n_transition_parameters", 0, table.size)
+        self._transitions = read_transitions(saved)
+        self._restore_emission(saved, self._transitions.n_emissions)
+        # A loaded model has no mask of what was free, so this is the most that there can be.
+        most = self._transitions.n_parameters() + len(self._transitions.probabilities)
+        self._n_transition_parameters = saved.integer("n_transition_parameters", 0, most)
         self._is_emission_fixed = saved.flag("is_emission_fixed")
         self._schema = read_schema(saved)
         self._restore_convergence(saved)
 
-    def _check_parameters(self) -> Topology:
-        check_option("emit_on", self.emit_on, tuple(_TRANSITION_CLASSES))
-        max_states = _MAX_STATES[self.emit_on]
-        check_number("n_components", self.n_components, 1, integer=True, at_most=max_states)
+    def _check_parameters(self) -> TransitionSettings:
+        settings = TransitionSettings.of(self)
         check_number("n_init", self.n_init, 1, integer=True, at_most=MAX_STARTS)
         check_number("max_iter", self.max_iter, 1, integer=True)
-        for name in ("alpha", "transition_alpha", "tol"):
+        for name in ("alpha", "tol"):
             check_number(name, getattr(self, name), 0)
-        if str(self.start_alpha) != "auto":
-            check_number("start_alpha", self.start_alpha, 0)
         check_option("em", self.em, ("soft", "hard"))
         check_option("decoder", self.decoder, self._decoders)
         check_option("warm_start", self.warm_start, (True, False))
@@ -508,39 +497,22 @@ class HMM(ConvergenceMixin, BaseHMM):
             "transitions": self.transitions is not None,
             "emission": isinstance(self.emission, Emission) and self.emission.has_initial_values,
         }
-        for name in check_names("fixed", self.fixed, _FIXABLE):
+        for name in settings.fixed:
             if not (is_given[name] or self._is_warm_start()):
                 raise ValueError(f"fixed names {name!r}, for which no values are given")
-        topology = Topology.from_parameters(
-            self.n_components, self.allowed, self.start, self.transitions, self.end
-        )
-        if topology.is_stationary and self.start_alpha not in ("auto", 0):
-            raise ValueError("start_alpha has no effect with start='stationary'; leave it out")
         if self._is_warm_start():
-            earlier = self._transitions
-            if (
-                earlier.n_states != self.n_components
-                or earlier.n_components != self._n_emission_components()
-                or earlier.has_end != topology.has_end
-                or earlier.probabilities[~topology.allowed].any()
-            ):
-                raise ValueError("warm_start needs the same n_components, emit_on, allowed and end")
-            if topology.is_stationary:
-                check_has_stationary_distribution(earlier.probabilities > 0)
-        return topology
+            settings.check_can_resume(self._transitions)
+        return settings
 
     def _is_warm_start(self) -> bool:
         return bool(self.warm_start) and hasattr(self, "_transitions")
-
-    def _n_emission_components(self) -> int:
-        n_states = int(self.n_components)
-        return n_states**2 if self.emit_on == "transitions" else n_states
 
 
 def _read_data(
     X: SequencesLike,
     sample_weight: ArrayLike | None,
     emission: str | Emission,
+    keys: CovariateKeys,
     is_part: bool = False,
 ) -> HMMData:
     is_integer_table = isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biu"
@@ -548,4 +520,4 @@ def _read_data(
         X = np.asarray(X, np.float64)  # which is refused, as it may well be one sequence
     observations = Observations.read(X, is_categorical(emission), split_strings=True)
     weights = check_sample_weight(sample_weight, len(observations), is_part=is_part)
-    return HMMData(without_zero_weights(observations, weights), weights)
+    return HMMData(split_covariates(without_zero_weights(observations, weights), keys), weights)

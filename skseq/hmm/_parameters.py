@@ -32,6 +32,7 @@ class SequenceBlock(NamedTuple):
         What is known of the states, for the tokens of all blocks.
     map_windows : callable
         Like `map`, for the windows of one long sequence.
+    covariates : ndarray of shape (n_tokens, n_covariates), or None
     """
 
     first_sequence: int
@@ -40,6 +41,7 @@ class SequenceBlock(NamedTuple):
     X: Encoded
     y: PartialLabels | None
     map_windows: Map = map
+    covariates: Array | None = None
 
     def tokens(self, low: int, high: int) -> Encoded:
         """Give the encoded tokens ``low:high``."""
@@ -47,6 +49,11 @@ class SequenceBlock(NamedTuple):
         if (low, high) == (first, last):  # slicing would copy a sparse matrix
             return self.X
         return self.X[low - first : high - first]
+
+    def covariates_of(self, low: int, high: int) -> Array | None:
+        """Give the covariates of the tokens ``low:high``, if there are any."""
+        first = int(self.offsets[0])
+        return None if self.covariates is None else self.covariates[low - first : high - first]
 
 
 class HMMStatistics(NamedTuple):
@@ -85,8 +92,9 @@ class HMMParameters(Generic[Transitions]):
         """Give the block's log-likelihood, or that of its best paths, and its statistics."""
 
         def score(low: int, high: int) -> Array:
-            n_components = self.transitions.n_components
-            scores = self.emission.padded_scores(block.tokens(low, high), n_components)
+            n_emissions = self.transitions.n_emissions
+            scores = self.emission.padded_scores(block.tokens(low, high), n_emissions)
+            scores = self.transitions.chain_scores(scores, block.covariates_of(low, high))
             return scores if block.y is None else self.transitions.restrict(scores, block.y, low)
 
         sequences = self.transitions.apply(score, block.offsets)
@@ -121,10 +129,13 @@ class HMMParameters(Generic[Transitions]):
         def summarise(low: int, high: int, marginals: Array) -> Statistics:
             if not self.learns_emission:
                 return None
-            return self.emission.summarise(block.tokens(low, high), marginals)
+            return self.emission.summarise(
+                block.tokens(low, high), self.transitions.sum_by_emission(marginals)
+            )
 
-        windows = self.transitions.in_windows(sequences, block.map_windows)
-        log_z, counts, summaries = windows.expectations(block.weights, summarise)
+        log_z, counts, summaries = self.transitions.expectations(
+            sequences, block.weights, summarise, block.covariates, block.map_windows
+        )
         return (log_z * block.weights).sum(), HMMStatistics(counts, reduce(add, summaries, None))
 
     def _count_best_paths(
@@ -139,10 +150,13 @@ class HMMParameters(Generic[Transitions]):
             weights = token_weights[low - sequences.low : high - sequences.low]
             log_emissions += (scores[np.arange(len(path)), path] * weights).sum()
             if self.learns_emission:
-                assignments = one_hot(path, n_components, weights)
+                emissions = self.transitions.emissions_of(path)
+                assignments = one_hot(emissions, self.transitions.n_emissions, weights)
                 of_segment = self.emission.summarise(block.tokens(low, high), assignments)
                 emission_statistics = add(emission_statistics, of_segment)
 
         paths = Labels(np.arange(n_components), sequences.viterbi(use_path), sequences.offsets)
-        log_transitions, counts = self.transitions.count_paths(paths, block.weights)
+        log_transitions, counts = self.transitions.count_paths(
+            paths, block.weights, block.covariates
+        )
         return log_emissions + log_transitions, HMMStatistics(counts, emission_statistics)

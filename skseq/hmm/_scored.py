@@ -6,6 +6,7 @@ from skseq._jit import Array
 from skseq.chain import PathDistribution, ScoredSequences, ScoreFunction
 from skseq.corpus import Observations, PartialLabels
 from skseq.emissions import Emission
+from skseq.hmm._covariate_input import covariates_of
 from skseq.hmm._parameters import ZERO_PROBABILITY
 from skseq.hmm._transitions import EmitOnTransitions, FirstOrder
 from skseq.tagging import ScoredInput
@@ -21,6 +22,21 @@ class EmissionScorer:
     def scores(self, low: int, high: int) -> Array:
         """Score any range of tokens."""
         return self._family.padded_scores(self._encoded[low:high], self._n_components)
+
+
+class _ChainScorer(EmissionScorer):
+    """The `TokenScorer` for the chain of any kind of transitions."""
+
+    def __init__(
+        self, family: Emission, observations: Observations, transitions: FirstOrder
+    ) -> None:
+        super().__init__(family, observations, transitions.n_emissions)
+        self._observations, self._transitions = observations, transitions
+
+    def scores(self, low: int, high: int) -> Array:
+        """Score any range of tokens."""
+        covariates = covariates_of(self._observations, low, high)
+        return self._transitions.chain_scores(super().scores(low, high), covariates)
 
 
 class _StartSummedOut:
@@ -53,7 +69,7 @@ class ScoredObservations(ScoredInput):
         family: Emission,
         n_jobs: int | None,
     ) -> None:
-        scorer = EmissionScorer(family, observations, transitions.n_components)
+        scorer = _ChainScorer(family, observations, transitions)
         states = np.arange(transitions.n_states)
         super().__init__(
             observations.offsets, scorer, transitions.chain, states, n_jobs, _no_path_reason

@@ -7,6 +7,10 @@ from numpy.random import RandomState
 
 from skseq._jit import Array
 from skseq.emissions import Emission, Encoded, initialise_from_clusters, one_hot, sample_rows
+from skseq.hmm._covariate_input import covariates_of
+from skseq.hmm._covariates import CovariateScaler
+from skseq.hmm._data import HMMData
+from skseq.hmm._distributed import DistributedHMMData
 
 
 class StartStrategy(NamedTuple):
@@ -37,6 +41,24 @@ START_STRATEGIES = (
 )
 
 _N_WINDOWS = 40
+
+
+def covariate_scaler(data: HMMData | DistributedHMMData) -> CovariateScaler:
+    """Measure the covariates' weighted means and mean absolute deviations."""
+    total_weight = data.total_weight()
+    means = data.total(_mean_covariates, total_weight, None)
+    deviations = data.total(_mean_covariates, total_weight, means)
+    varies = deviations > np.maximum(1e-12 * np.abs(means), 1e-300)  # by more than rounding
+    return CovariateScaler(means, varies / np.where(varies, deviations, 1))
+
+
+def _mean_covariates(part: HMMData, total_weight: float, means: Array | None) -> Array:
+    """Give a part's share of the covariates' means, or given those, of their deviations'."""
+    covariates = covariates_of(part.X, 0, part.X.n_tokens)
+    assert covariates is not None
+    values = covariates if means is None else np.abs(covariates - means)
+    weights = np.repeat(part.weights / total_weight, np.diff(part.offsets))
+    return np.array([(weights * column).sum() for column in values.T])
 
 
 def initialise_emission(

@@ -3,7 +3,13 @@
 import numpy as np
 
 from skseq._jit import Array
-from skseq.hmm._transitions import EmitOnTransitions, FirstOrder, normalise_rows, weighted_log_sum
+from skseq.hmm._transitions import (
+    EmitOnTransitions,
+    FirstOrder,
+    TransitionPrior,
+    normalise_rows,
+    weighted_log_sum,
+)
 
 # No allowed transition falls below this, so the stationary distribution stays unique.
 _MIN_PROBABILITY = 1e-14
@@ -21,14 +27,8 @@ class Stationary(FirstOrder):
 
     def update(self, counts: Array) -> None:
         """Do the M-step, in which the first states are evidence about the transitions too."""
-        free = np.broadcast_to(self._prior.free, self.probabilities.shape)[:-1, :-1]
-        if not free.any():
-            return
-        table = self._table_counts(counts)
-        smoothed = (table + self._prior.pseudo_counts)[:-1, :-1] * free
-        transitions = _maximise(self.probabilities[:-1, :-1], smoothed, table[-1, :-1], free)
-        self.probabilities = np.zeros(table.shape)
-        self.probabilities[:-1, :-1] = transitions
+        table, durations = self._table_counts(counts), np.ones(self.n_states)
+        self.probabilities = maximise_with_start(self.probabilities, table, self._prior, durations)
         self._build_chain()
 
 
@@ -51,44 +51,57 @@ def stationary_distribution(transitions: Array) -> Array:
     return weights / weights.sum()
 
 
-def start_gradient(transitions: Array, start: Array, start_counts: Array) -> Array:
-    """Differentiate ``start_counts @ log(start)`` by each transition, less its row's mean.
+def maximise_with_start(
+    probabilities: Array, table_counts: Array, prior: TransitionPrior, durations: Array
+) -> Array:
+    """Improve a bordered table's transitions, given that the start depends on them.
 
-    ``d start = start @ d transitions @ inv(I - transitions + start)`` (Schweitzer 1968). The result
-    times `transitions` is the gradient by their logits.
+    The objective is ``sum(counts * log(transitions)) + start_counts @ log(start)``, where the start
+    is in proportion to the stationary distribution times the states' mean `durations`. There is no
+    closed form. Each step multiplies a probability by the ratio of its gradient's positive part to
+    the negative part, and is halved until the objective rises.
     """
-    values = np.linalg.solve(np.eye(len(start)) - transitions + start, start_counts / start)
-    return start[:, None] * (values - (transitions @ values)[:, None])
-
-
-def _maximise(transitions: Array, counts: Array, start_counts: Array, free: Array) -> Array:
-    """Raise ``sum(counts * log(transitions)) + start_counts @ log(stationary distribution)``.
-
-    There is no closed form. Each step multiplies a probability by the ratio of its gradient's
-    positive part to the negative part, and is halved until the objective rises.
-    """
+    free = np.broadcast_to(prior.free, probabilities.shape)[:-1, :-1]
+    if free.sum(axis=1).max() <= 1:
+        return probabilities
+    transitions, start_counts = probabilities[:-1, :-1], table_counts[-1, :-1]
+    counts = (table_counts + prior.pseudo_counts)[:-1, :-1] * free
 
     def evaluate(table: Array) -> tuple[float, Array]:
-        start = stationary_distribution(table)
-        return weighted_log_sum(counts, table) + weighted_log_sum(start_counts, start), start
+        visits = stationary_distribution(table)
+        start = visits * durations / (visits @ durations)
+        return weighted_log_sum(counts, table) + weighted_log_sum(start_counts, start), visits
 
-    objective, start = evaluate(transitions)
+    objective, visits = evaluate(transitions)
     initial, totals = objective, counts.sum(axis=1, keepdims=True)
     for _ in range(_MAX_STEPS):
-        gradient = start_gradient(transitions, start, start_counts)
+        by_visits = start_counts / visits - start_counts.sum() * durations / (visits @ durations)
+        gradient = _transitions_gradient(transitions, visits, by_visits)
         positive = counts + transitions * np.maximum(gradient, 0)
         negative = np.maximum(totals - np.minimum(gradient, 0), 1e-12)
         target = normalise_rows(positive / negative, transitions)
         target = normalise_rows(np.maximum(target, _MIN_PROBABILITY * free), transitions)
         for _ in range(_MAX_HALVINGS):
-            reached, new_start = evaluate(target)
+            reached, new_visits = evaluate(target)
             if reached >= objective:
                 break
             target = (target + transitions) / 2
         else:
             break
         gain = reached - objective
-        transitions, start, objective = target, new_start, reached
+        transitions, visits, objective = target, new_visits, reached
         if gain <= 0.01 * (objective - initial):
             break
-    return transitions
+    improved = probabilities.copy()
+    improved[:-1, :-1] = transitions
+    return improved
+
+
+def _transitions_gradient(transitions: Array, stationary: Array, gradient: Array) -> Array:
+    """Turn a gradient by the stationary distribution into one by the transitions, less row means.
+
+    ``d stationary = stationary @ d transitions @ inv(I - transitions + stationary)`` (Schweitzer
+    1968). The result times `transitions` is the gradient by their logits.
+    """
+    values = np.linalg.solve(np.eye(len(stationary)) - transitions + stationary, gradient)
+    return stationary[:, None] * (values - (transitions @ values)[:, None])

@@ -15,6 +15,9 @@ from skseq.hmm._transitions import normalise_rows
 # Where the end gets no probability from the user, it starts from this one.
 _INITIAL_END = 0.01
 
+# The same for staying in a state, where the given transitions are those that follow a visit.
+_INITIAL_STAY = 0.9
+
 
 class Topology(NamedTuple):
     """Two bordered tables, whose last row is the start and last column the end.
@@ -40,8 +43,12 @@ class Topology(NamedTuple):
         start: str | ArrayLike | None,
         transitions: ArrayLike | None,
         end: bool | ArrayLike | None,
+        has_durations: bool = False,
     ) -> "Topology":
-        """Check those parameters of an HMM with n states."""
+        """Check those parameters of an HMM with n states.
+
+        With durations, every state may last, so the result allows staying even if they do not.
+        """
         is_stationary = isinstance(start, str)
         if isinstance(start, str):
             if start != "stationary":
@@ -78,6 +85,12 @@ class Topology(NamedTuple):
                 given[:n, n] = _INITIAL_END
         elif is_end_given:
             raise ValueError("end probabilities need transitions beside them; else pass end=True")
+
+        if has_durations:
+            mask[:n, :n] |= np.eye(n, dtype=bool)
+            for i in np.flatnonzero(given[:n].any(axis=1) & (given.diagonal()[:n] == 0)):
+                given[i] *= 1 - _INITIAL_STAY
+                given[i, i] = _INITIAL_STAY
 
         if (given[~mask] > 0).any():
             i, j = np.argwhere((given > 0) & ~mask)[0]

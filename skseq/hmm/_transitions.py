@@ -6,8 +6,9 @@ last one.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -62,11 +63,12 @@ NO_PRIOR = TransitionPrior()
 class TransitionModel(ABC):
     """The protocol between an HMM's transitions and the rest: EM, the emissions and inference.
 
-    It gives inference a `chain`, whose labels are the *components* of the emission family. Those
-    are usually the states. It takes back that chain's transition counts, and learns from them.
+    It gives inference a `chain`, whose labels are called *components*. Those are usually the
+    states, each with its own emission distribution. It takes back that chain's transition counts,
+    and learns from them.
     A new kind of transitions writes the three abstract methods. If its parameters are not one
-    table, it also overrides `update` and `log_prior`; if its chain differs from one block of
-    sequences to the next, `apply`. That is enough for EM. To serve `HMM`, which also filters,
+    table, it also overrides `update` and `log_prior`; if its chain reads more than the
+    emissions' scores, `chain_scores`. That is enough for EM. To serve `HMM`, which also filters,
     forecasts and samples, it extends `FirstOrder`.
 
     Attributes
@@ -75,6 +77,8 @@ class TransitionModel(ABC):
         The bordered table.
     chain : PathDistribution
     n_states, n_components : int
+    n_emissions : int
+        The number of distributions in the emission family.
     """
 
     chain: PathDistribution
@@ -83,7 +87,7 @@ class TransitionModel(ABC):
         self.probabilities, self._prior = probabilities, prior
         self.n_states = len(probabilities) - 1
         self._build_chain()
-        self.n_components = self.chain.n_labels
+        self.n_components = self.n_emissions = self.chain.n_labels
 
     @abstractmethod
     def _build_chain(self) -> None:
@@ -94,7 +98,9 @@ class TransitionModel(ABC):
         """Lay out the result of ``chain.count_transitions`` as `probabilities` is."""
 
     @abstractmethod
-    def count_paths(self, paths: Labels, weights: Array) -> tuple[float, Array]:
+    def count_paths(
+        self, paths: Labels, weights: Array, covariates: Array | None = None
+    ) -> tuple[float, Array]:
         """Give the weighted log probability of paths of components, and counts for `update`."""
 
     def update(self, counts: Array) -> None:
@@ -121,10 +127,32 @@ class TransitionModel(ABC):
         """Prepare inference on one such range, given the scores of its components."""
         return ScoredSequences(self.chain, score, offsets)
 
-    def in_windows(
+    def chain_scores(self, scores: Array, covariates: Array | None) -> Array:
+        """Turn the emission family's padded scores of some tokens into those that `chain` takes."""
+        return scores
+
+    def emissions_of(self, components: Array) -> Array:
+        """Give the emission distribution of each component."""
+        return components
+
+    def sum_by_emission(self, probabilities: Array) -> Array:
+        """Turn rows of the components' probabilities into rows of their emission distributions'."""
+        return probabilities
+
+    def expectations(
+        self,
+        sequences: ScoredSequences,
+        weights: Array,
+        summarise: Callable[[int, int, Array], Any],
+        covariates: Array | None,
+        map_windows: Map,
+    ) -> tuple[Array, Any, list[Any]]:
+        """Do as `ScoredSequences.expectations` on the result of `apply`. Count for `update`."""
+        return self._in_windows(sequences, map_windows).expectations(weights, summarise)
+
+    def _in_windows(
         self, sequences: ScoredSequences, map_windows: Map
     ) -> ScoredSequences | WindowedChain:
-        """Cut the result of `apply` into windows for the E-step, if it is one long sequence."""
         return sequences
 
     def restrict(self, scores: Array, known: PartialLabels, low: int) -> Array:
@@ -167,7 +195,9 @@ class FirstOrder(TransitionModel):
     def _table_counts(self, counts: Array) -> Array:
         return counts
 
-    def count_paths(self, paths: Labels, weights: Array) -> tuple[float, Array]:
+    def count_paths(
+        self, paths: Labels, weights: Array, covariates: Array | None = None
+    ) -> tuple[float, Array]:
         """Give the weighted log probability of paths of components, and counts for `update`."""
         counts = paths.count_transitions(weights, 1)
         if not self.has_end:
@@ -192,7 +222,7 @@ class FirstOrder(TransitionModel):
             return CheckpointedChain(self.chain, score, offsets)
         return super().apply(score, offsets)
 
-    def in_windows(
+    def _in_windows(
         self, sequences: ScoredSequences, map_windows: Map
     ) -> ScoredSequences | WindowedChain:
         """Cut the result of `apply` into windows for the E-step, if it is one long sequence."""
@@ -244,7 +274,7 @@ class FirstOrder(TransitionModel):
         """Give the distribution over paths of states, and its scores, from the components'."""
         return self.chain, scores
 
-    def sample_components(self, uniforms: Array) -> Array:
+    def sample_components(self, uniforms: Array, covariates: Array | None = None) -> Array:
         """Draw one sequence's components, one for each uniform number unless it ends first."""
         sums = np.cumsum(self.component_table, axis=1)
         return _sample_path(sums / np.maximum(sums[:, -1:], 1e-300), as_input(uniforms, np.float64))
@@ -354,7 +384,9 @@ class SecondOrder(TransitionModel):
         table[self._arc_cells] = counts
         return table
 
-    def count_paths(self, paths: Labels, weights: Array) -> tuple[float, Array]:
+    def count_paths(
+        self, paths: Labels, weights: Array, covariates: Array | None = None
+    ) -> tuple[float, Array]:
         """Give the weighted log probability of paths of states, and counts for `update`."""
         counts = paths.count_transitions(weights, 2)
         return weighted_log_sum(counts, self.probabilities), counts[self._arc_cells]
