@@ -24,7 +24,6 @@ from skseq import CRF  # noqa: E402
 
 NAMES = list(workloads.WORKLOADS)
 DATA = workloads.DATA
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
 def ours(**parameters):
