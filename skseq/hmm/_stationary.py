@@ -103,5 +103,6 @@ def _transitions_gradient(transitions: Array, stationary: Array, gradient: Array
     ``d stationary = stationary @ d transitions @ inv(I - transitions + stationary)`` (Schweitzer
     1968). The result times `transitions` is the gradient by their logits.
     """
-    values = np.linalg.solve(np.eye(len(stationary)) - transitions + stationary, gradient)
+    # Least squares, because the matrix is singular in floating point if states are hardly left.
+    values, *_ = np.linalg.lstsq(np.eye(len(stationary)) - transitions + stationary, gradient)
     return stationary[:, None] * (values - (transitions @ values)[:, None])
