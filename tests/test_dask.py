@@ -68,6 +68,8 @@ CASES = {
         [[0] * 5 + [1] * 15] * 30,
     ),
     "hmm of words": (HMM(2, n_init=2, tol=0.01, random_state=0), WORDS),
+    "hmm with covariates": (HMM(2, n_init=1, covariates=[1], tol=0.01, random_state=0), SERIES),
+    "hmm with durations": (HMM(2, n_init=1, durations="poisson", tol=0.1, random_state=0), SERIES),
     "hmm of numbers": (HMM(2, n_init=2, tol=0.01, random_state=0), SERIES),
 }
 

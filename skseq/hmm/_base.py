@@ -215,7 +215,7 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
         check_is_fitted(self)
         family = self.distribution_
         observations = Observations.read(X, is_categorical(family), _emits_characters(family))
-        observations = split_covariates(observations, self._transitions.covariate_keys)
+        observations = split_covariates(observations, self._transitions.covariate_keys, family)
         check_observations(observations, self._schema, self.distribution_.known_fraction)
         return observations
 

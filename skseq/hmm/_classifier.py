@@ -73,7 +73,7 @@ class HMMClassifier(MetaEstimatorMixin, BayesClassifier, BaseEstimator):
             raise TypeError(f"hmm must be an HMM, got {describe(self.hmm)}")
         settings = template._check_parameters()
         observations = Observations.read(X, is_categorical(template.emission), split_strings=True)
-        observations = split_covariates(observations, settings.covariate_keys)
+        observations = split_covariates(observations, settings.covariate_keys, template.emission)
         classes, codes = read_classes(y, len(observations), "sequence")
         weights = check_sample_weight(sample_weight, len(observations))
         kept = observations.only(weights > 0)

@@ -9,6 +9,7 @@ import numpy as np
 from skseq._jit import Array, offsets_of
 from skseq._validation import describe, is_frame
 from skseq.corpus import FALSE, NUMBER, TRUE, Corpus, Observations, assemble, unmark
+from skseq.emissions import Emission, Mixture, Regression
 
 # Keys of dicts or columns of a DataFrame, or else positions in a row.
 CovariateKeys: TypeAlias = tuple[str | int, ...]
@@ -49,8 +50,13 @@ def check_covariate_keys(covariates: object) -> CovariateKeys:
     return tuple(map(int if are_positions else str, keys))
 
 
-def split_covariates(observations: Observations, keys: CovariateKeys) -> Observations:
-    """Set the values of these keys apart. All must be there, in every token."""
+def split_covariates(
+    observations: Observations, keys: CovariateKeys, emission: str | Emission
+) -> Observations:
+    """Set the values of these keys apart. All must be there, in every token.
+
+    A named one also stays if `emission` is a regression on it, which does not emit it either.
+    """
     if not keys or isinstance(observations, ObservationsWithCovariates):
         return observations
     values, are_named = observations.values, isinstance(keys[0], str)
@@ -63,8 +69,11 @@ def split_covariates(observations: Observations, keys: CovariateKeys) -> Observa
             "covariates beside what is emitted. Strings name keys or columns, and integers are "
             "positions in an array"
         )
-    split = _split_corpus if are_named else _split_matrix
-    emitted, covariates = split(observations, keys)
+    emitted: Corpus | Array
+    if are_named:
+        emitted, covariates = _split_corpus(observations, keys, _regression_inputs(emission))
+    else:
+        emitted, covariates = _split_matrix(observations, keys)
     is_missing = np.isnan(covariates)
     if is_missing.any():
         token, j = np.argwhere(is_missing)[0]
@@ -73,6 +82,12 @@ def split_covariates(observations: Observations, keys: CovariateKeys) -> Observa
             "not modelled, so every token needs a value for each"
         )
     return ObservationsWithCovariates(observations.with_values(emitted), covariates)
+
+
+def _regression_inputs(emission: object) -> list[object]:
+    if isinstance(emission, Mixture):
+        return _regression_inputs(emission.emission)
+    return np.ravel(emission.inputs).tolist() if isinstance(emission, Regression) else []
 
 
 def _split_matrix(observations: Observations, keys: CovariateKeys) -> tuple[Array, Array]:
@@ -85,13 +100,14 @@ def _split_matrix(observations: Observations, keys: CovariateKeys) -> tuple[Arra
     return np.ascontiguousarray(np.delete(rows, positions, axis=1)), rows[:, positions]
 
 
-def _split_corpus(observations: Observations, keys: CovariateKeys) -> tuple[Corpus, Array]:
+def _split_corpus(
+    observations: Observations, keys: CovariateKeys, inputs: list[object]
+) -> tuple[Corpus, Array]:
     corpus = observations.values
     names = [unmark(corpus.names[i]) for i in range(len(corpus.names))]
     column_of = {key: j for j, key in enumerate(keys)}
     columns = np.array([column_of.get(key, -1) for key, _, _ in names], np.intp)[corpus.ids]
-    is_emitted = columns < 0
-    entries = np.flatnonzero(~is_emitted)
+    entries = np.flatnonzero(columns >= 0)
     tokens = np.searchsorted(corpus.token_offsets, entries, "right") - 1
     kinds = np.array([kind for _, kind, _ in names])[corpus.ids[entries]]
 
@@ -111,12 +127,13 @@ def _split_corpus(observations: Observations, keys: CovariateKeys) -> tuple[Corp
     numbers = corpus.values if len(corpus.values) else np.ones(len(corpus.ids))
     covariates = np.full((corpus.n_tokens, len(keys)), np.nan)
     covariates[tokens, columns[entries]] = np.where(kinds == FALSE, 0, numbers[entries])
-    used, ids = np.unique(corpus.ids[is_emitted], return_inverse=True)
+    is_kept = np.isin(columns, [-1, *(j for key, j in column_of.items() if key in inputs)])
+    used, ids = np.unique(corpus.ids[is_kept], return_inverse=True)
     emitted = assemble(
         corpus.names.take(used.astype(corpus.ids.dtype)),
         ids,
-        corpus.values[is_emitted] if len(corpus.values) else corpus.values,
-        offsets_of(is_emitted)[corpus.token_offsets],
+        corpus.values[is_kept] if len(corpus.values) else corpus.values,
+        offsets_of(is_kept)[corpus.token_offsets],
         corpus.offsets,
         corpus.vectors,
     )

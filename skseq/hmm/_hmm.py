@@ -118,7 +118,7 @@ class HMM(TransitionAttributes, ConvergenceMixin, BaseHMM):
         may be zero. EM starts from the best of `n_init` plain HMMs.
     max_duration : int or "auto", default="auto"
         Longer durations share their probability in a geometric tail, which keeps the mean. Time
-        grows in proportion to it. ``"auto"`` is three times each state's mean under the plain HMM,
+        grows in proportion to it. ``"auto"`` is three times a first estimate of each state's mean,
         and at least 50. The limit is ``2000 // n_components``.
     fixed : collection of {"start", "transitions", "emission"}, default=()
         Which given parameters never change. The transitions include the end.
@@ -413,10 +413,13 @@ class HMM(TransitionAttributes, ConvergenceMixin, BaseHMM):
             best = best_em_run(runs(workers), n_starts, self.max_iter, self.tol, show)
             if settings.durations and not self._is_warm_start():
                 longest = int(np.diff(data.offsets).max())
-                transitions = settings.add_durations(best.model.transitions, longest)
-                model = self._parameters_for(transitions, best.model.emission)
-                best = EMRun(model, data.blocks(transitions, workers.map), total_weight, workers)
-                best.run(self.max_iter, self.tol, show)
+                for next_stage in (settings.add_durations, settings.final_durations):
+                    transitions = next_stage(best.model.transitions, longest)
+                    if transitions is not None:
+                        model = self._parameters_for(transitions, best.model.emission)
+                        blocks = data.blocks(transitions, workers.map)
+                        best = EMRun(model, blocks, total_weight, workers)
+                        best.run(self.max_iter, self.tol, show)
         is_numbered = self._is_warm_start() or family.has_any_initial_values or topology.has_order
         if not is_numbered:
             sort_states(best.model, data.encoded)
@@ -520,4 +523,5 @@ def _read_data(
         X = np.asarray(X, np.float64)  # which is refused, as it may well be one sequence
     observations = Observations.read(X, is_categorical(emission), split_strings=True)
     weights = check_sample_weight(sample_weight, len(observations), is_part=is_part)
-    return HMMData(split_covariates(without_zero_weights(observations, weights), keys), weights)
+    observations = without_zero_weights(observations, weights)
+    return HMMData(split_covariates(observations, keys, emission), weights)

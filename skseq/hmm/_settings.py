@@ -35,10 +35,7 @@ TRANSITION_CLASSES = {"states": FirstOrder, "transitions": EmitOnTransitions}
 _STATIONARY_CLASSES = {"states": Stationary, "transitions": StationaryOnTransitions}
 STATE_LIMITS = {"states": MAX_STATES, "transitions": MAX_STATES_ON_TRANSITIONS}
 
-# By the parameter `durations`. A negative binomial starts out as the plain HMM's geometric.
-_INITIAL_DISPERSIONS = {"poisson": 0.0, "negative-binomial": 1.0}
-
-# With max_duration="auto", so many times the mean under a plain HMM, but at least so many tokens.
+# An automatic `max_duration` is so many times the estimated mean, but at least so many tokens.
 _AUTO_FACTOR, _AUTO_MINIMUM = 3, 50
 
 
@@ -58,7 +55,7 @@ class TransitionSettings(NamedTuple):
     def of(cls, hmm: "HMM") -> "TransitionSettings":
         """Check an estimator's parameters, each alone and then together."""
         check_option("emit_on", hmm.emit_on, tuple(TRANSITION_CLASSES))
-        check_option("durations", hmm.durations, (None, *_INITIAL_DISPERSIONS))
+        check_option("durations", hmm.durations, (None, "poisson", "negative-binomial"))
         keys = check_covariate_keys(hmm.covariates)
         limit = MAX_STATES_WITH_COVARIATES if keys else STATE_LIMITS[hmm.emit_on]
         limit = min(limit, MAX_TOTAL_DURATION // 2) if hmm.durations else limit
@@ -129,8 +126,7 @@ class TransitionSettings(NamedTuple):
         return classes[self.emit_on](probabilities, self.topology.has_end, prior)
 
     def add_durations(self, plain: FirstOrder, longest_sequence: int) -> ExplicitDurations:
-        """Give a plain HMM's states explicit durations, with the means that they have there."""
-        assert self.durations is not None
+        """Give a plain HMM's states negative binomial durations, equal to their geometric ones."""
         n, topology = plain.n_states, self.topology
         is_fixed = "transitions" in self.fixed
         table = np.maximum(plain.probabilities, 1e-12 * topology.allowed)
@@ -138,16 +134,34 @@ class TransitionSettings(NamedTuple):
         table[n] = plain.probabilities[n]
         table = normalise_rows(_without_staying(table), np.eye(n + 1))
 
-        durations = []
-        for state, mean in enumerate(
-            np.maximum(np.minimum(plain.expected_durations(), longest_sequence), 1.05)
-        ):
-            auto = min(max(round(_AUTO_FACTOR * mean), _AUTO_MINIMUM), MAX_TOTAL_DURATION // n)
-            duration = Duration(
-                float(mean), _INITIAL_DISPERSIONS[self.durations], self.max_duration or auto
-            )
-            durations.append(Duration(np.inf, 0.0, 0) if table[state, state] else duration)
+        durations = [
+            Duration(np.inf, 0.0, 0) if table[k, k] else self._duration(mean, 1.0, longest_sequence)
+            for k, mean in enumerate(plain.expected_durations())
+        ]
         return self._with_durations(table, durations)
+
+    def final_durations(
+        self, fitted: FirstOrder, longest_sequence: int
+    ) -> ExplicitDurations | None:
+        """Give the model to go on with after those were fitted, or None if they are final.
+
+        Poisson durations are so narrow that EM cannot move them far, so they start from here.
+        A mean that has grown towards an automatic `max_duration` gets a new one.
+        """
+        assert isinstance(fitted, ExplicitDurations)
+        durations, is_final = list(fitted.durations), self.durations == "negative-binomial"
+        for k, old in enumerate(fitted.durations):
+            if old.max_duration:
+                dispersion = 0.0 if self.durations == "poisson" else old.dispersion
+                durations[k] = self._duration(old.mean, dispersion, longest_sequence)
+                is_final &= durations[k].max_duration <= 1.5 * old.max_duration
+        return None if is_final else self._with_durations(fitted.probabilities, durations)
+
+    def _duration(self, mean: float, dispersion: float, longest_sequence: int) -> Duration:
+        mean = max(float(min(mean, longest_sequence)), 1.05)
+        limit = MAX_TOTAL_DURATION // (len(self.topology.allowed) - 1)
+        auto = min(max(round(_AUTO_FACTOR * mean), _AUTO_MINIMUM), limit)
+        return Duration(mean, dispersion, self.max_duration or auto)
 
     def resume(self, earlier: FirstOrder) -> FirstOrder:
         """Give a copy of fitted transitions, to be trained as these settings say."""

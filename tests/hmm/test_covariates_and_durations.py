@@ -13,7 +13,7 @@ from scipy.special import entr, softmax
 
 import skseq
 from skseq import HMM, HMMClassifier
-from skseq.emissions import Gaussian
+from skseq.emissions import Gamma, Gaussian, Independent, Regression, VonMises
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -213,6 +213,14 @@ def test_durations_beat_a_plain_hmm_on_regimes_of_near_constant_length(durations
     assert_allclose(timed.duration_means_, 20, atol=1.5)
 
 
+def test_poisson_durations_are_found_where_a_plain_hmm_misjudges_them():
+    random = np.random.default_rng(0)
+    lengths = np.tile([10, 30], (2, 15)) + random.integers(-2, 3, (2, 30))
+    X = [np.repeat(np.arange(30) % 2 * 0.7, row) + random.normal(size=row.sum()) for row in lengths]
+    hmm = HMM(durations="poisson", random_state=0).fit(X)
+    assert_allclose(hmm.duration_means_, [10, 30], rtol=0.2)
+
+
 def test_a_zero_diagonal_describes_what_follows_a_visit():
     X = [np.repeat(np.arange(12) % 3, 6) * 5 + np.random.default_rng(0).normal(size=72)]
     jumps = [[0, 0.7, 0.3], [0.5, 0, 0.5], [1, 0, 0]]
@@ -242,6 +250,22 @@ def test_covariates_are_recovered_in_any_units_and_containers():
             assert named.bic(X) == pytest.approx(hmm.bic([table.to_numpy()]), abs=0.01)
             slopes = named.transition_coef_[:, :, 0] * scale
             assert_allclose(slopes, hmm.transition_coef_[:, :, 0], atol=1e-3)
+
+
+def test_a_covariate_may_also_be_an_input_of_the_emissions():
+    table, few = driven_table(100), {"n_init": 1, "max_iter": 5, "random_state": 0}
+    shared = HMM(2, Regression("y", ["wind"]), covariates=["wind"], **few).fit([table])
+    twice = table.assign(copy=table.wind)
+    apart = HMM(2, Regression("y", ["copy"]), covariates=["wind"], **few).fit([twice])
+    assert shared.score([table]) == pytest.approx(apart.score([twice]))
+
+
+def test_elk_switch_behaviour_by_their_distance_to_water(data):
+    table = pd.read_csv(data / "elk/elk_prepared.csv")
+    X = [track[["step", "angle", "dist_water"]] for _, track in table.groupby("ID")]
+    family = Independent(families={"step": Gamma(), "angle": VonMises()})
+    hmm = HMM(2, family, covariates=["dist_water"], transition_alpha=0, random_state=0).fit(X)
+    assert -1887.45 <= hmm.score_samples(X).sum() <= -1887.44  # the maximum is -1887.4456
 
 
 def test_a_classifier_can_go_by_the_effect_of_covariates():
