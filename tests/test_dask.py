@@ -12,6 +12,15 @@ from sklearn.pipeline import make_pipeline
 
 from skseq import CRF, HMM, MEMM, Corpus, HashedFeatures, HMMTagger, TemplateFeatures, TokenFeatures
 from skseq.datasets import load_sample
+from skseq.emissions import (
+    Categorical,
+    Gamma,
+    Independent,
+    NegativeBinomial,
+    Regression,
+    StudentT,
+    VonMises,
+)
 from skseq.linear._distributed import DistributedLoss
 
 distributed = pytest.importorskip("distributed")
@@ -50,6 +59,13 @@ def bags(*columns):
     return [rows.pluck(k) for k in range(len(columns))]
 
 
+FAMILIES = {
+    "a": Gamma(),
+    "b": VonMises(),
+    "c": NegativeBinomial(),
+    "d": StudentT(),
+    "e": Regression(lags=1),
+}
 CASES = {
     "crf": (CRF(c2=30, tol=1e-6), DICTS, SPANS),
     "l1": (
@@ -71,6 +87,14 @@ CASES = {
     "hmm with covariates": (HMM(2, n_init=1, covariates=[1], tol=0.01, random_state=0), SERIES),
     "hmm with durations": (HMM(2, n_init=1, durations="poisson", tol=0.1, random_state=0), SERIES),
     "hmm of numbers": (HMM(2, n_init=2, tol=0.01, random_state=0), SERIES),
+    "hmm with lags": (HMM(2, Regression(0, [1], 2), n_init=2, tol=0.01, random_state=0), SERIES),
+    "hmm of families": (
+        HMM(2, Independent(families=FAMILIES), n_init=2, tol=0.01, random_state=0),
+        [
+            [{"a": abs(a), "b": b, "c": round(a * a), "d": a, "e": a + b} for a, b in own.tolist()]
+            for own in SERIES
+        ],
+    ),
 }
 
 
@@ -127,6 +151,12 @@ def test_bigram_templates_are_edge_features_on_bags_too(client):
     local = CRF(c2=30).fit(features.transform(WORDS), SPANS)
     assert remote.edge_features_
     assert remote.edge_features_ == pytest.approx(local.edge_features_, abs=0.01)
+
+
+def test_numbers_as_categories_are_refused_rather_than_ignored(client):
+    X = [[{"code": t % 3} for t in range(9)]] * 12
+    with pytest.raises(ValueError, match="Categorical needs strings"):
+        HMM(2, Independent(families={"code": Categorical()})).fit(*bags(X))
 
 
 def test_no_call_gathers_a_bag(client, monkeypatch):

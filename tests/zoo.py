@@ -10,7 +10,15 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import skseq as s
 from skseq import crfsuite
-from skseq.emissions import Gaussian
+from skseq.emissions import (
+    Gamma,
+    Gaussian,
+    Independent,
+    NegativeBinomial,
+    Regression,
+    StudentT,
+    VonMises,
+)
 from skseq.io._saving.archive import FORMAT
 from skseq.nlp import Index
 
@@ -79,6 +87,10 @@ def models():
     yield "hmm_poisson", s.HMM(2, "poisson", **few), [own.round() for own in SERIES]
     yield "hmm_with_covariates", s.HMM(2, covariates=[1], **few), SERIES
     yield "hmm_with_durations", s.HMM(2, durations="negative-binomial", **few), SERIES
+    families = {0: Gamma(), 1: VonMises(), 2: StudentT(), 3: NegativeBinomial()}
+    families[4] = Regression(inputs=[0], lags=1)
+    columns = [np.column_stack([own, own[:, 0].round(), own[:, 1] ** 2]) for own in SERIES]
+    yield "hmm_of_families", s.HMM(2, Independent(families=families), **few), columns
     yield "hmm_classifier", s.HMMClassifier(s.HMM(1, **few)), SERIES, [0, 1, 0, 1]
     yield "naive_bayes", s.NaiveBayes(), TABLE, KINDS
     yield (

@@ -19,15 +19,23 @@ from skseq.emissions._blocks import (
     reordered,
     row_blocks,
     sample_rows,
+    sample_sequences,
     score_in_blocks,
 )
 from skseq.emissions._categorical import Categorical
-from skseq.emissions._choice import check_family_uses, is_categorical, make_family
+from skseq.emissions._choice import (
+    check_family_uses,
+    has_mixture,
+    is_categorical,
+    make_family,
+    names_columns,
+)
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
 from skseq.emissions._gamma import Gamma
 from skseq.emissions._gaussian import Gaussian
 from skseq.emissions._has_emission import HasEmission
 from skseq.emissions._independent import Independent
+from skseq.emissions._labelled import fit_to_labels
 from skseq.emissions._mixture import Mixture
 from skseq.emissions._negative_binomial import NegativeBinomial
 from skseq.emissions._regression import Regression
@@ -59,13 +67,16 @@ __all__ = [
     "as_distributions",
     "ascending_order",
     "check_family_uses",
+    "fit_to_labels",
     "given_array",
+    "has_mixture",
     "initialise_from_clusters",
     "is_categorical",
     "iter_blocks",
     "log",
     "make_family",
     "most_probable",
+    "names_columns",
     "one_hot",
     "posterior",
     "read_distributions",
@@ -74,5 +85,6 @@ __all__ = [
     "reordered",
     "row_blocks",
     "sample_rows",
+    "sample_sequences",
     "score_in_blocks",
 ]

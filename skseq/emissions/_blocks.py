@@ -1,6 +1,7 @@
 """Cutting encoded observations into blocks of rows, and sampling them for the start of EM."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.random import RandomState
@@ -50,6 +51,18 @@ def reordered(family: Emission, order: Array, X: Encoded) -> Emission:
     if not np.allclose(before[:, order], after):
         raise NotImplementedError(f"{type(family).__name__} cannot reorder its components")
     return copy
+
+
+def sample_sequences(
+    family: Emission, components: Array, offsets: Array, random: RandomState
+) -> Array | list[Any]:
+    """Draw sequences end to end, such that lags do not reach into the sequence before."""
+    if not family.n_lags:
+        return family.sample(components, random)
+    draws = [family.sample(path, random) for path in np.split(components, offsets[1:-1])]
+    if isinstance(draws[0], np.ndarray):
+        return np.concatenate(draws)
+    return [token for sequence in draws for token in sequence]
 
 
 def sample_rows(n_rows: int, n_components: int, random: RandomState) -> Array:

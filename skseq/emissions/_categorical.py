@@ -31,7 +31,7 @@ from skseq.emissions._symbol_counts import SymbolCounts
 MIN_PROBABILITY = 1e-300
 
 # These codes index the last two rows of the table of log probabilities.
-_UNSEEN, _MISSING = -2, -1
+UNSEEN, _MISSING = -2, -1
 
 
 class Categorical(Emission):
@@ -82,7 +82,7 @@ class Categorical(Emission):
     @property
     def probabilities_(self) -> Array:
         """P(symbol | component), given that the symbol is a known one."""
-        return read_only(np.exp(self._log_probs[:_UNSEEN].T) / (1 - self.unseen_))
+        return read_only(np.exp(self._log_probs[:UNSEEN].T) / (1 - self.unseen_))
 
     @property
     def unseen_(self) -> float:
@@ -113,10 +113,10 @@ class Categorical(Emission):
     def log_prior(self) -> float:
         if not self.alpha:
             return 0.0
-        known = np.maximum(self._padded_log_probs[:_UNSEEN], np.log(MIN_PROBABILITY))
+        known = np.maximum(self._padded_log_probs[:UNSEEN], np.log(MIN_PROBABILITY))
         # With the last two terms, the objective is highest at the `unseen_` that `update` sets.
         seen = np.log1p(-self.unseen_) * len(known) * (1 - self._n_components)
-        return float(self.alpha * (known.sum() + seen + self._log_probs[_UNSEEN, 0]))
+        return float(self.alpha * (known.sum() + seen + self._log_probs[UNSEEN, 0]))
 
     def n_parameters(self) -> int:
         return (len(self._codes) - 1) * self._n_components
@@ -128,7 +128,7 @@ class Categorical(Emission):
         return self.symbols_[draw_columns(self.probabilities_, components, random)].tolist()
 
     def reorder(self, order: Array) -> None:
-        self._set_log_probs(self._log_probs[:_UNSEEN, order], self.unseen_)
+        self._set_log_probs(self._log_probs[:UNSEEN, order], self.unseen_)
 
     def sort_keys(self) -> Array:
         return mean_positions(self.probabilities_)
@@ -163,7 +163,7 @@ class Categorical(Emission):
 
     def encode(self, observations: Observations) -> Encoded:
         symbols, data_codes = self._as_symbols(observations)
-        codes = np.fromiter(map(self._codes.get, symbols, repeat(_UNSEEN)), np.int32, len(symbols))
+        codes = np.fromiter(map(self._codes.get, symbols, repeat(UNSEEN)), np.int32, len(symbols))
         return np.append(codes, np.int32(_MISSING)).take(data_codes)
 
     def known_fraction(self, observations: Observations) -> float:
@@ -227,7 +227,7 @@ class Categorical(Emission):
     def _parameter_state(self) -> State:
         return {
             "symbols": list(self._codes),
-            "log_probabilities": self._log_probs[:_UNSEEN].T,
+            "log_probabilities": self._log_probs[:UNSEEN].T,
             "unseen": self.unseen_,
         }
 
@@ -260,8 +260,8 @@ class Categorical(Emission):
         self._unseen = float(unseen)
         width = padded_width(self._n_components, np.float64)
         self._padded_log_probs: Array = np.zeros((n_symbols + 2, width))
-        self._log_probs[:_UNSEEN] = log_probs
-        self._log_probs[_UNSEEN] = log(max(unseen, MIN_PROBABILITY))
+        self._log_probs[:UNSEEN] = log_probs
+        self._log_probs[UNSEEN] = log(max(unseen, MIN_PROBABILITY))
 
     def _given_codes(self) -> dict[Hashable, int]:
         """Number the symbols that the constructor's parameters name."""

@@ -11,7 +11,9 @@ from skseq.emissions._categorical import Categorical
 from skseq.emissions._counts import Bernoulli, Multinomial, Poisson
 from skseq.emissions._gaussian import Gaussian
 from skseq.emissions._independent import Independent
+from skseq.emissions._listed import check_families
 from skseq.emissions._mixture import Mixture
+from skseq.emissions._regression import Regression
 
 
 def is_categorical(emission: object) -> bool:
@@ -77,6 +79,21 @@ def check_family_uses(family: Emission, **parameters: object) -> None:
         )
 
 
+def names_columns(emission: object) -> bool:
+    """Say whether a family's parameters refer to columns by name, which a matrix does not keep."""
+    keys: list[object] = []
+    if isinstance(emission, Regression):
+        keys = [emission.target, *np.ravel(np.array(emission.inputs, object))]
+    elif isinstance(emission, Independent):
+        keys = list(check_families(emission.families))
+    return any(isinstance(key, str) for key in keys)
+
+
+def has_mixture(family: Emission) -> bool:
+    """Say whether a family whose encoding is fitted is a mixture, or holds one."""
+    return any(isinstance(nested, Mixture) for nested in _nested_families(family))
+
+
 def _nested_families(family: Emission) -> list[Emission]:
     """List a family whose encoding is fitted, and those inside it."""
     inner = []
@@ -104,5 +121,5 @@ def _adapt(family: Emission, observations: Observations, alpha: float) -> Emissi
 
 
 def _adapt_to_dicts(family: Emission, alpha: float) -> Emission:
-    reads_dicts = isinstance(family, Independent | Multinomial | Bernoulli | Categorical)
+    reads_dicts = isinstance(family, Multinomial | Bernoulli | Categorical)
     return family if reads_dicts or family.reads_columns else Independent(alpha, family)

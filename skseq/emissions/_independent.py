@@ -18,7 +18,6 @@ from skseq.corpus import (
     NUMBER,
     TRUE,
     Corpus,
-    Names,
     Observations,
     Symbols,
     Vocabulary,
@@ -30,15 +29,20 @@ from skseq.emissions._base import Emission, Encoded, Statistics, kmeans_responsi
 from skseq.emissions._categorical import Categorical
 from skseq.emissions._columns import (
     ColumnKey,
-    check_column_key,
-    column_keys,
-    read_column,
     require_column,
 )
 from skseq.emissions._diagonal import ObservedEntries
 from skseq.emissions._gaussian import Gaussian
-from skseq.emissions._mixture import Mixture
-from skseq.emissions._regression import Regression
+from skseq.emissions._listed import (
+    as_column,
+    check_all_listed,
+    check_families,
+    clone_for_column,
+    column_for,
+    innermost,
+    is_listed,
+    refuse_unseen,
+)
 from skseq.emissions._slots import (
     EncodedDicts,
     GroupedMultinomial,
@@ -89,7 +93,7 @@ class Independent(Emission):
         From each categorical key and symbol to its probabilities, of shape (n_components,).
     """
 
-    takes_missing = True
+    takes_missing = reads_columns = True
 
     _symbol_family: GroupedMultinomial
     _symbol_names: Vocabulary
@@ -127,7 +131,7 @@ class Independent(Emission):
             if isinstance(slot, Pool):
                 columns += self.number_keys_
             elif isinstance(slot, Listed):
-                columns += [slot.key] * getattr(_innermost(self._families[slot]), "n_values_", 1)
+                columns += [slot.key] * getattr(innermost(self._families[slot]), "n_values_", 1)
             else:
                 columns += [slot] * self._widths[slot]
         return columns
@@ -162,6 +166,11 @@ class Independent(Emission):
         return [family for slot, family in self._families.items() if slot is not Pool.SYMBOLS]
 
     def statistics(self, X: EncodedDicts, weights: Array) -> dict[Slot, Statistics]:
+        for slot, rows in X.items():
+            if isinstance(slot, Listed) and isinstance(
+                innermost(self._families[slot]), Categorical
+            ):
+                refuse_unseen(slot.key, rows, weights)
         return {slot: self._families[slot].summarise(rows, weights) for slot, rows in X.items()}
 
     def update(self, statistics: dict[Slot, Statistics]) -> None:
@@ -218,7 +227,7 @@ class Independent(Emission):
             if isinstance(slot, Pool):
                 columns |= zip(self.number_keys_, np.transpose(draws).tolist(), strict=True)
             elif isinstance(slot, Listed):
-                columns[slot.key] = _as_column(draws, family)
+                columns[slot.key] = as_column(draws, family)
             else:
                 columns[slot] = draws
         if self._has_rows:
@@ -254,12 +263,12 @@ class Independent(Emission):
 
     @property
     def has_any_initial_values(self) -> bool:
-        given = [self.numbers, *self._listed().values()]
+        given = [self.numbers, *check_families(self.families).values()]
         return any(isinstance(f, Emission) and f.has_any_initial_values for f in given)
 
     @property
     def has_initial_values(self) -> bool:
-        listed = self._listed().values()
+        listed = check_families(self.families).values()
         return bool(listed) and all(family.has_initial_values for family in listed)
 
     def use_initial_values(self, n_components: int) -> None:
@@ -284,7 +293,7 @@ class Independent(Emission):
             for key in self.families_:
                 require_column(observations, key)
         for key, family in self.families_.items():
-            family.fit_encoding(_column_for(family, key, observations))
+            family.fit_encoding(column_for(family, key, observations))
         corpus = self._as_corpus(observations)
         corpus.check_widths(self._widths)
         n_earlier_numbers = len(self._number_names)
@@ -323,7 +332,7 @@ class Independent(Emission):
             encoded[slot] = self._families[slot].encode(observations.with_values(rows))
         for key, family in self.families_.items():
             try:
-                encoded[Listed(key)] = family.encode(_column_for(family, key, observations))
+                encoded[Listed(key)] = family.encode(column_for(family, key, observations))
             except (TypeError, ValueError) as error:
                 raise type(error)(f"{error} (in column {key!r})") from None
         return EncodedDicts(encoded)
@@ -334,7 +343,7 @@ class Independent(Emission):
         is_number = self._number_names.find(corpus.names) >= 0
         is_vector = [key in self._widths or key in self.families_ for key in corpus.vectors]
         is_known = np.append(
-            (is_symbol | is_number | self._is_listed(corpus.names))[corpus.ids], is_vector
+            (is_symbol | is_number | is_listed(corpus.names, self.families_))[corpus.ids], is_vector
         )
         return float(is_known.mean()) if len(is_known) else 1.0
 
@@ -346,7 +355,7 @@ class Independent(Emission):
             features = self._families[slot]._cluster_features(rows)
             if slot is Pool.SYMBOLS:
                 columns.append(features)
-            elif isinstance(_innermost(self._families[slot]), Categorical):
+            elif isinstance(innermost(self._families[slot]), Categorical):
                 columns.append(
                     csr_array(
                         self._families[slot].initial_responsibilities(rows, n_components, random)
@@ -451,9 +460,9 @@ class Independent(Emission):
         """Give a saved family of numbers, and its number of columns."""
         family = saved.instance(key, Emission)  # type: ignore[type-abstract]
         family.check_fitted(self._count_components())
-        innermost = _innermost(family)
-        width = 1 if isinstance(innermost, Categorical) else getattr(innermost, "n_values_", 0)
-        is_valid = not isinstance(innermost, Independent) and width > 0
+        parts = innermost(family)
+        width = 1 if isinstance(parts, Categorical) else getattr(parts, "n_values_", 0)
+        is_valid = not isinstance(parts, Independent) and width > 0
         saved.require(key, is_valid, "a family of numbers")
         return family, width
 
@@ -469,41 +478,13 @@ class Independent(Emission):
         self._n_columns = None  # only for a matrix of categories
         if self._numbers_are_symbols and isinstance(observations.values, np.ndarray):
             self._n_columns = observations.values.shape[1]
-        for key, template in self._listed().items():
-            family = self._families[Listed(key if isinstance(key, str) else int(key))] = clone(
-                template
-            )
-            regression = family.emission if isinstance(family, Mixture) else family
-            if isinstance(regression, Regression):
-                if regression.target not in (None, key):
-                    raise ValueError(f"families[{key!r}] has another target, {regression.target!r}")
-                regression.target = key
-
-    def _listed(self) -> Mapping[ColumnKey, Emission]:
-        """Check and give `families`."""
-        families = {} if self.families is None else self.families
-        if not isinstance(families, Mapping):
-            raise TypeError(f"families must be a dict of families, got {describe(families)}")
-        for key, family in families.items():
-            check_column_key("each key of families", key)
-            if not isinstance(family, Emission) or isinstance(family, Independent):
-                raise TypeError(
-                    f"families[{key!r}] must be a family for one column, such as Gamma(), "
-                    f"got {describe(family)}"
-                )
-        return families
+        for key, template in check_families(self.families).items():
+            self._families[Listed(key)] = clone_for_column(template, key)
 
     @property
     def _has_rows(self) -> bool:
         """Whether `families` goes by position."""
         return bool(self.families_) and not any(isinstance(key, str) for key in self.families_)
-
-    def _is_listed(self, names: Names) -> Array:
-        """Mark the feature names whose key has a family of its own."""
-        keys = set(map(str, self.families_))
-        if not keys:
-            return np.zeros(len(names), bool)
-        return np.array([unmark(name)[0] in keys for name in names], bool)
 
     def _numeric_slots(self) -> list[Slot]:
         slots: list[Slot] = [*map(Listed, self.families_), Pool.NUMBERS, *self._widths]
@@ -511,7 +492,7 @@ class Independent(Emission):
             slot
             for slot in slots
             if slot in self._fitted_slots
-            and not isinstance(_innermost(self._families[slot]), Categorical)
+            and not isinstance(innermost(self._families[slot]), Categorical)
         ]
 
     def _require_numbers(self, wanted: str) -> dict[Slot, Emission]:
@@ -520,21 +501,13 @@ class Independent(Emission):
             raise NotImplementedError(f"Independent has no {wanted} to forecast without numbers")
         return {slot: self._families[slot] for slot in self._numeric_slots()}
 
-    def _check_all_listed(self, observations: Observations) -> None:
-        """Refuse rows with a column that is neither in `families` nor the input of a regression."""
-        used = set(self.families_)
-        for family in map(_innermost, self.families_.values()):
-            used.update(family.inputs if isinstance(family, Regression) else ())
-        unlisted = [key for key in column_keys(observations) if key not in used]
-        if unlisted and observations.n_tokens and self._has_rows:
-            raise ValueError(f"families has no family for the columns {describe(unlisted)} of X")
-
     def _as_corpus(self, observations: Observations) -> Corpus:
         values = observations.values
         if isinstance(values, Corpus):
             return as_categories(values) if self._numbers_are_symbols else values
         if self.families_:
-            self._check_all_listed(observations)
+            if self._has_rows:
+                check_all_listed(self.families_, observations)
             return Corpus.from_dicts([[{}] * observations.n_tokens])
         if isinstance(values, np.ndarray) and self._numbers_are_symbols:
             width = values.shape[1]
@@ -552,7 +525,7 @@ class Independent(Emission):
         """Note the symbols, numeric keys and vectors that a corpus holds."""
         present = corpus.ids[~np.isnan(corpus.values)] if len(corpus.values) else corpus.ids
         present = np.unique(present)
-        names = corpus.names.take(present[~self._is_listed(corpus.names)[present]])
+        names = corpus.names.take(present[~is_listed(corpus.names, self.families_)[present]])
         _, marks = names.keys()
         self._symbol_names.add(names.take(np.flatnonzero(marks != NUMBER)).sorted_unique())
         self._number_names.add(names.take(np.flatnonzero(marks == NUMBER)).sorted_unique())
@@ -604,26 +577,3 @@ class Independent(Emission):
                 f"{observations.place(token)}, key {to_text(keys[corpus.ids[entry]])!r}: "
                 "a key must hold numbers or else strings and bools, but this one has both"
             )
-
-
-def _innermost(family: Emission) -> Emission:
-    """Give a family itself, or that of the parts of a mixture whose encoding is fitted."""
-    while isinstance(family, Mixture):
-        family = family.parts_
-    return family
-
-
-def _column_for(family: Emission, key: ColumnKey, observations: Observations) -> Observations:
-    """Give a listed family its column, or all of them if it picks its own."""
-    reader = family.emission if isinstance(family, Mixture) else family
-    is_picked = reader is not None and reader.reads_columns
-    return observations if is_picked else read_column(observations, key)
-
-
-def _as_column(draws: Array | list[Any], family: Emission) -> list[Any]:
-    """Give a listed family's samples as one number, vector or symbol for each token."""
-    if isinstance(draws, np.ndarray):
-        return draws[:, 0].tolist() if draws.shape[1:] == (1,) else list(draws)
-    if isinstance(_innermost(family), Regression):
-        return [value for token in draws for value in token.values()]
-    return draws

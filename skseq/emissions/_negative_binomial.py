@@ -119,7 +119,7 @@ def _estimate_column(histogram: _Histogram) -> list[tuple[float, float]]:
 def _estimate(values: Array, weights: Array) -> tuple[float, float]:
     """Give the maximum-likelihood mean and size. The likelihood has one peak in the size."""
     shares = weights / max(weights.sum(), 1e-300)
-    mean = max(shares @ values, MIN_RATE)
+    mean = max(float(shares @ values), MIN_RATE)
 
     def slope(log_size: float) -> float:
         size = np.exp(log_size)

@@ -11,7 +11,7 @@ from skseq._jit import Array, as_input
 from skseq._state import State, StateReader
 from skseq._validation import check_number, check_option, describe
 from skseq.corpus import Corpus, Observations
-from skseq.emissions._arrays import check_table_size
+from skseq.emissions._arrays import MAX_CELLS, check_table_size
 from skseq.emissions._base import Emission, kmeans_responsibilities
 from skseq.emissions._columns import (
     ColumnKey,
@@ -89,6 +89,17 @@ class Regression(Emission):
         return Moments(counts, means, scatter)
 
     def update(self, statistics: Moments) -> None:
+        if not statistics.counts.any():
+            raise ValueError(
+                f"no row of X has the target, all the inputs and {self.lags} earlier targets in "
+                "its sequence, so there is nothing to regress"
+            )
+        self._estimate(statistics)
+
+    def initialise(self, X: Array, weights: Array, random: RandomState) -> None:
+        self._estimate(self.statistics(X, weights))  # a sample may have no complete row
+
+    def _estimate(self, statistics: Moments) -> None:
         n_components = len(statistics.scatter)
         earlier = getattr(self, "variances_", np.zeros(0))
         intercepts, coef, variances, target_means = least_squares(
@@ -172,7 +183,12 @@ class Regression(Emission):
 
     def encode(self, observations: Observations) -> Array:
         target, offsets = self._read_numbers(observations, self._target), observations.offsets
-        check_table_size(self.n_lags + len(self.inputs), len(target) // 8)
+        n_regressors = self.n_lags + len(self.inputs)
+        if n_regressors * len(target) > MAX_CELLS:
+            raise ValueError(
+                f"X has {len(target):,} rows of {n_regressors:,} lags and inputs; the limit is "
+                f"{MAX_CELLS:,} values in all"
+            )
         positions = np.arange(len(target)) - np.repeat(offsets[:-1], np.diff(offsets))
         lagged = [
             np.where(positions >= lag, np.roll(target, lag), np.nan)

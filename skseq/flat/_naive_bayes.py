@@ -1,11 +1,14 @@
 """Naive Bayes: an emission family with a prior over classes."""
 
+import warnings
+from collections.abc import Hashable, Iterable
 from copy import deepcopy
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,9 +16,9 @@ from skseq._calls import atomic
 from skseq._jit import Array
 from skseq._state import State, StateReader
 from skseq._tags import TableInputMixin
-from skseq._typing import TableLike
+from skseq._typing import Matrix, TableLike
 from skseq._validation import check_number, check_sample_weight
-from skseq.corpus import Observations, check_observations
+from skseq.corpus import Corpus, Observations, check_observations
 from skseq.emissions import (
     BayesClassifier,
     Emission,
@@ -25,11 +28,14 @@ from skseq.emissions import (
     Statistics,
     as_distributions,
     check_family_uses,
+    fit_to_labels,
     given_array,
+    has_mixture,
     is_categorical,
     iter_blocks,
     log,
     make_family,
+    names_columns,
     one_hot,
     read_distributions,
     score_in_blocks,
@@ -37,6 +43,7 @@ from skseq.emissions import (
 from skseq.learn import add
 from skseq.tables import (
     RowFormat,
+    Table,
     input_state,
     read_classes,
     read_later_rows,
@@ -144,7 +151,12 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
         if not hasattr(self, "distribution_"):
             return self._fit_first(X, y, classes, sample_weight)
         self._check_same_family("partial_fit")
-        observations = Observations(read_later_rows(self, X))
+        if self.distribution_.is_iterative:
+            raise ValueError(
+                f"partial_fit cannot add rows, as emission={self.emission} is fitted by EM on all "
+                "of them. Use fit"
+            )
+        observations = self._read_later(X)
         _, codes = read_classes(y, observations.n_tokens, declared=classes, earlier=self.classes_)
         weights = check_sample_weight(sample_weight, len(codes), "row")
         # Both change in place below, and `atomic` can only restore the originals.
@@ -163,14 +175,14 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
         check_number("alpha", self.alpha, 0)
         bools_are_categories = str(self.emission) == "auto" or is_categorical(self.emission)
         row_format = RowFormat.infer(X, allow_nan=True, with_bools=bools_are_categories)
-        observations = Observations(row_format.read(X))
+        observations = _as_observations(row_format.read(X), Table.wrap(X).header, self.emission)
         self.classes_, codes = read_classes(y, observations.n_tokens, declared=classes)
         weights = check_sample_weight(sample_weight, len(codes), "row")
         weighted = _without_unweighted(observations, weights)
         name, family = make_family(self.emission, weighted, self.alpha, Gaussian())
         if family.has_any_initial_values:
             raise ValueError("NaiveBayes only counts, so its emission can hold no starting values")
-        if family.is_iterative:
+        if has_mixture(family):
             raise ValueError(f"NaiveBayes only counts, which does not fit {name} emissions")
         if self.alpha != 1:
             check_family_uses(family, alpha=self.alpha)
@@ -184,12 +196,18 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
     def _add_rows(self, observations: Observations, codes: Array, weights: Array) -> None:
         """Add labelled rows to the sufficient statistics, and estimate the parameters afresh."""
         family, n_classes = self.distribution_, len(self.classes_)
-        class_count = self.class_count_.copy()
-        for rows, block in iter_blocks(family.encode(observations), n_classes):
-            class_count += np.bincount(codes[rows], weights[rows], n_classes)
-            responsibilities = one_hot(codes[rows], n_classes, weights[rows])
-            self._statistics = add(self._statistics, family.summarise(block, responsibilities))
-        family.update(self._statistics)
+        encoded = family.encode(observations)
+        if family.is_iterative:
+            em = fit_to_labels(family, encoded, codes, n_classes, weights)
+            if not em.converged:
+                message = f"EM for emission={self.emission} did not converge"
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        else:
+            for rows, block in iter_blocks(encoded, n_classes):
+                responsibilities = one_hot(codes[rows], n_classes, weights[rows])
+                self._statistics = add(self._statistics, family.summarise(block, responsibilities))
+            family.update(self._statistics)
+        class_count = self.class_count_ + np.bincount(codes, weights, n_classes)
         self.class_count_ = class_count
         if self.priors is None:
             self.class_prior_ = class_count / class_count.sum()
@@ -197,9 +215,13 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
             priors = given_array("priors", self.priors, (n_classes,))
             self.class_prior_ = as_distributions("priors", priors)
 
+    def _read_later(self, X: TableLike) -> Observations:
+        names = getattr(self, "feature_names_in_", None)
+        return _as_observations(read_later_rows(self, X), names, self.distribution_)
+
     def _joint(self, X: TableLike) -> Array:
         check_is_fitted(self)
-        observations = Observations(read_later_rows(self, X))
+        observations = self._read_later(X)
         check_observations(observations, self._row_format.schema, self.distribution_.known_fraction)
         encoded = self.distribution_.encode(observations)
         log_likelihoods = score_in_blocks(self.distribution_, encoded, len(self.classes_))
@@ -208,13 +230,16 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
     def __skseq_getstate__(self) -> State | None:
         if not hasattr(self, "distribution_"):
             return None
+        family = self.distribution_
         return {
             "input": input_state(self),
             "classes": self.classes_,
             "class_prior": self.class_prior_,
             "class_count": self.class_count_,
             "emission": self._emission_state(),
-            "statistics": self.distribution_.statistics_to_state(self._statistics),
+            "statistics": None
+            if family.is_iterative
+            else family.statistics_to_state(self._statistics),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
@@ -224,8 +249,20 @@ class NaiveBayes(TableInputMixin, HasEmission, BayesClassifier, BaseEstimator):
         self.class_prior_ = read_distributions(saved, "class_prior", self.classes_.shape)
         self.class_count_ = saved.floats("class_count", self.classes_.shape, 0)
         self._restore_emission(saved, len(self.classes_))
-        saved.require("emission", not self.distribution_.is_iterative, "a family that needs no EM")
-        self._statistics = self.distribution_.statistics_from_state(saved.section("statistics"))
+        family, self._statistics = self.distribution_, None
+        saved.require("emission", not has_mixture(family), "a family without mixtures")
+        if not family.is_iterative:
+            self._statistics = family.statistics_from_state(saved.section("statistics"))
+
+
+def _as_observations(
+    rows: Matrix | Corpus, names: Iterable[Hashable] | None, emission: str | Emission
+) -> Observations:
+    """Give a table of numbers its column names back, if the family goes by those."""
+    if isinstance(rows, np.ndarray) and names is not None and names_columns(emission):
+        keys = list(map(str, names))
+        rows = Corpus.from_dicts([[dict(zip(keys, row, strict=True))] for row in rows.tolist()])
+    return Observations(rows)
 
 
 def _without_unweighted(observations: Observations, weights: Array) -> Observations:

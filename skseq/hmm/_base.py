@@ -14,7 +14,7 @@ from skseq._typing import LabelsLike, RandomStateLike, SequencesLike
 from skseq._validation import check_result, check_sample_weight, check_seed
 from skseq.chain import forward_filter
 from skseq.corpus import Observations, Schema, check_observations, split
-from skseq.emissions import Emission, HasEmission, is_categorical
+from skseq.emissions import Emission, HasEmission, is_categorical, sample_sequences
 from skseq.hmm._covariate_input import join_covariates, read_covariate_rows, split_covariates
 from skseq.hmm._forecasting import ForecastMixin
 from skseq.hmm._scored import ScoredObservations
@@ -83,7 +83,7 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
         random_state: RandomStateLike = None,
         covariates: ArrayLike | None = None,
     ) -> tuple[list[Any], list[list[int]]]:
-        """Draw sequences from the model, unless it emits dicts or word counts.
+        """Draw sequences from the model, unless it emits word counts or dicts with strings.
 
         To draw the states of sequences that you have, see `sample_labels`.
 
@@ -101,7 +101,7 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
         Returns
         -------
         X : list of sequences
-            Each a list of symbols, or an array of shape (n_tokens, n_values).
+            Each a list of symbols or dicts, or an array of shape (n_tokens, n_values).
         states : list of lists of int
         """
         check_is_fitted(self)
@@ -124,7 +124,8 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
             for _ in range(n_sequences)
         ]
         components, offsets = np.concatenate(paths), offsets_of([len(path) for path in paths])
-        X = self.distribution_.sample(self._transitions.emissions_of(components), random)
+        emitting = self._transitions.emissions_of(components)
+        X = sample_sequences(self.distribution_, emitting, offsets, random)
         if rows is not None:
             X = join_covariates(X, np.tile(rows, (n_sequences, 1)), keys)
         states = self._transitions.states_of(components).tolist()

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import skseq
-from skseq import HMM, NaiveBayes
+from skseq import HMM, HMMClassifier, HMMTagger, NaiveBayes
 from skseq.emissions import (
     Bernoulli,
     Gamma,
@@ -132,6 +132,26 @@ def test_naive_bayes_goes_on_after_loading(name):
     halves = reloaded(NaiveBayes(family).fit(X[:100], y[:100])).partial_fit(X[100:], y[100:])
     assert_allclose(halves.predict_proba(X), whole.predict_proba(X), atol=1e-7)
     assert whole.score(X, y) > 0.95
+
+
+@each_case
+def test_taggers_and_classifiers_take_the_family(name):
+    (X, y), family = draw(name, 300), type(CASES[name][0])()
+    assert HMMTagger(emission=family).fit([X], [y.tolist()]).score([X], [y.tolist()]) > 0.97
+    pieces = [piece for k in (0, 1) for piece in np.array_split(X[y == k], 4)]
+    labels = [0] * 4 + [1] * 4
+    assert HMMClassifier(HMM(1, family)).fit(pieces, labels).score(pieces, labels) == 1
+
+
+def test_naive_bayes_fits_student_t_by_em():
+    X, y = draw("t", 400)
+    model = reloaded(NaiveBayes(StudentT()).fit(X, y))
+    for k in (0, 1):
+        own, fitted = X[y == k, 0], (model.dfs_[k], model.locations_[k], model.scales_[k])
+        best = stats.t.logpdf(own, *stats.t.fit(own)).sum()
+        assert_allclose(stats.t.logpdf(own, *fitted).sum(), best, atol=0.01)
+    with pytest.raises(ValueError, match="partial_fit cannot add rows"):
+        model.partial_fit(X, y)
 
 
 def test_gamma_has_a_mass_at_zero_only_where_there_are_zeros():

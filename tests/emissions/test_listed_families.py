@@ -66,8 +66,9 @@ def test_other_keys_keep_their_usual_families(track):
     assert np.mean(hmm.predict([X])[0] == states) > 0.99
 
 
-def test_naive_bayes_goes_on_after_loading(track):
-    X, y = track
+@pytest.mark.parametrize("container", [list, pd.DataFrame])
+def test_naive_bayes_goes_on_after_loading(track, container):
+    X, y = container(track[0]), track[1]
     model = NaiveBayes(Independent(families=UNFITTED))
     expected = model.fit(X, y).predict_proba(X)
     halves = reloaded(model.fit(X[:150], y[:150])).partial_fit(X[150:], y[150:])
