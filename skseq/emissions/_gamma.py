@@ -13,7 +13,7 @@ from skseq._validation import LARGEST
 from skseq.corpus import Observations
 from skseq.emissions._columnwise import POSITIVE, Columnwise, pool_empty, weighted_sums
 
-# With this shape the standard deviation is 0.1% of the mean, so a component cannot collapse.
+# With this shape the standard deviation is 0.1% of the mean, which keeps the likelihood finite.
 MAX_SHAPE = 1e6
 
 # A zero mass stays this far from 0 and 1, so that no observation is impossible.
@@ -63,7 +63,8 @@ class Gamma(Columnwise):
         has_data = n_positive > 0
         n_positive = np.where(has_data, n_positive, 1)
         means = np.where(has_data & (sums > 0), sums / n_positive, 1)
-        self.shapes_ = gamma_shape(np.log(means) - log_sums / n_positive, MAX_SHAPE)
+        shapes = gamma_shape(np.log(means) - log_sums / n_positive, MAX_SHAPE)
+        self.shapes_ = np.where(has_data, shapes, 1)
         self.scales_ = np.clip(means / self.shapes_, *POSITIVE)
         n_observed, n_zeros = pool_empty(statistics[3:])
         masses = n_zeros / np.maximum(n_observed, 1e-300)

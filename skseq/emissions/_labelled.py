@@ -21,7 +21,8 @@ class _LabelledRows:
     def e_step(self, block: slice) -> tuple[float, Statistics]:
         X, weights = self.X[block], self.responsibilities[block]
         scores, has_weight = self.family.scores(X, weights.shape[1]), weights > 0
-        return scores[has_weight] @ weights[has_weight], self.family.summarise(X, weights)
+        log_likelihood = float(scores[has_weight] @ weights[has_weight])
+        return log_likelihood, self.family.summarise(X, weights)
 
     def m_step(self, statistics: Statistics) -> None:
         self.family.update(statistics)

@@ -13,7 +13,7 @@ from skseq._state import StateReader
 from skseq.corpus import Observations
 from skseq.emissions._columnwise import Columnwise, pool_empty, weighted_sums
 
-# Here the standard deviation is 0.001 radians, so a component cannot collapse.
+# Here the standard deviation is 0.001 radians, which keeps the likelihood finite.
 MAX_CONCENTRATION = 1e6
 
 _MAX_ANGLE = 2 * np.pi + 0.01  # a full turn may have been rounded up
