@@ -30,7 +30,7 @@ plugins:
 nav:
   - index.md
   - choosing.md
-  - Tagging: [text.md, guide.md, taggers.md, neural.md, files.md, command.md]
+  - Tagging: [text.md, guide.md, taggers.md, tables.md, neural.md, files.md, command.md]
   - Generative models: [hmm.md, emissions.md]
   - Rows and networks: [rows.md, networks.md]
   - Language: [parsing.md, ranking.md, summaries.md]

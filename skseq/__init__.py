@@ -37,10 +37,10 @@ from skseq.flat import (
     Perceptron,
 )
 from skseq.graph import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwork
-from skseq.hmm import HMM, HMMClassifier, HMMTagger
+from skseq.hmm import HMM, HMMClassifier, HMMTagger, RowClusterer
 from skseq.io import load, save
 from skseq.nlp import DependencyParser, MRFRanker, Summarizer
-from skseq.tagging import CRF, CRFCV, MEMM, RowClassifier, StructuredPerceptron
+from skseq.tagging import CRF, CRFCV, MEMM, RowClassifier, StackedTagger, StructuredPerceptron
 
 __version__ = "0.1.0"
 
@@ -70,8 +70,10 @@ __all__ = [
     "Perceptron",
     "Pipeline",
     "RowClassifier",
+    "RowClusterer",
     "SentenceFeatures",
     "SpanExtractor",
+    "StackedTagger",
     "StructuredPerceptron",
     "Summarizer",
     "TemplateFeatures",

@@ -77,6 +77,8 @@ def models():
     yield "memm_of_maxent", s.MEMM(s.MaxEnt()), DICTS, TAGS
     yield "structured_perceptron", s.StructuredPerceptron(), DICTS, TAGS
     yield "row_classifier", s.RowClassifier(s.CRF(), sequence="id"), TABLE, KINDS
+    yield "row_clusterer", s.RowClusterer(s.HMM(2, **few), "id"), TABLE
+    yield "stacked_tagger", s.StackedTagger(s.MaxEnt()), DICTS, TAGS
     yield "span_extractor", s.SpanExtractor(unique=["L"]), NOTES, SPANS
     yield "hmm_tagger", s.HMMTagger(2), WORDS, TAGS
     yield "hmm_tagger_of_dicts", s.HMMTagger(), DICTS, TAGS

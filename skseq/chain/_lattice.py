@@ -138,12 +138,12 @@ class Lattice:
     def filter(self, scores: Array, offsets: Array | None = None) -> Array:
         """Give each label's probability at each token, given only the tokens up to it."""
         filtered = np.empty((len(scores), self.n_labels))
-        labels = np.eye(self.n_labels)[self.arcs.label[:-2]]
+        lattice, labels = self._open_ended, np.eye(self.n_labels)[self.arcs.label[:-2]]
         for s, (low, high) in enumerate(pairwise(check_offsets(offsets, len(scores))[0])):
             if low == high:
                 continue
             try:
-                forward = self._forward(scores[low:high], self._mode)
+                forward = lattice._forward(scores[low:high], lattice._mode)
             except NoPathError:
                 raise NoPathError(s) from None
             alpha = forward.alpha[1:, :-2]
@@ -152,6 +152,22 @@ class Lattice:
                     alpha = np.exp(alpha / OVERFLOW_SCALE)
             filtered[low:high] = alpha @ labels / alpha.sum(axis=1, keepdims=True)
         return filtered
+
+    @cached_property
+    def _open_ended(self) -> "Lattice":
+        """The same lattice, but every state may end a path, and at no cost."""
+        history, source, target, label = self.arcs
+        end = len(label) - 1
+        kept = target != end
+        endings = np.full((end, history.shape[1]), self.n_labels)
+        arcs = Arcs(
+            np.vstack([history[kept], endings]),
+            np.append(source[kept], np.arange(end)),
+            np.append(target[kept], np.full(end, end)),
+            label,
+        )
+        constant = np.append(self.constant[kept], np.zeros(end))
+        return Lattice(arcs, constant, np.append(self.extra[kept], np.full(end, -1)))
 
     def pair_marginals(self, scores: Array) -> Array:
         """Give P(label i at token t, label j at token t + 1) as ``[t, i, j]``."""

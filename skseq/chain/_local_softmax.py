@@ -17,7 +17,7 @@ from skseq._jit import (
     padded_width,
 )
 from skseq._jit.vector import exp, fma, lanes, largest, load, maximum, splat, store, total
-from skseq.chain._base import NoPathError, check_offsets, check_scores
+from skseq.chain._base import NoPathError, check_offsets, check_scores, require_paths
 
 
 class LabelHistories(NamedTuple):
@@ -139,12 +139,21 @@ class LocalSoftmax:
             raise NoPathError(failed)
         return path
 
-    def _checked(self, scores: Array, offsets: Array) -> Array:
+    def filter(self, scores: Array, offsets: Array) -> Array:
+        """Give each label's probability at each token, in sequences that may go on."""
+        scores = self._checked(scores, offsets, sequences_end=False)
+        following = as_input(self.states.following, np.int32)
+        filtered = np.zeros((len(scores), self.n_labels))
+        _filter(scores, as_input(offsets, np.int64), self._table, self.extra, following, filtered)
+        require_paths(filtered, offsets)
+        return filtered
+
+    def _checked(self, scores: Array, offsets: Array, sequences_end: bool = True) -> Array:
         offsets, _ = check_offsets(offsets, len(scores))
         if scores.ndim != 2 or scores.shape[1] < padded_width(self.n_columns, self.dtype):
             raise ValueError(f"scores must be {self.n_columns} padded columns, got {scores.shape}")
         check_scores("scores", scores)
-        if not self.final.all():
+        if sequences_end and not self.final.all():
             scores = scores.copy()
             scores[np.ix_(filled_bounds(offsets)[1:] - 1, np.flatnonzero(~self.final))] = -np.inf
         return as_input(scores, self.dtype)
@@ -231,6 +240,36 @@ def _log_normalisers(scores: Array, table: Array, extra: Array, log_z: Array) ->
             _score(scores, t, table, extra, state, row)
             peak, mass = _exponentiate(row)
             log_z[t, state] = peak + math.log(mass) if mass > 0 else np.inf
+
+
+@kernel
+def _filter(
+    scores: Array, offsets: Array, table: Array, extra: Array, following: Array, filtered: Array
+) -> None:
+    """Carry the states' distribution forward. A sequence that has no path is left all zeros."""
+    row = np.empty((1, table.shape[1]), table.dtype)
+    for s in range(len(offsets) - 1):
+        before = np.zeros(len(table))
+        before[-1] = 1.0
+        for t in range(offsets[s], offsets[s + 1]):
+            after = np.zeros(len(table))
+            for state in range(len(table)):
+                if before[state] == 0:
+                    continue
+                _score(scores, t, table, extra, state, row)
+                _, mass = _exponentiate(row)
+                if mass == 0:
+                    continue
+                for j in range(filtered.shape[1]):
+                    probability = before[state] * row[0, j] / mass
+                    filtered[t, j] += probability
+                    after[following[state, j]] += probability
+            remaining = after.sum()  # below 1 if a state allows no label after it
+            if remaining == 0:
+                filtered[offsets[s] : t] = 0
+                break
+            filtered[t] /= remaining
+            before = after / remaining
 
 
 @inline

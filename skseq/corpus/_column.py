@@ -100,7 +100,10 @@ class TableColumn:
         """Give the cells as float64, or as float32 if they are. Missing ones become NaN."""
         values = self.values
         if values.dtype.kind in "mM":
-            raise TypeError(f"{self._place()}: dates and times must first be turned into numbers")
+            raise TypeError(
+                f"{self._place()}: dates and times must first be turned into numbers. To order the "
+                "rows by them, name the column as `time` in RowClassifier or RowClusterer"
+            )
         if values.dtype.kind == "c":
             raise ValueError(f"{self._place()}: Complex data not supported")
         if values.dtype == object:

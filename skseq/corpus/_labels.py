@@ -159,6 +159,13 @@ class PartialLabels(NamedTuple):
         codes = np.where(np.diff(self.ends) == 1, np.append(self.codes, -1)[self.ends[:-1]], -1)
         return Labels(self.classes, codes.astype(np.int32), self.offsets)
 
+    def to_lists(self) -> Array:
+        """Give an object array of label lists, with None and sets as `encode` takes them."""
+        flat = np.array([*self.classes.tolist(), None], object)[self.certain().codes]
+        for t in np.flatnonzero(np.diff(self.ends) > 1):
+            flat[t] = set(self.classes[self.codes[self.ends[t] : self.ends[t + 1]]].tolist())
+        return split(flat.tolist(), self.offsets)
+
     def take(self, tokens: Array, offsets: Array) -> "PartialLabels":
         """Select tokens, and cut them into sequences at `offsets`."""
         entries, ends = take_runs(self.ends, tokens)

@@ -2,6 +2,7 @@
 
 from skseq.hmm._classifier import HMMClassifier
 from skseq.hmm._hmm import HMM
+from skseq.hmm._rows import RowClusterer
 from skseq.hmm._tagger import HMMTagger
 
-__all__ = ["HMM", "HMMClassifier", "HMMTagger"]
+__all__ = ["HMM", "HMMClassifier", "HMMTagger", "RowClusterer"]

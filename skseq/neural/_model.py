@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numpy.random import RandomState
 
-from skseq._jit import Array, padded
+from skseq._jit import Array, offsets_of, padded
 from skseq._state import State, StateReader
-from skseq.chain import Chain, LocalSoftmax
+from skseq.chain import Chain, LocalSoftmax, ScoredSequences, forward_filter
 from skseq.corpus import take_runs
 from skseq.neural._inputs import FeatureIndexer, Indexer, NetworkInput, WordIndexer
 from skseq.neural._network import Architecture, TaggerNetwork, batches_by_length
@@ -18,6 +18,9 @@ from skseq.neural._network import Architecture, TaggerNetwork, batches_by_length
 AVERAGE, LATEST, FIRST_MOMENT, SECOND_MOMENT = range(4)
 
 MAX_VALUES = 1_000_000_000
+
+# The longest sequence that `filter` takes where its cost is quadratic in the length.
+_MAX_REREAD_TOKENS = 2_000
 
 _PREDICTION_BATCH_TOKENS = 4096
 
@@ -215,26 +218,63 @@ class NeuralScorer(NamedTuple):
     offsets: Array
 
     def scores(self, low: int, high: int) -> Array:
-        """Score the tokens ``low:high``, which are whole sequences.
+        """Score the tokens ``low:high``, which are whole sequences."""
+        first, last = np.searchsorted(self.offsets, [low, high])
+        offsets = self.offsets[first : last + 1] - low
+        rows = self._network_scores(np.arange(low, high), offsets)
+        if self.model.architecture.output != "memm":
+            return rows
+        return self._softmax().normalised(rows, offsets)
+
+    def filter(self, offsets: Array) -> Array:
+        """Give each label's probability at the tokens of some sequences, without look-ahead.
+
+        An encoder that reads later tokens is run again on every prefix of a sequence.
+        """
+        tokens, lengths = np.arange(offsets[0], offsets[-1]), np.diff(offsets)
+        if self.model.architecture.encoder == "rnn":
+            return self._forward_filter(tokens, offsets - offsets[0])
+        if lengths.max(initial=0) > _MAX_REREAD_TOKENS:
+            raise ValueError(
+                f"filter runs this encoder on every prefix, so a sequence may have up to "
+                f"{_MAX_REREAD_TOKENS:,} tokens, but one has {lengths.max():,}. Fit with "
+                "encoder='rnn', which never looks ahead"
+            )
+        starts = np.repeat(offsets[:-1], lengths)
+        prefix_lengths = tokens - starts + 1
+        filtered = np.empty((len(tokens), len(self.model.classes)))
+        for batch in batches_by_length(prefix_lengths, _PREDICTION_BATCH_TOKENS):
+            prefixes = np.concatenate([np.arange(starts[t], tokens[t] + 1) for t in batch])
+            ends = offsets_of(prefix_lengths[batch])
+            filtered[batch] = self._forward_filter(prefixes, ends)[ends[1:] - 1]
+        return filtered
+
+    def _forward_filter(self, tokens: Array, offsets: Array) -> Array:
+        rows = self._network_scores(tokens, offsets)
+        if self.model.architecture.output == "memm":
+            return self._softmax().filter(rows, offsets)
+        chain = self.model.chain()
+        return forward_filter(chain, ScoredSequences(chain, lambda i, j: rows[i:j], offsets))
+
+    def _softmax(self) -> LocalSoftmax:
+        transitions = self.model.network().transition_scores(self.model.allowed)
+        return LocalSoftmax.between(transitions.numpy())
+
+    def _network_scores(self, tokens: Array, offsets: Array) -> Array:
+        """Run the network on some tokens, which `offsets` cuts into sequences.
 
         Scores are computed in float64 and rounded to float32, which hides their batch's effect.
         """
         model, network = self.model, self.model.network()
-        first, last = np.searchsorted(self.offsets, [low, high])
-        offsets = self.offsets[first : last + 1]
-        scores = np.empty((high - low, len(model.classes)), np.float32)
+        scores = np.empty((len(tokens), len(model.classes)), np.float32)
         for batch in batches_by_length(np.diff(offsets), _PREDICTION_BATCH_TOKENS):
-            tokens, batch_offsets = take_runs(offsets, batch)
-            embedded = (self.data.bags[tokens] @ model.embeddings).astype(np.float64)
-            output = network(torch.from_numpy(embedded), self.data, tokens, batch_offsets)
-            scores[tokens - low] = output.numpy()
+            rows, batch_offsets = take_runs(offsets, batch)
+            embedded = (self.data.bags[tokens[rows]] @ model.embeddings).astype(np.float64)
+            output = network(torch.from_numpy(embedded), self.data, tokens[rows], batch_offsets)
+            scores[rows] = output.numpy()
         if not np.isfinite(scores).all():
             raise ValueError("the network's scores overflow; fit it with a lower learning_rate")
-        rows = padded(scores, np.float64, 0)
-        if model.architecture.output != "memm":
-            return rows
-        transitions = network.transition_scores(model.allowed).numpy()
-        return LocalSoftmax.between(transitions).normalised(rows, offsets - low)
+        return padded(scores, np.float64, 0)
 
     def share_known(self) -> float:
         """Give the share of the features, or of the words' characters, that the model knows."""

@@ -48,6 +48,7 @@ from skseq.tagging import (
     BaseTagger,
     Constraints,
     SchemeMixin,
+    ScoredInput,
     constrain_labels,
     fit_class_weights,
     read_class_weights,
@@ -422,6 +423,11 @@ class NeuralTagger(SchemeMixin, ConvergenceMixin, BaseTagger):
 
     def _read(self, X: SequencesLike) -> Corpus | Observations:
         return read_tokens(X)
+
+    def _filter(self, scored: ScoredInput) -> Array:
+        scorer = scored.scorer
+        assert isinstance(scorer, NeuralScorer)
+        return scored.by_block(lambda block: scorer.filter(block.offsets + block.low))
 
     def _scorer(self, tokens: Corpus | Observations) -> NeuralScorer:
         assert self._model is not None

@@ -8,14 +8,15 @@ from skseq.tables._format import (
     record_input,
     restore_input,
 )
-from skseq.tables._sequences import SequenceFormat
+from skseq.tables._sequences import RowOrder, SequenceFormat
 from skseq.tables._table import DTypes, Table
-from skseq.tables._targets import read_classes
+from skseq.tables._targets import read_classes, read_partial_classes
 from skseq.tables._tokens import matrix_to_corpus
 
 __all__ = [
     "DTypes",
     "RowFormat",
+    "RowOrder",
     "SequenceFormat",
     "Table",
     "TableColumn",
@@ -23,6 +24,7 @@ __all__ = [
     "matrix_to_corpus",
     "read_classes",
     "read_later_rows",
+    "read_partial_classes",
     "record_input",
     "restore_input",
 ]

@@ -55,6 +55,8 @@ class Table:
     @property
     def n_rows(self) -> int:
         """The number of rows."""
+        if self.is_sparse:
+            return self._X.shape[0]
         if self._is_frame or self.has_dicts:
             return len(self._X)
         if self._is_dict_of_columns:
@@ -89,12 +91,14 @@ class Table:
             return False
         return not self._dtype_kinds <= set("iuf" if with_bools else "biuf")
 
-    def find_categories(self, with_bools: bool = False, skip: int | None = None) -> dict[int, str]:
+    def find_categories(
+        self, with_bools: bool = False, skip: Collection[int | None] = ()
+    ) -> dict[int, str]:
         """Map the position of each column of strings or categories to its feature key."""
         return {
             j: column.name if isinstance(column.name, str) else f"x{j}"
             for j, column in enumerate(self.columns)
-            if j != skip and column.holds_categories(with_bools)
+            if j not in skip and column.holds_categories(with_bools)
         }
 
     def to_matrix(self, dtype: DTypes = np.float64, allow_nan: bool = False) -> Matrix:

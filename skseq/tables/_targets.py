@@ -7,7 +7,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skseq._jit import Array
 from skseq._validation import describe
-from skseq.corpus import is_missing
+from skseq.corpus import is_missing, is_null
 
 
 def read_classes(
@@ -39,6 +39,28 @@ def read_classes(
                 f"y has the class {label!r}, which the first call did not name in classes"
             )
     return all_classes, np.array([index[label] for label in classes.tolist()])[codes]
+
+
+def read_partial_classes(y: ArrayLike | None, n_rows: int) -> tuple[Array, Array]:
+    """Do as `read_classes`, but give the index -1 to a label that is None or NaN."""
+    # In an array of strings, the NaN of a list would become "nan".
+    cells = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    is_unknown = np.zeros(0, bool)
+    if cells.shape in ((n_rows,), (n_rows, 1)) and cells.dtype.kind in "fO":
+        cells = cells.ravel()
+        is_unknown = (
+            np.isnan(cells) if cells.dtype != object else np.array(list(map(is_null, cells)))
+        )
+    if not is_unknown.any():
+        return read_classes(y, n_rows)
+    if is_unknown.all():
+        raise ValueError("y has no labels: every one is None or NaN")
+    known = cells[~is_unknown]
+    if known.dtype == object and not any(isinstance(label, str) for label in known):
+        known = np.array(known.tolist())
+    codes = np.full(n_rows, -1)
+    classes, codes[~is_unknown] = read_classes(known, len(known))
+    return classes, codes
 
 
 def _checked_labels(y: ArrayLike | None, n_rows: int, unit: str) -> Array:

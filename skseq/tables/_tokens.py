@@ -25,13 +25,15 @@ def table_to_corpus(
     order: Array,
     offsets: Array,
     allow_nan: bool = False,
-    skip: int | None = None,
+    features: list[int] | None = None,
 ) -> Corpus:
     """Give each row, in `order`, its numbers as one vector and a feature for each category.
 
-    `categories` maps the positions of columns to feature keys. The column `skip` is no feature.
+    `categories` maps the positions of columns to feature keys. Only the columns `features` are
+    read, if that is given.
     """
-    numeric = [j for j in range(len(table.columns)) if j not in categories and j != skip]
+    positions = range(len(table.columns)) if features is None else features
+    numeric = [j for j in positions if j not in categories]
     numbers = table.stack_numbers(numeric, allow_nan)[order] if numeric else None
     parts = [_vectors_to_corpus(numbers, offsets)]
     for j, key in categories.items():

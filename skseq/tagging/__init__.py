@@ -18,8 +18,10 @@ from skseq.tagging._folds import guard_fold_probabilities
 from skseq.tagging._memm import MEMM
 from skseq.tagging._perceptron import StructuredPerceptron
 from skseq.tagging._queries import DECODERS, ChainEstimator
+from skseq.tagging._row_adapter import RowAdapter
 from skseq.tagging._rows import RowClassifier
 from skseq.tagging._scored import PrecomputedScores, ScoredInput
+from skseq.tagging._stacked import StackedTagger
 from skseq.tagging._tag_schemes import SCHEMES
 
 __all__ = [
@@ -35,9 +37,11 @@ __all__ = [
     "Contribution",
     "Explanation",
     "PrecomputedScores",
+    "RowAdapter",
     "RowClassifier",
     "SchemeMixin",
     "ScoredInput",
+    "StackedTagger",
     "StructuredPerceptron",
     "constrain_labels",
     "constrain_shards",

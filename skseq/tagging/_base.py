@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from skseq._jit import Array
 from skseq._typing import LabelsLike, SequencesLike
 from skseq._validation import check_number, check_option, check_sample_weight
-from skseq.chain import PathDistribution, ScoredSequences
-from skseq.corpus import Corpus, Observations, Schema, check_symbols
+from skseq.chain import Chain, Lattice, PathDistribution, ScoredSequences, forward_filter
+from skseq.corpus import Corpus, Observations, Schema, check_symbols, split
 from skseq.learn import over_bags
 from skseq.spans import FIELDS, SCHEMES, ParsedLabels, Span, Spelling, name_classes, scheme_letters
 from skseq.tagging._queries import ChainEstimator
@@ -88,6 +88,32 @@ class BaseTagger(ChainEstimator):
     @abstractmethod
     def _scorer(self, corpus: Any) -> TokenScorer:
         """Check what `_read` gave against the fitted model, and prepare to score its tokens."""
+
+    @over_bags
+    def filter(self, X: SequencesLike) -> Array:
+        """Give each label's probability at every token, given only the tokens up to it.
+
+        The arg max of a row is a label without look-ahead. Features that describe later tokens,
+        as those of `TokenFeatures` do with a `window`, still look ahead.
+
+        Parameters
+        ----------
+        X : iterable of sequences, or Corpus
+            They are taken to go on, so weights and constraints on the last label do not count.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,), dtype object
+            An array of shape (n_tokens, n_classes) for each sequence, as from `predict_proba`.
+        """
+        scored = self._scored_input(X)
+        return split(scored.weighted(self._filter(scored)), scored.offsets)
+
+    def _filter(self, scored: ScoredInput) -> Array:
+        """Filter, given that each token's scores depend on no later token."""
+        chain = self._chain
+        assert isinstance(chain, Chain | Lattice)
+        return scored.by_block(lambda block: forward_filter(chain, block))
 
     @over_bags
     def predict_spans(

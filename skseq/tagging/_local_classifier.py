@@ -1,17 +1,19 @@
-"""A scikit-learn classifier as the local model of a MEMM."""
+"""A scikit-learn classifier as the local model of a MEMM, and what any tagger needs to use one."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from skseq._jit import Array, filled_bounds, padded
 from skseq._state import State, StateReader
-from skseq._validation import locate
+from skseq._typing import RandomStateLike
+from skseq._validation import describe, locate
 from skseq.chain import Arcs, Chain, LabelHistories, Lattice, LocalSoftmax, PathDistribution
 from skseq.corpus import Corpus, Vectoriser, Vocabulary
 from skseq.linear import MAX_COLUMNS, TrainingData, select_features, share_known, under_keys
@@ -45,7 +47,7 @@ class LocalClassifier:
     _is_dense: bool
 
     def __init__(self, vectoriser: Vectoriser, allowed: Array, order: int) -> None:
-        self._vectoriser, self._order, self._n_labels = vectoriser, order, len(allowed) - 1
+        self._vectoriser, self.order, self._n_labels = vectoriser, order, len(allowed) - 1
         self._histories = LabelHistories.build(allowed, order)
         self.softmax, self.chain = _build_inference(self._histories, allowed, order)
 
@@ -84,15 +86,14 @@ class LocalClassifier:
         wants_dense = not (len(vocabulary) and get_tags(estimator).input_tags.sparse)
         self._is_dense = wants_dense and rows.shape[0] * rows.shape[1] <= MAX_DENSE_VALUES
 
-        weights, options = np.repeat(data.sample_weight, np.diff(y.offsets))[tokens], {}
-        if (weights != 1).any():
-            if not has_fit_parameter(estimator, "sample_weight"):
-                raise TypeError(f"estimator {type(estimator).__name__} takes no sample_weight")
-            options["sample_weight"] = weights
+        weights = np.repeat(data.sample_weight, np.diff(y.offsets))[tokens]
+        options = weight_options(estimator, weights)
         self.estimator, self._predicted_labels = None, np.unique(codes)
         if len(self._predicted_labels) > 1:  # classifiers refuse a single class
             try:
-                self.estimator = estimator.fit(self._as_input(rows), y.classes[codes], **options)
+                self.estimator = estimator.fit(
+                    as_classifier_input(rows, self._is_dense), y.classes[codes], **options
+                )
             except TypeError as error:
                 if wants_dense and not self._is_dense:
                     error.add_note(
@@ -112,22 +113,14 @@ class LocalClassifier:
         n_pairs = len(allowed) * len(self._edge_features)
         self._edge_pairs = state.indices("edge_pairs", (None,), stop=n_pairs)
         self._is_dense = state.flag("is_dense")
-        self._predicted_labels = state.indices("predicted_labels", (None,), stop=self._n_labels)
-        self.estimator, n_predicted = None, 1
-        if state.has("estimator"):
-            self.estimator = state.instance("estimator", BaseEstimator)
-            is_classifier = hasattr(self.estimator, "predict_proba")
-            state.require("estimator", is_classifier, "a classifier with predict_proba")
-            n_predicted = len(getattr(self.estimator, "classes_", ()))
-        is_valid = len(self._predicted_labels) == n_predicted > 0
-        state.require("predicted_labels", is_valid, "one for each class of the estimator")
+        self.estimator, self._predicted_labels = read_classifier(state, self._n_labels)
         return self
 
     def to_state(self) -> State:
         """Give the classifier for a model file."""
         return {
             "estimator": self.estimator,
-            "order": int(self._order),
+            "order": int(self.order),
             "features": self._vectoriser.to_state(),
             "edge_features": self._edge_features,
             "edge_pairs": self._edge_pairs,
@@ -150,7 +143,7 @@ class LocalClassifier:
 
         tokens = np.arange(low, high)
         positions = tokens - corpus.offsets[np.searchsorted(corpus.offsets, tokens, "right") - 1]
-        n_before_start = np.maximum(self._order - positions, 0)
+        n_before_start = np.maximum(self.order - positions, 0)
         tokens, histories = np.nonzero(n_before_start[:, None] == (all_histories == n).sum(axis=1))
         matrix = self._vectoriser.rows(corpus, features, low, high)
         if self._is_dense:
@@ -160,21 +153,21 @@ class LocalClassifier:
         batch_size = BATCH_VALUES // row_size + 1
         for first in range(0, len(tokens), batch_size):
             batch = slice(first, first + batch_size)
-            rows = self._as_input(self._rows(matrix[tokens[batch]], histories[batch]))
+            rows = self._rows(matrix[tokens[batch]], histories[batch])
             cells = tokens[batch, None], histories[batch, None], self._predicted_labels
-            result[cells] = self.estimator.predict_proba(rows)
+            result[cells] = self.estimator.predict_proba(as_classifier_input(rows, self._is_dense))
         is_finite = np.isfinite(result).all(axis=(1, 2))
         if not is_finite.all():
             place = locate(corpus.offsets, low + int(is_finite.argmin()))
             raise ValueError(f"X, {place}: the estimator's probabilities are not finite")
         return np.maximum(result, MIN_PROBABILITY)
 
-    def scores(self, probabilities: Array, offsets: Array) -> Array:
+    def scores(self, probabilities: Array, last_tokens: Array) -> Array:
         """Renormalise over the labels that are allowed after each history, and take logarithms."""
-        if self._order == 0:
+        if self.order == 0:
             return padded(np.log(probabilities[:, 0]), np.float64, 0)
         probabilities *= self.softmax.table == 0
-        probabilities[filled_bounds(offsets)[1:] - 1] *= self.softmax.final
+        probabilities[last_tokens] *= self.softmax.final
         totals = np.maximum(probabilities.sum(axis=2, keepdims=True), MIN_PROBABILITY)
         with np.errstate(divide="ignore"):
             logs = np.log(probabilities / totals).reshape(-1, self.softmax.table.size)
@@ -195,9 +188,9 @@ class LocalClassifier:
 
     def _rows(self, features: csr_array, histories: Array) -> csr_array:
         parts = [features]
-        if self._order >= 1:
+        if self.order >= 1:
             parts.append(_one_hot(self._previous_labels(histories), self._n_labels + 1))
-        if self._order == 2:
+        if self.order == 2:
             parts.append(_one_hot(histories, len(self._histories.history)))
         if len(self._edge_pairs):
             rows, pairs, values = self._join_edge_features(features, histories)
@@ -209,12 +202,6 @@ class LocalClassifier:
             parts.append(csr_array((values[seen], (rows[seen], columns[seen])), shape=shape))
         return hstack(parts, format="csr")
 
-    def _as_input(self, rows: csr_array) -> Array | csr_array:
-        if self._is_dense:
-            return rows.toarray()
-        indices, indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)  # for trees
-        return csr_array((rows.data, indices, indptr), shape=rows.shape)
-
 
 class ClassifierScorer(NamedTuple):
     """A classifier applied to one corpus, with the feature for each of its names."""
@@ -222,15 +209,76 @@ class ClassifierScorer(NamedTuple):
     classifier: LocalClassifier
     corpus: Corpus
     features: Array
+    sequences_end: bool = True  # in filtering they may go on
 
     def scores(self, low: int, high: int) -> Array:
         """Score the tokens ``low:high``, which are whole sequences."""
         probabilities = self.classifier.probabilities(self.corpus, self.features, low, high)
-        return self.classifier.scores(probabilities, offsets_between(self.corpus, low, high))
+        last_tokens = filled_bounds(offsets_between(self.corpus, low, high))[1:] - 1
+        return self.classifier.scores(
+            probabilities, last_tokens if self.sequences_end else last_tokens[:0]
+        )
 
     def share_known(self) -> float:
         """Give the share of the corpus's features that the model knows."""
         return self.classifier.share_known(self.corpus, self.features)
+
+
+def check_classifier(estimator: object) -> None:
+    """Require the parameter `estimator` to be a classifier that gives probabilities."""
+    is_estimator = isinstance(estimator, BaseEstimator)
+    if not (is_estimator and is_classifier(estimator) and hasattr(estimator, "predict_proba")):
+        raise TypeError(
+            f"estimator must be a classifier with predict_proba, got {describe(estimator)}"
+        )
+
+
+def allows_nan(estimator: object) -> bool:
+    """Say whether an estimator takes missing values. A pipeline does if its first step does."""
+    if isinstance(estimator, Pipeline):
+        return allows_nan(estimator.steps[0][1])
+    return hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.allow_nan
+
+
+def seeded_clone(estimator: BaseEstimator, random_state: RandomStateLike) -> BaseEstimator:
+    """Copy an estimator, and give it this seed wherever it has none."""
+    seeds = {
+        name: random_state
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    }
+    return clone(estimator).set_params(**seeds)
+
+
+def weight_options(estimator: BaseEstimator, weights: Array) -> dict[str, Array]:
+    """Give the arguments of an estimator's `fit` that weigh its rows; none if all weights are 1."""
+    if (weights == 1).all():
+        return {}
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise TypeError(f"estimator {type(estimator).__name__} takes no sample_weight")
+    return {"sample_weight": weights}
+
+
+def as_classifier_input(rows: csr_array, is_dense: bool) -> Array | csr_array:
+    """Give a dense array, or a sparse matrix with the 32-bit indices that trees need."""
+    if is_dense:
+        return rows.toarray()
+    indices, indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+    return csr_array((rows.data, indices, indptr), shape=rows.shape)
+
+
+def read_classifier(state: StateReader, n_labels: int) -> tuple[BaseEstimator | None, Array]:
+    """Read the fields "estimator" and "predicted_labels" of a saved state."""
+    predicted_labels = state.indices("predicted_labels", (None,), stop=n_labels)
+    estimator, n_predicted = None, 1
+    if state.has("estimator"):
+        estimator = state.instance("estimator", BaseEstimator)
+        has_proba = hasattr(estimator, "predict_proba")
+        state.require("estimator", has_proba, "a classifier with predict_proba")
+        n_predicted = len(getattr(estimator, "classes_", ()))
+    is_valid = len(predicted_labels) == n_predicted > 0
+    state.require("predicted_labels", is_valid, "one for each class of the estimator")
+    return estimator, predicted_labels
 
 
 def offsets_between(corpus: Corpus, low: int, high: int) -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skseq._calls import atomic
@@ -20,7 +20,7 @@ from skseq._typing import (
     RandomStateLike,
     SequencesLike,
 )
-from skseq._validation import check_number, describe
+from skseq._validation import check_number
 from skseq.chain import LocalSoftmax, ScoredSequences
 from skseq.corpus import (
     Corpus,
@@ -47,7 +47,13 @@ from skseq.linear import (
 from skseq.tagging._class_weights import fit_class_weights, read_class_weights
 from skseq.tagging._constraints import Constraints
 from skseq.tagging._fitting import TrainedTagger, read_edge_keys, read_training_data
-from skseq.tagging._local_classifier import LocalClassifier, offsets_between
+from skseq.tagging._local_classifier import (
+    ClassifierScorer,
+    LocalClassifier,
+    check_classifier,
+    offsets_between,
+    seeded_clone,
+)
 from skseq.tagging._queries import DECODERS
 from skseq.tagging._scored import ScoredInput, TokenScorer
 
@@ -184,7 +190,7 @@ class MEMM(TrainedTagger):
         if self.order == 0:
             refuse_edge_keys(data.corpus, "MEMM")
         classifier = LocalClassifier.fit(
-            _seeded_clone(self.estimator, self.random_state),
+            seeded_clone(self.estimator, self.random_state),
             data,
             constraints.allowed,
             self.order,
@@ -204,15 +210,7 @@ class MEMM(TrainedTagger):
             raise ValueError("edge_features need a previous label, which order=0 does not see")
         if self.estimator is None:
             return
-        is_estimator = isinstance(self.estimator, BaseEstimator)
-        if not (
-            is_estimator
-            and is_classifier(self.estimator)
-            and hasattr(self.estimator, "predict_proba")
-        ):
-            raise TypeError(
-                f"estimator must be a classifier with predict_proba, got {describe(self.estimator)}"
-            )
+        check_classifier(self.estimator)
         defaults = MEMM()
         for name in ("c1", "c2", "early_stopping", "warm_start"):
             if not np.array_equal(getattr(self, name), getattr(defaults, name)):
@@ -318,6 +316,20 @@ class MEMM(TrainedTagger):
 
         return scored.by_block(of_block, local)
 
+    def _filter(self, scored: ScoredInput) -> Array:
+        # The chain's scores hold the next token's normaliser, so they would look ahead.
+        scorer = scored.scorer
+        local: TokenScorer
+        if isinstance(scorer, _NormalisedScorer):
+            local = scorer.linear
+        elif isinstance(scorer, ClassifierScorer) and scorer.classifier.order:
+            local = scorer._replace(sequences_end=False)
+        else:
+            return super()._filter(scored)
+        return scored.by_block(
+            lambda block: self._softmax.filter(block.scores(), block.offsets), local
+        )
+
     def _log_normalisers(self, scorer: LinearScorer, path: Array) -> Array:
         transitions = self._require_model().transitions
         assert isinstance(transitions, LocalTransitions)
@@ -327,16 +339,6 @@ class MEMM(TrainedTagger):
         histories = transitions.find_histories(Labels(self.classes_, path, offsets))
         log_z = self._softmax.log_normalisers(scorer.scores(0, len(path)), offsets)
         return log_z[np.arange(len(path)), histories]
-
-
-def _seeded_clone(estimator: BaseEstimator, random_state: RandomStateLike) -> BaseEstimator:
-    """Copy an estimator, and give it this seed wherever it has none."""
-    seeds = {
-        name: random_state
-        for name, value in estimator.get_params().items()
-        if name.endswith("random_state") and value is None
-    }
-    return clone(estimator).set_params(**seeds)
 
 
 class _NormalisedScorer(NamedTuple):

@@ -96,11 +96,14 @@ class ScoredInput:
 
     def marginals(self) -> Array:
         """Give each label's probability at each token, in proportion to any class weights."""
-        marginals = self.by_block(lambda block: block.marginals(self._label_marginals))
+        return self.weighted(self.by_block(lambda block: block.marginals(self._label_marginals)))
+
+    def weighted(self, probabilities: Array) -> Array:
+        """Multiply rows of probabilities by any class weights, and normalise them, in place."""
         if self.class_weights is not None:
-            marginals *= self.class_weights
-            marginals /= marginals.sum(axis=1, keepdims=True)
-        return marginals
+            probabilities *= self.class_weights
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities
 
     def max_marginal_path(self, by_product: bool = False) -> Array:
         """Give the possible paths with the most expected right tokens, counted by class weight.

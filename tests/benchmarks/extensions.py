@@ -10,13 +10,14 @@ from unittest.mock import patch
 import numpy as np
 from common import DATA, in_new_process, ours, peer, row, seconds, table, workloads
 from memory import added_by_fit
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, recall_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
-from skseq import CRF, RowClassifier, TokenFeatures
+from skseq import CRF, RowClassifier, StackedTagger, TokenFeatures
 from skseq.io import read_conll
 from skseq.linear import LogLinearLoss
 from skseq.metrics import span_f1_score
@@ -93,6 +94,20 @@ def activities():
         row(f"RFID activities, `{crf}`: balanced accuracy", result)
 
 
+def stacking():
+    X, y = corpora.rfid_activities(DATA)
+    trees = HistGradientBoostingClassifier(random_state=0)
+    for name, model, columns in (
+        ("boosted trees", trees, X[:, 1:]),
+        ("`StackedTagger` on those trees", RowClassifier(StackedTagger(trees), 0), X),
+    ):
+        predicted = cross_val_predict(model, columns, y, groups=X[:, 0], cv=GroupKFold(3))
+        row(
+            f"RFID activities, {name}: macro F1",
+            f"{100 * f1_score(y, predicted, average='macro'):.1f}",
+        )
+
+
 def rare_entities():
     names = ("wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated")
     splits = (read_conll(DATA / f"wnut17/{name}.gz") for name in names)
@@ -158,5 +173,6 @@ if __name__ == "__main__":
     noun_phrases()
     letters()
     activities()
+    stacking()
     rare_entities()
     spanish()

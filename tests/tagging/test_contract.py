@@ -22,7 +22,16 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import estimator_checks, estimator_html_repr
 
 import skseq
-from skseq import CRF, CRFCV, MEMM, Corpus, HMMTagger, StructuredPerceptron, TokenFeatures
+from skseq import (
+    CRF,
+    CRFCV,
+    MEMM,
+    Corpus,
+    HMMTagger,
+    StackedTagger,
+    StructuredPerceptron,
+    TokenFeatures,
+)
 from skseq.metrics import neg_token_log_loss_scorer, token_accuracy_score, token_f1_scorer
 from skseq.model_selection import cross_val_predict_proba
 from skseq.tagging import BaseTagger
@@ -33,6 +42,7 @@ TAGGERS = [
     (CRF(), "c1", [1e6, 0.0]),
     (CRFCV([0.1], cv=2), "c1s", [(1e6,), (0.0,)]),
     (MEMM(LogisticRegression(C=10, max_iter=1000)), "estimator__C", [1e-6, 10]),
+    (StackedTagger(LogisticRegression(C=10, max_iter=1000)), "estimator__C", [1e-6, 10]),
     (StructuredPerceptron(), "min_count", [1000, 1]),
     (HMMTagger(), "alpha", [1e6, 0.5]),
 ]
@@ -144,10 +154,12 @@ class Rows(sklearn.base.ClassifierMixin, BaseEstimator):
 def test_scikit_learns_checks_on_rows(tagger):
     if isinstance(tagger, CRFCV):  # a repeated row would be in several folds
         tagger.set_params(calibrate=False)
-    if not hasattr(tagger, "partial_fit"):
+    if not hasattr(tagger, "partial_fit") and not isinstance(tagger, StackedTagger):
         estimator_checks.check_estimator(Rows(tagger.set_params(tol=0)))
         return
     reason = "as in scikit-learn's online learners, one heavy step is not several light ones"
+    if isinstance(tagger, StackedTagger):
+        reason = "a repeated row would be in several folds"
     failing = {"check_sample_weight_equivalence_on_dense_data": reason}
     estimator_checks.check_estimator(Rows(tagger), expected_failed_checks=failing)
 
