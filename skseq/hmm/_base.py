@@ -16,8 +16,10 @@ from skseq.chain import forward_filter
 from skseq.corpus import Observations, Schema, check_observations, split
 from skseq.emissions import Emission, HasEmission, is_categorical, sample_sequences
 from skseq.hmm._covariate_input import join_covariates, read_covariate_rows, split_covariates
+from skseq.hmm._diagnostics import DiagnosticsMixin
 from skseq.hmm._forecasting import ForecastMixin
 from skseq.hmm._scored import ScoredObservations
+from skseq.hmm._stream import HMMStream
 from skseq.hmm._transitions import FirstOrder
 from skseq.learn import over_bags
 from skseq.tagging import ChainEstimator
@@ -40,7 +42,7 @@ def _emits_characters(family: Emission) -> bool:
     return all(isinstance(symbol, str) and len(symbol) == 1 for symbol in symbols)
 
 
-class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
+class BaseHMM(ForecastMixin, DiagnosticsMixin, HasEmission, ChainEstimator):
     """The methods of an HMM that need only its parameters."""
 
     random_state: RandomStateLike
@@ -75,6 +77,18 @@ class BaseHMM(ForecastMixin, HasEmission, ChainEstimator):
             lambda block: transitions.sum_by_state(forward_filter(transitions.chain, block))
         )
         return split(filtered, scored.offsets)
+
+    def stream(self) -> HMMStream:
+        """Start to filter one sequence as it arrives, in constant time and memory.
+
+        Returns
+        -------
+        HMMStream
+            Its ``update(observation)`` gives the next row of `filter`. It can be pickled, and a
+            later fit of this model does not change it.
+        """
+        check_is_fitted(self)
+        return HMMStream(self)
 
     def sample(
         self,
