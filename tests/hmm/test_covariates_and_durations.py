@@ -125,6 +125,35 @@ def test_every_query_agrees_with_enumeration(hmm):
         assert_allclose(hmm.filter(X)[2][t], np.bincount(paths[:, t], joint) / joint.sum(), **close)
 
 
+def test_streams_forecasts_and_residuals_agree_with_enumeration(hmm):
+    rows = rows_for({"covariates": hmm.covariates or []}, np.random.default_rng(4), 4)
+    stream, close = hmm.stream(), {"rtol": 1e-9, "atol": 1e-12}
+    assert_allclose([stream.update(row) for row in rows], hmm.filter([rows])[0], **close)
+    _, joint = enumerate_paths(hmm, rows, stops=False)
+    assert_allclose(stream.log_likelihood, np.log(joint.sum()), **close)
+
+    # Weigh each path by the first two values only, so that the last two are still to come.
+    paths, prior = np.array(list(product(range(3), repeat=4))), prior_of(hmm, rows)
+    normal = stats.norm(hmm.means_.ravel(), np.sqrt(hmm.covariances_.ravel()))
+    densities = normal.pdf(rows[:, :1])[np.arange(4), paths]
+    weights = np.array([prior(path, False) for path in paths]) * densities[:, :2].prod(axis=1)
+    expected = np.bincount(paths[:, 3], weights) / weights.sum()
+    future = {"future": [rows[2:, hmm.covariates]]} if hmm.covariates else {}
+    assert_allclose(hmm.forecast([rows[:2]], 2, True, **future)[0][1], expected, **close)
+    assert_allclose(hmm.forecast([rows[:2]], 2, **future)[0][1], expected @ hmm.means_, **close)
+    simulated = hmm.simulate([rows[:2]], 2, 4000, random_state=0, **future)[0]
+    assert_allclose(np.eye(3)[simulated.states[:, 1]].mean(axis=0), expected, atol=0.03)
+
+    weights *= densities[:, 2]
+    level = weights @ normal.cdf(rows[3, 0])[paths[:, 3]] / weights.sum()
+    assert_allclose(hmm.pseudo_residuals([rows])[0][3], stats.norm.ppf(level), rtol=1e-7)
+    if hmm.durations:
+        assert_allclose(hmm.expected_durations(), hmm.duration_means_)
+    if hmm.start == "stationary":
+        assert_allclose(hmm.stationary_distribution(), hmm.start_, **close)
+        assert_allclose(hmm.forecast([rows[:0]], 9, states=True)[0][-1], hmm.start_, **close)
+
+
 def test_samples_follow_the_model(hmm):
     rows = np.random.default_rng(2).normal(size=(4, 3))
     given = {"covariates": rows[:, hmm.covariates]} if hmm.covariates else {}
