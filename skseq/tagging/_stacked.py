@@ -111,7 +111,7 @@ class StackedTagger(SchemeMixin, BaseTagger):
         estimator: BaseEstimator,
         cv: CrossValidatorLike = 3,
         *,
-        c2: float = 0.5,
+        c2: float = 0.05,
         constraints: ConstraintsLike = "auto",
         label_names: LabelNamesLike = None,
         class_weight: ClassWeightLike = None,
