@@ -52,7 +52,8 @@ class SpanExtractor(BaseEstimator):
     tagger : tagger or Pipeline, optional
         Anything that is fitted on lists of words, and whose last step has `predict_spans`. By
         default ``make_pipeline(TokenFeatures(), CRFCV())``, or with `CharacterFeatures` under
-        ``tokenizer="characters"``. Its parameters can be set even then, as in
+        ``tokenizer="characters"``, and then for spans of one type ``pairs="all"``. Its parameters
+        can be set even so, as in
         ``tagger__tokenfeatures__window`` and ``tagger__crfcv__c2s``.
     tokenizer : {"words", "characters"} or callable, default="words"
         A word is a run of letters and digits. Any other character is a token, and so is each
@@ -163,6 +164,9 @@ class SpanExtractor(BaseEstimator):
         if not self.labels_:
             raise ValueError(f"there is nothing to learn: the {len(texts)} texts have no spans")
         self._check_decoding()
+        if self.tagger is None and self.tokenizer == "characters" and len(self.labels_) == 1:
+            # Weights against a label help segmentation, and cost little with so few labels.
+            template.set_params(crfcv__pairs="all")
 
         self._tokenizer = self.tokenizer
         self.unit_ = choose_unit(documents)
