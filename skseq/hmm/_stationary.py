@@ -1,14 +1,14 @@
 """An HMM that starts in the stationary distribution of its own transitions."""
 
+import math
+
 import numpy as np
 
-from skseq._jit import Array
+from skseq._jit import Array, inline, kernel
 from skseq.hmm._transitions import (
     EmitOnTransitions,
     FirstOrder,
     TransitionPrior,
-    normalise_rows,
-    weighted_log_sum,
 )
 
 # No allowed transition falls below this, so the stationary distribution stays unique.
@@ -41,14 +41,9 @@ def stationary_distribution(transitions: Array) -> Array:
 
     This elimination never subtracts, so it is accurate however rarely states are left.
     """
-    table, n = transitions.copy(), len(transitions)
-    for k in range(n - 1, 0, -1):
-        table[:k, k] /= table[k, :k].sum()
-        table[:k, :k] += table[:k, k, None] * table[k, :k]
-    weights = np.ones(n)
-    for k in range(1, n):
-        weights[k] = weights[:k] @ table[:k, k]
-    return weights / weights.sum()
+    table, weights = np.array(transitions, np.float64, order="C"), np.empty(len(transitions))
+    _eliminate(table, weights)
+    return weights
 
 
 def maximise_with_start(
@@ -64,45 +59,135 @@ def maximise_with_start(
     free = np.broadcast_to(prior.free, probabilities.shape)[:-1, :-1]
     if free.sum(axis=1).max() <= 1:
         return probabilities
-    transitions, start_counts = probabilities[:-1, :-1], table_counts[-1, :-1]
     counts = (table_counts + prior.pseudo_counts)[:-1, :-1] * free
-
-    def evaluate(table: Array) -> tuple[float, Array]:
-        visits = stationary_distribution(table)
-        start = visits * durations / (visits @ durations)
-        return weighted_log_sum(counts, table) + weighted_log_sum(start_counts, start), visits
-
-    objective, visits = evaluate(transitions)
-    initial, totals = objective, counts.sum(axis=1, keepdims=True)
-    for _ in range(_MAX_STEPS):
-        by_visits = start_counts / visits - start_counts.sum() * durations / (visits @ durations)
-        gradient = _transitions_gradient(transitions, visits, by_visits)
-        positive = counts + transitions * np.maximum(gradient, 0)
-        negative = np.maximum(totals - np.minimum(gradient, 0), 1e-12)
-        target = normalise_rows(positive / negative, transitions)
-        target = normalise_rows(np.maximum(target, _MIN_PROBABILITY * free), transitions)
-        for _ in range(_MAX_HALVINGS):
-            reached, new_visits = evaluate(target)
-            if reached >= objective:
-                break
-            target = (target + transitions) / 2
-        else:
-            break
-        gain = reached - objective
-        transitions, visits, objective = target, new_visits, reached
-        if gain <= 0.01 * (objective - initial):
-            break
+    transitions, start_counts = probabilities[:-1, :-1].copy(), table_counts[-1, :-1].copy()
+    _ascend(
+        transitions, counts, start_counts, np.array(durations, np.float64), _MIN_PROBABILITY * free
+    )
     improved = probabilities.copy()
     improved[:-1, :-1] = transitions
     return improved
 
 
-def _transitions_gradient(transitions: Array, stationary: Array, gradient: Array) -> Array:
-    """Turn a gradient by the stationary distribution into one by the transitions, less row means.
+@kernel
+def _eliminate(table: Array, stationary: Array) -> None:
+    """Remove the states from the last down, in place, and fill `stationary`."""
+    n = len(table)
+    for k in range(n - 1, 0, -1):
+        leaving = _sum_before(table, k)
+        for i in range(k):
+            table[i, k] /= leaving
+            for j in range(k):
+                table[i, j] += table[i, k] * table[k, j]
+    stationary[0] = total = 1.0
+    for k in range(1, n):
+        stationary[k] = 0
+        for i in range(k):
+            stationary[k] += stationary[i] * table[i, k]
+        total += stationary[k]
+    for k in range(n):
+        stationary[k] /= total
 
-    ``d stationary = stationary @ d transitions @ inv(I - transitions + stationary)`` (Schweitzer
-    1968). The result times `transitions` is the gradient by their logits.
+
+@inline
+def _sum_before(table: Array, k: int) -> float:
+    total = 0.0
+    for j in range(k):
+        total += table[k, j]
+    return total
+
+
+@kernel
+def _ascend(
+    transitions: Array, counts: Array, start_counts: Array, durations: Array, floors: Array
+) -> None:
+    """Take the steps of `maximise_with_start`, in place."""
+    n = len(transitions)
+    target, eliminated = np.empty((n, n)), np.empty((n, n))
+    visits, values = np.empty(n), np.empty(n)
+    problem = counts, start_counts, durations
+    objective = initial = _evaluate(transitions, problem, eliminated, visits)
+    for _ in range(_MAX_STEPS):
+        _state_values(problem, eliminated, visits, values)
+        _full_step(transitions, counts, floors, visits, values, target)
+        reached, n_halvings = _evaluate(target, problem, eliminated, visits), 0
+        while not reached >= objective:
+            n_halvings += 1
+            if n_halvings == _MAX_HALVINGS:
+                return
+            for i, j in np.ndindex(n, n):
+                target[i, j] = (target[i, j] + transitions[i, j]) / 2
+            reached = _evaluate(target, problem, eliminated, visits)
+        for i, j in np.ndindex(n, n):
+            transitions[i, j] = target[i, j]
+        gain, objective = reached - objective, reached
+        if gain <= 0.01 * (objective - initial):
+            return
+
+
+@kernel
+def _evaluate(table: Array, problem: tuple[Array, ...], eliminated: Array, visits: Array) -> float:
+    """Give the objective at these transitions, and fill the results of `_eliminate` for them."""
+    counts, start_counts, durations = problem
+    objective = mean_duration = 0.0
+    for i, j in np.ndindex(table.shape):
+        eliminated[i, j] = table[i, j]
+        objective += counts[i, j] * math.log(table[i, j]) if counts[i, j] else 0.0
+    _eliminate(eliminated, visits)
+    for i in range(len(visits)):
+        mean_duration += visits[i] * durations[i]
+    for i in range(len(visits)):
+        start = visits[i] * durations[i] / mean_duration
+        objective += start_counts[i] * math.log(start) if start_counts[i] else 0.0
+    return objective
+
+
+@inline
+def _state_values(
+    problem: tuple[Array, ...], eliminated: Array, visits: Array, values: Array
+) -> None:
+    """Solve ``(I - transitions) @ values = gradient``, for the start's gradient by `visits`.
+
+    The gradient by the transition from i to j is then ``visits[i] * values[j]``, up to a constant
+    for each row (Schweitzer 1968).
     """
-    # Least squares, because the matrix is singular in floating point if states are hardly left.
-    values, *_ = np.linalg.lstsq(np.eye(len(stationary)) - transitions + stationary, gradient)
-    return stationary[:, None] * (values - (transitions @ values)[:, None])
+    _, start_counts, durations = problem
+    n, n_starts, mean_duration = len(visits), 0.0, 0.0
+    for i in range(n):
+        n_starts += start_counts[i]
+        mean_duration += visits[i] * durations[i]
+    for i in range(n):
+        values[i] = start_counts[i] / visits[i] - n_starts * durations[i] / mean_duration
+    for k in range(n - 1, 0, -1):
+        for i in range(k):
+            values[i] += eliminated[i, k] * values[k]
+    values[0] = 0
+    for k in range(1, n):
+        for j in range(k):
+            values[k] += eliminated[k, j] * values[j]
+        values[k] /= _sum_before(eliminated, k)
+
+
+@inline
+def _full_step(
+    transitions: Array, counts: Array, floors: Array, visits: Array, values: Array, target: Array
+) -> None:
+    """Multiply by the ratio of the gradient's positive part to its negative part, and normalise."""
+    n = len(transitions)
+    for i in range(n):
+        mean_value = n_leaving = total = floored_total = 0.0
+        for j in range(n):
+            mean_value += transitions[i, j] * values[j]
+            n_leaving += counts[i, j]
+        for j in range(n):
+            gradient = visits[i] * (values[j] - mean_value)
+            positive = counts[i, j] + transitions[i, j] * max(gradient, 0.0)
+            target[i, j] = positive / max(n_leaving - min(gradient, 0.0), 1e-12)
+            total += target[i, j]
+        for j in range(n):
+            target[i, j] = max(
+                target[i, j] / total if total > 0 else transitions[i, j], floors[i, j]
+            )
+            floored_total += target[i, j]
+        for j in range(n):
+            target[i, j] /= floored_total
