@@ -1,49 +1,98 @@
 """Probabilistic sequence models as scikit-learn estimators."""
 
-from skseq import (
-    crfsuite,
-    datasets,
-    emissions,
-    graph,
-    io,
-    metrics,
-    model_selection,
-    nlp,
-    plot,
-    spans,
-)
-from skseq._pipeline import Pipeline, make_pipeline
-from skseq.corpus import Corpus
-from skseq.extraction import SpanExtractor
-from skseq.features import (
-    CaseFeatures,
-    CharacterFeatures,
-    GazetteerFeatures,
-    HashedFeatures,
-    SentenceFeatures,
-    TemplateFeatures,
-    TokenFeatures,
-    TokenUnion,
-    TriggerFeatures,
-    WordVectors,
-)
-from skseq.flat import (
-    SVM,
-    GaussianMixture,
-    KMeans,
-    LinearRegression,
-    MaxEnt,
-    NaiveBayes,
-    Perceptron,
-)
-from skseq.graph import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwork
-from skseq.hmm import HMM, HMMClassifier, HMMTagger, RowClusterer
-from skseq.io import load, save
-from skseq.nlp import DependencyParser, MRFRanker, Summarizer
-from skseq.tagging import CRF, CRFCV, MEMM, RowClassifier, StackedTagger, StructuredPerceptron
+from typing import TYPE_CHECKING
+
+from skseq._lazy import lazy_attributes
+
+if TYPE_CHECKING:
+    from skseq import (
+        crfsuite,
+        datasets,
+        emissions,
+        graph,
+        metrics,
+        model_selection,
+        nlp,
+        plot,
+        spans,
+    )
+    from skseq import io as io
+    from skseq._pipeline import Pipeline, make_pipeline
+    from skseq.corpus import Corpus
+    from skseq.extraction import SpanExtractor
+    from skseq.features import (
+        CaseFeatures,
+        CharacterFeatures,
+        GazetteerFeatures,
+        HashedFeatures,
+        SentenceFeatures,
+        TemplateFeatures,
+        TokenFeatures,
+        TokenUnion,
+        TriggerFeatures,
+        WordVectors,
+    )
+    from skseq.flat import (
+        SVM,
+        GaussianMixture,
+        KMeans,
+        LinearRegression,
+        MaxEnt,
+        NaiveBayes,
+        Perceptron,
+    )
+    from skseq.graph import BayesianNetwork, BayesianNetworkClassifier, MarkovNetwork
+    from skseq.hmm import HMM, HMMClassifier, HMMTagger, RowClusterer
+    from skseq.io import load, save
+    from skseq.nlp import DependencyParser, MRFRanker, Summarizer
+    from skseq.tagging import CRF, CRFCV, MEMM, RowClassifier, StackedTagger, StructuredPerceptron
+else:
+    __getattr__, __dir__ = lazy_attributes(
+        __name__,
+        {
+            "_pipeline": ["Pipeline", "make_pipeline"],
+            "corpus": ["Corpus"],
+            "extraction": ["SpanExtractor"],
+            "features": [
+                "CaseFeatures",
+                "CharacterFeatures",
+                "GazetteerFeatures",
+                "HashedFeatures",
+                "SentenceFeatures",
+                "TemplateFeatures",
+                "TokenFeatures",
+                "TokenUnion",
+                "TriggerFeatures",
+                "WordVectors",
+            ],
+            "flat": [
+                "SVM",
+                "GaussianMixture",
+                "KMeans",
+                "LinearRegression",
+                "MaxEnt",
+                "NaiveBayes",
+                "Perceptron",
+            ],
+            "graph": ["BayesianNetwork", "BayesianNetworkClassifier", "MarkovNetwork"],
+            "hmm": ["HMM", "HMMClassifier", "HMMTagger", "RowClusterer"],
+            "io": ["load", "save"],
+            "nlp": ["DependencyParser", "MRFRanker", "Summarizer"],
+            "tagging": [
+                "CRF",
+                "CRFCV",
+                "MEMM",
+                "RowClassifier",
+                "StackedTagger",
+                "StructuredPerceptron",
+            ],
+        },
+        submodules=["io"],
+    )
 
 __version__ = "0.1.0"
 
+# Without `io`, which would hide the standard library's after ``from skseq import *``.
 __all__ = [
     "CRF",
     "CRFCV",
@@ -85,7 +134,6 @@ __all__ = [
     "datasets",
     "emissions",
     "graph",
-    "io",
     "load",
     "make_pipeline",
     "metrics",

@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import inspect
 import io
 import json
 import pickle
@@ -92,7 +93,7 @@ def test_every_class_has_a_stored_model():
         "skseq.graph.FactorGraph",  # no estimator, and covered by tests/releases
         "skseq.neural.EncoderFeatures",
     }
-    kinds = {item for item in vars(skseq).values() if isinstance(item, type)}
+    kinds = {item for _, item in inspect.getmembers(skseq, inspect.isclass)}
     left = {
         item for item in kinds if issubclass(item, BaseEstimator) and built_in_name(item) is None
     }

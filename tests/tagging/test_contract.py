@@ -1,5 +1,6 @@
 """What every tagger owes scikit-learn and its users. A new tagger joins by being in TAGGERS."""
 
+import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -114,7 +115,7 @@ def shape(request):
 
 
 def test_every_exported_tagger_is_covered():
-    exported = {kind for kind in vars(skseq).values() if isinstance(kind, type)}
+    exported = {kind for _, kind in inspect.getmembers(skseq, inspect.isclass)}
     covered = {type(entry[0]) for entry in TAGGERS}
     assert CRF in {kind for kind in exported if issubclass(kind, BaseTagger)} <= covered
 
