@@ -21,7 +21,8 @@ def run_python(*arguments, cwd=ROOT):
 
 def test_importing_compiles_nothing_and_needs_no_peer():
     program = """
-import gc, sys, numba, skseq
+import gc, sys, numba
+from skseq import *
 kernels = [k for k in gc.get_objects() if isinstance(k, numba.core.registry.CPUDispatcher)]
 kernels = [k for k in kernels if k.py_func.__module__.startswith("skseq")]
 extras = {"matplotlib", "pycrfsuite", "torch"} & {*sys.modules}

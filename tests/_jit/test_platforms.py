@@ -37,7 +37,7 @@ with mock.patch.dict(vars(numba.core)), mock.patch.dict(vars(numba.types)), \\
         mock.patch.dict(vars(cpu)), mock.patch.dict(vars(registry)):
     del numba.core.cgutils, numba.types.ExternalFunction
     del cpu.CPUTargetOptions, registry.CPUDispatcher
-    import skseq
+    from skseq import *
 """
 REMOVE = """
 from numba.core import caching, codegen, compiler, cpu
