@@ -58,6 +58,9 @@ from skseq.tagging._token_weights import weighted_copies
 # near zero, where a logarithm would let one such token outvote all of its neighbours.
 _PROBABILITY_FLOOR = 0.04
 
+# So many of the folds' classifiers take part in prediction, if they have seen every class.
+_MAX_FOLD_CLASSIFIERS = 3
+
 # A matrix with this share of its cells filled is given to the classifier as a dense array.
 _MIN_DENSE_SHARE = 0.25
 
@@ -68,6 +71,8 @@ class StackedTagger(SchemeMixin, BaseTagger):
     The classifier sees one token at a time. The CRF learns how far to trust it, and which labels
     follow which, from the probabilities that it gives to tokens that it was not trained on. The
     classifier is then fitted again on all tokens, so a fit costs about `cv` of the classifier's.
+    Prediction averages the log-probabilities of that classifier and of three folds' own, which
+    steadies them, and takes four times as long as the classifier alone.
 
     Parameters
     ----------
@@ -142,7 +147,7 @@ class StackedTagger(SchemeMixin, BaseTagger):
     def estimator_(self) -> BaseEstimator | None:
         """The fitted copy of `estimator`."""
         check_is_fitted(self)
-        return self._classifier.estimator
+        return self._classifiers[0].estimator
 
     @property
     def feature_names_(self) -> Array:
@@ -235,16 +240,18 @@ class StackedTagger(SchemeMixin, BaseTagger):
             )
 
         features = np.zeros((corpus.n_tokens, len(labels.classes) + 1))
-        is_informative = np.zeros(corpus.n_tokens, bool)
+        is_informative, of_folds = np.zeros(corpus.n_tokens, bool), []
         for train, test in self._folds(TrainingData(corpus, labels, weights), groups, constraints):
             if codes[train].max() >= 0:
                 classifier = fit_classifier(train)
                 features[test] = _crf_features(classifier.probabilities(matrix[test]))
                 # A class that the fold lacks would teach the CRF to distrust the classifier.
                 is_informative[test] = np.isin(codes[test], [-1, *classifier.codes])
+                if len(classifier.codes) == np.count_nonzero(counts):
+                    of_folds = [*of_folds, classifier][:_MAX_FOLD_CLASSIFIERS]
         crf = self._fit_crf(features, labels, token_weights * is_informative)
 
-        self._classifier = fit_classifier(np.arange(corpus.n_tokens))
+        self._classifiers = [fit_classifier(np.arange(corpus.n_tokens)), *of_folds]
         self._set_model(labels.classes, constraints, crf.coef_.toarray(), crf.transitions_)
         self._schema = Schema.of(corpus)
         return self
@@ -321,9 +328,13 @@ class StackedTagger(SchemeMixin, BaseTagger):
             "constraints": self._constraints.to_state(),
             "class_weights": self._class_weights,
             "features": self._vectoriser.to_state(),
-            "estimator": self._classifier.estimator,
-            "predicted_labels": self._classifier.codes,
-            "is_dense": self._classifier.is_dense,
+            "estimator": self._classifiers[0].estimator,
+            "predicted_labels": self._classifiers[0].codes,
+            "is_dense": self._classifiers[0].is_dense,
+            "fold_estimators": {
+                str(k): {"estimator": classifier.estimator, "predicted_labels": classifier.codes}
+                for k, classifier in enumerate(self._classifiers[1:])
+            },
             "weights": self._weights,
             "transitions": self._transitions,
             "schema": schema_state(self._schema),
@@ -335,8 +346,11 @@ class StackedTagger(SchemeMixin, BaseTagger):
         n = len(classes)
         self._class_weights = read_class_weights(saved, n)
         self._vectoriser = Vectoriser.from_state(saved.section("features"))
-        estimator, codes = read_classifier(saved, n)
-        self._classifier = _TokenClassifier(estimator, codes, n, saved.flag("is_dense"))
+        folds = saved.section("fold_estimators")
+        self._classifiers = [
+            _TokenClassifier(*read_classifier(section, n), n, saved.flag("is_dense"))
+            for section in (saved, *map(folds.section, folds.field_names()))
+        ]
         self._set_model(
             classes,
             Constraints.from_state(saved.section("constraints"), n),
@@ -401,7 +415,9 @@ class _StackedScorer(NamedTuple):
 
     def scores(self, low: int, high: int) -> Array:
         rows = self.tagger._vectoriser.rows(self.corpus, self.columns, low, high)
-        return _crf_features(self.tagger._classifier.probabilities(rows)) @ self.tagger._weights.T
+        classifiers = self.tagger._classifiers
+        total = sum(_crf_features(classifier.probabilities(rows)) for classifier in classifiers)
+        return total / len(classifiers) @ self.tagger._weights.T
 
     def share_known(self) -> float:
         vectoriser = self.tagger._vectoriser
