@@ -32,6 +32,12 @@ CHANGES = [
         "warm_start > sample",
         "new symbols are sorted among the old, so a seed draws others",
     ),
+    ("rows_(hmm_tagger_)?frame", "refit > ", "a new fit passes a DataFrame's columns on by name"),
+    (
+        "hmm_dicts|flat_mixture_dicts",
+        "(warm_start > )?(forecast|sample)",
+        "these were errors for feature dicts, and now cover the numeric keys",
+    ),
     ("neural_word_vectors", "partial_fit", "partial_fit refuses early_stopping=True"),
     ("flat_perceptron_dicts", "partial_fit|warm_start", "updates now clip the extreme values"),
     (
