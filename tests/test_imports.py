@@ -10,7 +10,7 @@ import pytest
 
 import skseq
 
-LAZY_PACKAGES = ["skseq"]
+LAZY_PACKAGES = ["skseq", "skseq.io", "skseq.metrics", "skseq.tagging"]
 
 
 def modules_after(program):
@@ -47,3 +47,12 @@ def test_a_star_import_leaves_the_standard_io_alone():
 def test_an_unknown_name_is_an_attribute_error():
     with pytest.raises(AttributeError, match="'skseq' has no attribute 'CFR'"):
         skseq.CFR  # noqa: B018
+
+
+def test_loading_a_tagger_imports_no_other_family(tmp_path):
+    model = skseq.make_pipeline(skseq.TokenFeatures(), skseq.CRF()).fit([["a", "b"]], [["X", "Y"]])
+    skseq.save(model, path := str(tmp_path / "model"))
+    modules = modules_after(f"import skseq\nskseq.load({path!r}).predict([['a']])")
+    assert "skseq.tagging" in modules
+    unused = {"networkx", "sklearn.metrics", "skseq.emissions", "skseq.graph", "skseq.hmm"}
+    assert not modules & unused
