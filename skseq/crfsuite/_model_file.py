@@ -9,6 +9,7 @@ from scipy.sparse import coo_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skseq._calls import warn
 from skseq._files import FilePath, replacing
 from skseq._jit import Array, offsets_of
 from skseq._typing import Label
@@ -24,6 +25,15 @@ _CHUNK = struct.Struct("<4sII")  # tag, size, number of entries
 _WEIGHT = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("value", "<f8")])
 _STATE, _TRANSITION = range(2)
 _INDEX_TAGS = {_STATE: b"AFRF", _TRANSITION: b"LFRF"}
+
+# The features that CRFsuite's own example scripts give to the first and the last token.
+_BOUNDARIES = ("__BOS__", "__EOS__")
+
+# The score of what is forbidden. It is finite, since CRFsuite multiplies weights by values.
+_FORBIDDEN = -1e6
+
+# CRFsuite takes the exponential of scores as they are, which overflows not far beyond this.
+_MAX_SCORE = 300.0
 
 
 def read_model(path: FilePath, encoding: str = "utf-8") -> CRF:
@@ -67,7 +77,7 @@ def parse_model(data: bytes, name: str, encoding: str = "utf-8") -> tuple[CRF, l
     states = _to_matrix(weights, _STATE, (len(names), len(labels)))
     transitions = _to_matrix(weights, _TRANSITION, (len(labels), len(labels)))
     return CRF.from_weights(
-        labels, names, states.T, transitions.toarray(), c2=1.0, scale=None
+        labels, names, states.T, transitions.toarray(), vectors=[], c2=1.0, scale=None
     ), labels
 
 
@@ -128,23 +138,77 @@ def _pack_index(weights: Array, kind: int, n_sources: int, n_entries: int, at: i
     return _CHUNK.pack(_INDEX_TAGS[kind], _CHUNK.size + len(body), n_entries) + body
 
 
-def write_model(path: FilePath, model: BaseEstimator) -> None:
-    """Write a model that CRFsuite can open. A failure leaves what was there.
+def write_model(
+    path: FilePath, model: BaseEstimator, *, boundaries: tuple[str, str] | None = None
+) -> None:
+    """Write a model that gives the same labels and marginals in CRFsuite.
+
+    A failure leaves what was there.
 
     Parameters
     ----------
     path : str or path-like
-    model : skseq.CRF or skseq.crfsuite.CRF
-        Fitted with ``fit_boundaries=False, constraints=None``, at order 1, without edge features or
-        vectors. The format holds no more.
+    model : skseq.CRF, skseq.CRFCV or skseq.crfsuite.CRF
+        Of order 1, without edge features, vectors or features that mark outliers and present
+        values. The format holds no more. A forbidden transition gets the score -1e6.
+    boundaries : (str, str), optional
+        CRFsuite has no scores for the first and last label, so they become weights of these two
+        features, by default ``("__BOS__", "__EOS__")``. Whoever tags with the file must give the
+        first token of each sequence the one, and the last token the other, with the value 1::
+
+            tokens[0]["__BOS__"] = tokens[-1]["__EOS__"] = 1.0
+
+        If the model has such scores, a warning says so unless you pass this argument.
     """
     check_is_fitted(model)
     crf = getattr(model, "model_", model)
     if not isinstance(crf, CRF):
         raise TypeError(f"CRFsuite's format holds one CRF, got a {type(crf).__name__}")
-    data = model_bytes(crf, crf.classes_.tolist())
+    names = _BOUNDARIES if boundaries is None else boundaries
+    is_pair = isinstance(names, tuple | list) and len(names) == 2
+    if not (is_pair and all(isinstance(name, str) for name in names) and names[0] != names[1]):
+        raise ValueError(f"boundaries must be two different feature names, got {boundaries!r}")
+    data = model_bytes(crf if crf.is_plain else _as_plain(crf, names), crf.classes_.tolist())
+    if boundaries is None and np.any([crf.start_, crf.stop_]):
+        warn(
+            "this model scores the first and last label, which CRFsuite can do only through "
+            "features. Before tagging each sequence, set tokens[0]['__BOS__'] = "
+            "tokens[-1]['__EOS__'] = 1.0, or its answers will differ. To confirm that you will, "
+            "pass boundaries=('__BOS__', '__EOS__')"
+        )
+    if crf.decoder != "viterbi" or crf.class_weight is not None:
+        warn("CRFsuite gives the best path, without this model's decoder and class_weight")
     with replacing(path) as file:
         file.write(data)
+
+
+def _as_plain(crf: CRF, boundaries: tuple[str, str]) -> CRF:
+    """Turn a model's constraints into finite scores, and its boundaries into features."""
+    model = crf._require_model()
+    if model.transitions.order != 1 or model.transitions.has_edge_features:
+        raise ValueError("CRFsuite's format needs a CRF of order 1 without edge features")
+    if model.weights.vector_matrices:
+        raise ValueError("CRFsuite's format holds no vectors. Give each value a key of its own")
+    table = np.vstack([crf.transitions_, crf.start_, crf.stop_])
+    is_too_large = model.standardiser and np.abs(table[np.isfinite(table)]).max() > _MAX_SCORE
+    if model.changes_input or is_too_large:
+        raise ValueError(
+            "CRFsuite cannot handle outliers, absent numbers or large offsets as this model does. "
+            "Standardise the real-valued features yourself, and fit with scale=None"
+        )
+    table[table == -np.inf] = _FORBIDDEN
+    transitions, coef, names = table[:-2], crf.coef_.tocoo(), crf.feature_names_.tolist()
+    rows, columns, values = [coef.row], [coef.col], [coef.data]
+    for name, scores in zip(boundaries, table[-2:], strict=True):
+        if scores.any():
+            if name not in names:  # otherwise the scores add to its own weights
+                names.append(name)
+            rows.append(np.arange(len(scores)))
+            columns.append(np.full(len(scores), names.index(name)))
+            values.append(scores)
+    places = np.concatenate(rows), np.concatenate(columns)
+    coef = coo_array((np.concatenate(values), places), (len(transitions), len(names)))
+    return CRF.from_weights(crf.classes_, names, coef, transitions, vectors=[])
 
 
 def model_bytes(model: CRF, labels: Sequence[Label]) -> bytes:

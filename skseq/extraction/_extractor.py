@@ -1,6 +1,7 @@
 """The estimator that reads raw text."""
 
 from collections.abc import Collection, Iterable
+from copy import copy
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
@@ -26,6 +27,7 @@ from skseq.extraction._layers import (
     find_candidates,
     fit_layer,
     label_layers,
+    prune_layer,
     split_documents,
     split_pipeline,
 )
@@ -258,6 +260,23 @@ class SpanExtractor(BaseEstimator):
             for gold, found in zip(true, predicted, strict=True)
         )
         return 2 * n_right / max(sum(map(len, true)) + sum(map(len, predicted)), 1)
+
+    def prune(self, threshold: float | None = None) -> Self:
+        """Give a smaller copy, in which each of `taggers_` is pruned. This model stays as it is.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            For weights, as in `CRF.prune`. It is unrelated to the extractor's own `threshold`.
+
+        Returns
+        -------
+        SpanExtractor
+        """
+        check_is_fitted(self)
+        pruned = copy(self)
+        pruned.taggers_ = [prune_layer(tagger, threshold) for tagger in self.taggers_]
+        return pruned
 
     def _tagger_or_default(self) -> BaseEstimator:
         if self.tagger is not None:

@@ -1,6 +1,7 @@
 """Spans as layers of labels, and the tagger that learns each layer."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from skseq._pipeline import make_pipeline
 from skseq.corpus import Labels
 from skseq.extraction._alignment import Document
 from skseq.extraction._selection import Mention
@@ -97,6 +99,15 @@ def split_pipeline(model: Any) -> tuple[list[Any], Any]:
     return [
         step for _, step in model.steps[:-1] if step not in (None, "passthrough")
     ] + inner, tagger
+
+
+def prune_layer(model: Any, threshold: float | None) -> BaseEstimator:
+    """Prune a fitted tagger, which may be inside pipelines and searches."""
+    transformers, tagger = split_pipeline(model)
+    if not hasattr(tagger, "prune"):
+        raise TypeError(f"prune needs a linear tagger, such as CRF, got a {type(tagger).__name__}")
+    pruned = tagger.prune(threshold)
+    return make_pipeline(*deepcopy(transformers), pruned) if transformers else pruned
 
 
 def fit_layer(template: BaseEstimator, sequences: Sequences, y: list[list[str]]) -> BaseEstimator:

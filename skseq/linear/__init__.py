@@ -15,6 +15,7 @@ from skseq.linear._model import LinearModel
 from skseq.linear._objective import LogLinearLoss
 from skseq.linear._path import PenaltyPath
 from skseq.linear._perceptron import fit_perceptron, partial_fit_perceptron
+from skseq.linear._pruning import are_common, may_be_real_valued, prune_model
 from skseq.linear._scaling import ValueStats
 from skseq.linear._solvers import (
     FitCallback,
@@ -25,7 +26,7 @@ from skseq.linear._solvers import (
     log_likelihood_function,
     partial_fit_sgd,
 )
-from skseq.linear._standardiser import Standardiser
+from skseq.linear._standardiser import Standardiser, is_marker
 from skseq.linear._transitions import MAX_COLUMNS, TransitionStructure, decode_labels
 from skseq.linear._update_rules import UpdateRule
 from skseq.linear._warm_start import WarmStartState
@@ -50,6 +51,7 @@ __all__ = [
     "WarmStartState",
     "WeightIndex",
     "Weights",
+    "are_common",
     "decode_labels",
     "distributed_index",
     "fit_cg",
@@ -57,9 +59,12 @@ __all__ = [
     "fit_lbfgs",
     "fit_perceptron",
     "fit_sgd",
+    "is_marker",
     "log_likelihood_function",
+    "may_be_real_valued",
     "partial_fit_perceptron",
     "partial_fit_sgd",
+    "prune_model",
     "read_weighted_labels",
     "select_features",
     "share_known",

@@ -226,6 +226,11 @@ class Standardiser:
         return Names(data, corpus.names.offsets), values
 
 
+def is_marker(name: str) -> bool:
+    """Say whether a feature is one that a `Standardiser` adds, for outliers or present values."""
+    return name.endswith((_PRESENT, _BELOW, _ABOVE))
+
+
 class _AddedFeatures:
     """Collects features to give to some tokens."""
 

@@ -1,12 +1,12 @@
 """The linear-chain conditional random field. Its objective is in `skseq/linear/_objective.py`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, sparray
+from scipy.sparse import sparray
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
@@ -21,22 +21,21 @@ from skseq._typing import (
     RandomStateLike,
     SequencesLike,
 )
-from skseq._validation import check_number, check_option
+from skseq._validation import check_number, check_option, describe
 from skseq.chain import Chain
 from skseq.corpus import Labels, Names, PartialLabels, Schema, Vocabulary
 from skseq.learn import OptimizeResult, Workers, progress_bar, warn_unconverged
 from skseq.linear import (
     FitCallback,
     LinearModel,
-    SparsityPattern,
     TrainingData,
     TransitionStructure,
     WarmStartState,
     WeightIndex,
-    Weights,
     distributed_index,
     fit_lbfgs,
     fit_sgd,
+    is_marker,
     partial_fit_sgd,
     standardise_partitions,
 )
@@ -44,6 +43,7 @@ from skseq.tagging._bags import distributed_transitions, read_bags
 from skseq.tagging._class_weights import class_weights_from_counts
 from skseq.tagging._constraints import MAX_LABELS, apply_constraints
 from skseq.tagging._fitting import OnlineTagger, read_edge_keys
+from skseq.tagging._given_weights import build_weights, read_coef, read_table, with_edge_weights
 from skseq.tagging._short_input import predict_short
 
 
@@ -51,6 +51,29 @@ def _has_sgd(crf: "CRF") -> bool:
     if crf.solver != "sgd":
         raise AttributeError("partial_fit needs solver='sgd'")
     return True
+
+
+def _check_like(like: object, start: object, stop: object, edge_weights: object) -> LinearModel:
+    """Give the model of `like`, unless a part of its weights has been left out."""
+    if not isinstance(like, CRF):
+        raise TypeError(f"like must be a fitted CRF, got {describe(like)}")
+    model = like._require_model()
+    if model.transitions.order != 1:
+        raise ValueError("from_weights builds a model of order 1, but like has order 2")
+    if (start is None and like.start_.any()) or (stop is None and like.stop_.any()):
+        raise ValueError("like has scores for its boundaries. Pass start and stop, or zeros")
+    if edge_weights is None and model.transitions.has_edge_features:
+        raise ValueError("like has edge features. Pass its edge_features_ as edge_weights, or {}")
+    return model
+
+
+def _parameters_like(like: "CRF") -> dict[str, Any]:
+    """Give the parameters that a fitted model's answers depend on, beside its weights."""
+    parameters = {name: getattr(like, name) for name in ("decoder", "label_names", "scale")}
+    if like._class_weights is not None:
+        pairs = zip(like.classes_.tolist(), like._class_weights.tolist(), strict=True)
+        parameters["class_weight"] = dict(pairs)
+    return parameters
 
 
 class CRF(OnlineTagger):
@@ -210,9 +233,15 @@ class CRF(OnlineTagger):
         feature_names: Iterable[str],
         coef: ArrayLike | sparray,
         transitions: ArrayLike,
+        *,
+        start: ArrayLike | None = None,
+        stop: ArrayLike | None = None,
+        edge_weights: Mapping[tuple[Any, ...], float] | None = None,
+        vectors: Collection[str] | None = None,
+        like: "CRF | None" = None,
         **parameters: Any,
     ) -> Self:
-        """Build a model that is ready to use, without weights on its boundaries.
+        """Build a first-order model that is ready to use.
 
         Parameters
         ----------
@@ -221,53 +250,85 @@ class CRF(OnlineTagger):
             Such as ``"word:fox"``.
         coef : array-like or sparse matrix of shape (n_classes, n_features)
         transitions : array-like of shape (n_classes, n_classes)
-            From the row's label to the column's.
+            From the row's label to the column's; -inf where that is forbidden.
+        start, stop : array-like of shape (n_classes,), optional
+            The scores of the first and the last label; -inf where forbidden, and 0 by default.
+        edge_weights : dict, optional
+            From (feature, previous label or None, label) to a weight, as in `edge_features_`.
+        vectors : list of str, optional
+            The keys that hold vectors, whose values `feature_names` lists as ``key[0]``,
+            ``key[1]`` and so on.
+        like : CRF, optional
+            The fitted model that the weights came from. The new one takes from it what is no
+            weight: its `vectors`, its handling of outliers and absent numbers, its checks of the
+            input, its `decoder`, `label_names` and class weights.
         **parameters
-            Others of `CRF`. `constraints` may name a scheme or list pairs, and is None by default.
+            Others of `CRF`. `constraints` may name a scheme or list pairs, and forbids transitions
+            as -inf does. Further training obeys only that parameter, not -inf.
 
         Returns
         -------
         CRF
         """
-        labels, names = Labels.encode([classes], "classes"), Names.from_strings(list(feature_names))
-        matrix, table = csr_array(coef, dtype=np.float64), np.array(transitions, np.float64)
-        n, vocabulary, order = len(labels.classes), Vocabulary(names), np.argsort(labels.codes)
-        if not (0 < n == len(order) <= MAX_LABELS and len(vocabulary) == len(names)):
+        labels, names = Labels.encode([classes], "classes"), list(feature_names)
+        n_distinct, order = len(Vocabulary(Names.from_strings(names))), np.argsort(labels.codes)
+        if not (0 < len(labels.classes) == len(order) <= MAX_LABELS and n_distinct == len(names)):
             raise ValueError(f"the features, and from 1 to {MAX_LABELS:,} classes, must all differ")
-        if (matrix.shape, table.shape) != ((n, len(names)), (n, n)):
-            raise ValueError(f"coef must have shape {n, len(names)}, and transitions {n, n}")
-        if not (np.isfinite(matrix.data).all() and np.isfinite(table).all()):
-            raise ValueError("the weights must be finite")
-        matrix.check_format()
-        rows = matrix[order].T.tocsr()
-        rows.sum_duplicates()
-        rows.eliminate_zeros()
-        crf = cls(**{"fit_boundaries": False, "constraints": None, **parameters})
-        crf._check_parameters()
-        if crf.order != 1 or crf.edge_features:
-            raise ValueError("from_weights builds a model of order 1, without edge features")
-        if isinstance(crf.class_weight, str):
-            raise ValueError("class_weight='balanced' needs training labels. Give a dict")
-        if isinstance(crf.constraints, str) and crf.constraints == "auto":
+        matrix = read_coef(coef, order, len(names))
+        table = read_table(transitions, start, stop, order)
+        has_boundaries = start is not None or stop is not None
+        defaults: dict[str, Any] = {"fit_boundaries": has_boundaries, "constraints": None}
+        if like is not None:
+            source = _check_like(like, start, stop, edge_weights)
+            vectors = list(source.weights.vector_matrices) if vectors is None else vectors
+            defaults |= _parameters_like(like)
+        elif marker := next(filter(is_marker, names), None):
             raise ValueError(
-                "constraints='auto' needs training labels. Name the scheme, such as 'bio'"
+                f"the feature {marker!r} is added by the model that these weights came from, "
+                "which knows the range of the training values. Pass that model as like"
             )
+        crf = cls(**(defaults | parameters))
+        crf._check_for_given_weights(has_edge_weights=edge_weights is not None)
+
         no_labels = PartialLabels.encode([]).including(labels.classes)
         _, constraints = apply_constraints(crf.constraints, no_labels, None, crf.label_names)
-        model = LinearModel(
-            labels.classes,
-            Weights(SparsityPattern(vocabulary, rows.indptr, rows.indices, {}), rows.data, n),
-            TransitionStructure.all_allowed(constraints.allowed, start=False, stop=False),
-            table[np.ix_(order, order)][constraints.allowed[:n, :n]],
+        constraints = constraints._replace(allowed=constraints.allowed & (table > -np.inf))
+        structure = TransitionStructure.all_allowed(
+            constraints.allowed,
+            start=start is not None,
+            stop=stop is not None,
+            has_edge_features=bool(edge_weights),
         )
+        if edge_weights:
+            matrix = with_edge_weights(matrix, edge_weights, names, labels.classes, structure)
+        weights = build_weights(names, matrix, vectors)
+        model = LinearModel(labels.classes, weights, structure, table[structure.weighted])
+        if like is not None:
+            crf._schema = like._schema
+            if source.standardiser:  # the shown weights already hold its intercept
+                intercept = np.zeros(structure.n_columns)
+                model = model._replace(standardiser=source.standardiser, intercept=intercept)
         crf._set_model(model, constraints)
         if crf.class_weight is not None:
             crf._class_weights = class_weights_from_counts(crf.class_weight, labels.classes, None)
         return crf
 
+    def _check_for_given_weights(self, has_edge_weights: bool) -> None:
+        self._check_parameters()
+        if self.order != 1 or (self.edge_features and not has_edge_weights):
+            raise ValueError(
+                "from_weights builds a model of order 1, with edge features only from edge_weights"
+            )
+        if isinstance(self.class_weight, str):
+            raise ValueError("class_weight='balanced' needs training labels. Give a dict")
+        if isinstance(self.constraints, str) and self.constraints == "auto":
+            raise ValueError(
+                "constraints='auto' needs training labels. Name the scheme, such as 'bio'"
+            )
+
     @property
     def is_plain(self) -> bool:
-        """Whether `from_weights` could build this fitted model from its attributes."""
+        """Whether this fitted model is just finite transitions and weights of sparse features."""
         model = self._require_model()
         return bool(
             np.isfinite(self.transitions_).all()

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from copy import copy
 from typing import Self
 
 import numpy as np
@@ -48,7 +49,10 @@ from skseq.linear import (
     TransitionStructure,
     WarmStartState,
     WeightIndex,
+    are_common,
     log_likelihood_function,
+    may_be_real_valued,
+    prune_model,
 )
 from skseq.tagging._class_weights import fit_class_weights, read_class_weights
 from skseq.tagging._constraints import Constraints, SchemeMixin, constrain_labels, stream_classes
@@ -80,6 +84,7 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
 
     # Fitted, beside `_model`.
     _solver_state: WarmStartState | None = None
+    _is_pruned = False
     _temperature = 1.0
     _validation_scores: Array | None = None
 
@@ -187,6 +192,49 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
         self._require_convergence("validation_scores_")
         return self._validation_scores
 
+    def prune(self, threshold: float | None = None) -> Self:
+        """Give a smaller copy for prediction. This model stays as it is.
+
+        The copy lacks small weights, the names of features that are left with none, and the
+        solver's state, so it refuses `partial_fit` and `warm_start`. Transitions and the weights
+        of vectors are kept whole.
+
+        Parameters
+        ----------
+        threshold : float, optional
+            Drop the weights whose absolute value is below this; 0 changes no prediction. By
+            default, drop the smallest weights that together hold 0.5% of the sum of squares,
+            leaving aside those of the hundred or so commonest features.
+
+            A real-valued feature's weight is judged in standardised units, and kept under
+            ``scale=None``. A model with no record of its training input, as from `from_weights`,
+            needs a threshold, and compares it with the weights as they are.
+
+        Returns
+        -------
+        tagger
+            Of the same class.
+        """
+        model = self._require_model()
+        if threshold is not None:
+            check_number("threshold", threshold, 0)
+        vocabulary = model.weights.pattern.vocabulary
+        is_fixed = np.zeros(len(vocabulary), bool)
+        if model.standardiser is None:
+            if self._schema is None and threshold is None:
+                raise ValueError(
+                    "this model has no record of its training input, so the units of its features "
+                    "are unknown. Pass a threshold, which is compared with the weights as they are"
+                )
+            if self._schema is not None and self.scale is None:
+                is_fixed = may_be_real_valued(vocabulary, self._schema)
+        if threshold is None and self._schema is not None:
+            is_fixed |= are_common(vocabulary, self._schema)
+        pruned = copy(self)
+        pruned._set_model(prune_model(model, threshold, is_fixed), self._constraints)
+        pruned._solver_state, pruned._is_pruned = None, True
+        return pruned
+
     def _fit_on_bags(
         self, X: object, y: object, sample_weight: object, earlier: WarmStartState | None
     ) -> Self:
@@ -247,6 +295,11 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
         """Give what the last fit left, if there was one."""
         if self._model is None:
             return None
+        if self._is_pruned:
+            raise ValueError(
+                "a pruned model lacks the state for further training. Train the original and "
+                "prune it again, or call fit with warm_start=False"
+            )
         return self._solver_state or self._model.to_warm_start()
 
     def _set_result(
@@ -271,7 +324,7 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
         """Take weights, and build what prediction needs from them."""
         self._model, self._constraints = model, constraints
         self._chain = model.transitions.chain(model.transition_weights)
-        self.classes_ = model.classes
+        self.classes_, self._is_pruned = model.classes, False
 
     def __getstate__(self) -> dict[str, object]:
         state = dict(super().__getstate__())
@@ -296,6 +349,7 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
             "validation_scores": self._validation_scores,
             "solver": solver,
             "schema": schema_state(self._schema),
+            **({"is_pruned": True} if self._is_pruned else {}),
         }
 
     def __skseq_setstate__(self, state: State) -> None:
@@ -307,6 +361,7 @@ class TrainedTagger(SchemeMixin, ConvergenceMixin, LinearTagger):
         self._class_weights = read_class_weights(saved, len(classes))
         self._temperature = saved.number("temperature", 1e-300, 1e300)
         self._schema = read_schema(saved)
+        self._is_pruned = saved.has("is_pruned") and saved.flag("is_pruned")
         self._restore_convergence(saved)
         self._validation_scores = self._solver_state = None
         if saved.has("validation_scores"):

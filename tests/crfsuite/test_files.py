@@ -53,8 +53,8 @@ def test_a_model_that_was_read_can_be_saved_and_trained_on(tmp_path):
     assert model.partial_fit([[{"w": "hen"}]], [["Z"]]).predict(TOY_X).tolist() == TOY_Y
     with pytest.raises(ValueError, match="read_model"):
         skseq.load(tmp_path / "m")
-    with pytest.raises(ValueError, match="fit_boundaries=False"):
-        write_model(tmp_path / "m", skseq.CRF().fit(TOY_X, TOY_Y))
+    with pytest.raises(ValueError, match="order 1"):
+        write_model(tmp_path / "m", skseq.CRF(order=2).fit(TOY_X, TOY_Y))
 
 
 def test_reading_data(tmp_path):
