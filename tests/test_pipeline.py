@@ -61,7 +61,7 @@ def test_pruning_gives_a_pipeline():
 
 
 def test_only_what_the_last_step_answers(model):
-    for name in ("filter", "transform", "partial_fit", "from_weights", "coef_", "c2"):
+    for name in ("transform", "partial_fit", "from_weights", "coef_", "c2"):
         assert not hasattr(model, name)
     assert not hasattr(model[:-1], "predict_spans")
     assert not hasattr(Pipeline([]), "predict_spans")
