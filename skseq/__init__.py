@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         spans,
     )
     from skseq import io as io
+    from skseq._export import export
     from skseq._pipeline import Pipeline, make_pipeline
     from skseq.corpus import Corpus
     from skseq.extraction import SpanExtractor
@@ -50,6 +51,7 @@ else:
     __getattr__, __dir__ = lazy_attributes(
         __name__,
         {
+            "_export": ["export"],
             "_pipeline": ["Pipeline", "make_pipeline"],
             "corpus": ["Corpus"],
             "extraction": ["SpanExtractor"],
@@ -133,6 +135,7 @@ __all__ = [
     "crfsuite",
     "datasets",
     "emissions",
+    "export",
     "graph",
     "load",
     "make_pipeline",

@@ -6,7 +6,7 @@ from skseq.corpus._corpus import IS_FALSE, Corpus, assemble
 from skseq.corpus._edge_keys import EDGE_SUFFIX, refuse_edge_keys
 from skseq.corpus._encode import Vectors
 from skseq.corpus._frames import named_entries
-from skseq.corpus._frequencies import NEARLY_ALL, is_key_lost
+from skseq.corpus._frequencies import NEARLY_ALL
 from skseq.corpus._joining import concatenate, merge_tokens
 from skseq.corpus._labels import (
     IGNORE_INDEX,
@@ -17,6 +17,7 @@ from skseq.corpus._labels import (
     split,
     take_runs,
 )
+from skseq.corpus._lost_keys import is_key_lost
 from skseq.corpus._matrix import Vectoriser
 from skseq.corpus._names import FALSE, MEMBER, NUMBER, STRING, TRUE, Names, Vocabulary, to_text
 from skseq.corpus._observations import Observations

@@ -17,9 +17,9 @@ from skseq.corpus._frequencies import (
     commonest_indices,
     commonest_names,
     count_features,
-    is_key_lost,
 )
 from skseq.corpus._keys import KeyCounts, absent_keys, count_keys, key_counts
+from skseq.corpus._lost_keys import is_key_lost
 from skseq.corpus._names import FALSE, NUMBER, STRING, TRUE, Names, Vocabulary, to_bytes, to_text
 from skseq.corpus._observations import Observations
 from skseq.corpus._tokens import mark

@@ -1,16 +1,40 @@
-"""The `conjunctions` parameter of `TokenFeatures`."""
+"""The templates of `TokenFeatures`. This file needs only the standard library."""
 
 from collections.abc import Iterator, Sequence
 from numbers import Integral
 from typing import TypeAlias
 
-from skseq.features._templates import Template
+Template: TypeAlias = tuple[tuple[str, int], ...]
 
 # The limit on a window, the length of an affix, and an offset.
 MAX_OFFSET = 50
 
 # "auto", None, or a list of templates and "auto".
 ConjunctionsLike: TypeAlias = str | Sequence[str | Sequence[tuple[str, int]]] | None
+
+
+def word_templates(
+    window: int,
+    prefixes: int,
+    suffixes: int,
+    conjunctions: ConjunctionsLike,
+    attributes: list[str],
+    extra_columns: list[str],
+) -> list[Template]:
+    """List the templates, given the user's `attributes` and those that are columns of `X`."""
+    at_token = ["word", "pattern"]
+    at_token += [f"prefix{n + 1}" for n in range(prefixes)]
+    at_token += [f"suffix{n + 1}" for n in range(suffixes)]
+    in_window = ["lower", "shape", *attributes]
+    at_neighbours = ["caps", "suffix2"] if suffixes >= 2 else ["caps"]
+
+    offsets = range(-window, window + 1)
+    templates: list[Template] = [()]  # the bias
+    templates += [((name, 0),) for name in at_token]
+    templates += [((name, k),) for name in in_window for k in offsets]
+    templates += [((name, k),) for name in at_neighbours for k in offsets if abs(k) <= 1]
+    templates += expand_conjunctions(conjunctions, extra_columns, window)
+    return list(dict.fromkeys(templates))
 
 
 def check_conjunctions(conjunctions: object) -> None:

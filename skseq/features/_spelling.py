@@ -1,4 +1,4 @@
-"""What can be told from a word's spelling, in any script."""
+"""What can be told from a word's spelling, in any script. It needs only the standard library."""
 
 import re
 import unicodedata

@@ -18,9 +18,10 @@ from skseq.features._conjunctions import (
     ConjunctionsLike,
     check_conjunctions,
     expand_conjunctions,
+    word_templates,
 )
 from skseq.features._spelling import is_spelling, spell
-from skseq.features._templates import Column, Template, apply_templates
+from skseq.features._templates import Column, apply_templates
 from skseq.learn import over_bags
 
 
@@ -197,8 +198,13 @@ class TokenFeatures(SequenceTransformer):
         fields = self._with_function_results(extra_columns, word_column)
         columns, passed_through = self._split_fields(fields, offsets)
 
-        templates = self._templates(
-            list(columns), [name for name in extra_columns if name in columns]
+        templates = word_templates(
+            self.window,
+            self.prefixes,
+            self.suffixes,
+            self.conjunctions,
+            attributes=list(columns),
+            extra_columns=[name for name in extra_columns if name in columns],
         )
         attributes = {name for template in templates for name, _ in template}
         spellings = sorted(filter(is_spelling, attributes))
@@ -249,22 +255,6 @@ class TokenFeatures(SequenceTransformer):
             if rest is not None:
                 passed_through[name] = rest
         return columns, passed_through
-
-    def _templates(self, attributes: list[str], extra_columns: list[str]) -> list[Template]:
-        """List the templates, given the user's `attributes` and those that are columns of `X`."""
-        at_token = ["word", "pattern"]
-        at_token += [f"prefix{n + 1}" for n in range(self.prefixes)]
-        at_token += [f"suffix{n + 1}" for n in range(self.suffixes)]
-        in_window = ["lower", "shape", *attributes]
-        at_neighbours = ["caps", "suffix2"] if self.suffixes >= 2 else ["caps"]
-
-        window = range(-self.window, self.window + 1)
-        templates: list[Template] = [()]  # the bias
-        templates += [((name, 0),) for name in at_token]
-        templates += [((name, k),) for name in in_window for k in window]
-        templates += [((name, k),) for name in at_neighbours for k in window if abs(k) <= 1]
-        templates += expand_conjunctions(self.conjunctions, extra_columns, self.window)
-        return list(dict.fromkeys(templates))
 
     def _check_parameters(self) -> None:
         for name in ("window", "prefixes", "suffixes"):

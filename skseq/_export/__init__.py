@@ -1,0 +1,5 @@
+"""Writing a model as a package that needs only numpy. `runtime` is that package's source."""
+
+from skseq._export._writing import export
+
+__all__ = ["export"]
