@@ -20,9 +20,10 @@ from skseq._state import State, StateReader
 from skseq._tags import SequenceInputMixin
 from skseq._typing import Label, LabelsLike, SequencesLike
 from skseq.corpus import Labels
+from skseq.crfsuite._items import encode, labels_as_first_seen, split_strings
 from skseq.crfsuite._log import Recorder, TrainingLog
 from skseq.crfsuite._model_file import model_bytes, parse_model
-from skseq.crfsuite._tagger import Tagger, encode
+from skseq.crfsuite._tagger import Tagger
 from skseq.crfsuite._training import read_settings, train
 from skseq.learn import is_verbose
 
@@ -193,6 +194,7 @@ class CRF(SequenceInputMixin, BaseEstimator):
         X : iterable of lists of tokens
             A token is a dict of features, or a list of their names.
         y : iterable of lists of str
+            One string in place of a list gives a label for each character.
         X_dev, y_dev : optional
             Data to score after each iteration, for the log alone.
 
@@ -203,15 +205,14 @@ class CRF(SequenceInputMixin, BaseEstimator):
         algorithm, settings = read_settings(self.get_params(deep=False))
         if (X_dev is None) != (y_dev is None):
             raise ValueError("give both X_dev and y_dev, or neither")
-        corpus, labels = encode(X), Labels.encode(y)
+        corpus, labels = encode(X), Labels.encode(split_strings(y))
         recorder = Recorder(
             None if X_dev is None else encode(X_dev),
-            None if y_dev is None else Labels.encode(y_dev, "y_dev"),
+            None if y_dev is None else Labels.encode(split_strings(y_dev, "y_dev"), "y_dev"),
             is_verbose(self.verbose),
         )
         model = train(corpus, labels, algorithm, settings, recorder)
-        _, first_tokens = np.unique(labels.codes, return_index=True)
-        ordered_labels = labels.classes[labels.codes[np.sort(first_tokens)]].tolist()
+        ordered_labels = labels_as_first_seen(labels)
         if self.model_filename is not None:
             with replacing(self.model_filename) as file:
                 file.write(model_bytes(model, ordered_labels))
@@ -242,7 +243,7 @@ class CRF(SequenceInputMixin, BaseEstimator):
 
     def score(self, X: SequencesLike, y: LabelsLike) -> float:
         """Give the share of tokens that are labelled correctly."""
-        return self._require_model().score(encode(X), y)
+        return self._require_model().score(encode(X), split_strings(y))
 
     @property
     def model_(self) -> tagging.CRF | None:
@@ -282,15 +283,20 @@ class CRF(SequenceInputMixin, BaseEstimator):
 
     @property
     def tagger_(self) -> Tagger | None:
-        """An object with the methods of ``pycrfsuite.Tagger``."""
-        if self._tagger is None and self.model_:
-            self._tagger = Tagger(self.model_, self._labels)
+        """A `Tagger` with the model open."""
+        if (self._tagger is None or self._tagger.model is None) and self.model_:
+            self._tagger = Tagger._from_model(self.model_, self._labels)
         return self._tagger
 
     @property
     def training_log_(self) -> TrainingLog | None:
         """The record of `fit`."""
         return self._training_log
+
+    @training_log_.setter
+    def training_log_(self, log: TrainingLog | None) -> None:
+        self._read_model_file()  # which would otherwise clear the log later
+        self._training_log = log
 
     @property
     def modelfile(self) -> ModelFile:
@@ -331,10 +337,11 @@ class CRF(SequenceInputMixin, BaseEstimator):
     def __skseq_getstate__(self) -> State | None:
         if self.model_ is None:
             return None
+        log = self._training_log  # the user may have set it to anything
         return {
             "model": self._model,
             "labels": list(self._labels),
-            "training_log": self._training_log.to_state() if self._training_log else None,
+            "training_log": log.to_state() if isinstance(log, TrainingLog) else None,
         }
 
     def __skseq_setstate__(self, state: State) -> None:

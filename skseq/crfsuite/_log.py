@@ -92,6 +92,10 @@ class Recorder:
         self._records: list[Record] = []
         self._n_weights = 0
 
+    def start(self, index: WeightIndex) -> None:
+        """Note the weights that have been chosen."""
+        self._n_weights = index.size
+
     def record(self, index: WeightIndex, weights: Array, loss: float, seconds: float) -> None:
         """Add an iteration's record."""
         record = {
@@ -105,7 +109,6 @@ class Recorder:
         if self._X_dev is not None and self._y_dev is not None and self._X_dev.n_tokens:
             record |= _evaluate(LinearModel.from_vector(index, weights), self._X_dev, self._y_dev)
         self._records.append(record)
-        self._n_weights = len(weights)
         if self._verbose:
             print(_format(record))
 

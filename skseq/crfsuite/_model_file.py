@@ -35,6 +35,8 @@ _FORBIDDEN = -1e6
 # CRFsuite takes the exponential of scores as they are, which overflows not far beyond this.
 _MAX_SCORE = 300.0
 
+_NamedWeights = dict[tuple[str, ...], float]
+
 
 def read_model(path: FilePath, encoding: str = "utf-8") -> CRF:
     """Open a model that CRFsuite, python-crfsuite or sklearn-crfsuite trained.
@@ -79,6 +81,30 @@ def parse_model(data: bytes, name: str, encoding: str = "utf-8") -> tuple[CRF, l
     return CRF.from_weights(
         labels, names, states.T, transitions.toarray(), vectors=[], c2=1.0, scale=None
     ), labels
+
+
+def read_contents(
+    data: bytes,
+) -> tuple[dict[str, str], list[str], list[str], _NamedWeights, _NamedWeights]:
+    """Give a valid file's header, labels, feature names, transitions and state weights."""
+    magic, size, model_type, version, n_unused, n_labels, n_names, *offsets = _HEADER.unpack_from(
+        data
+    )
+    header = {"magic": magic.decode(), "size": str(size), "type": model_type.decode()}
+    header |= {"version": str(version), "num_features": str(n_unused)}
+    header |= {"num_labels": str(n_labels), "num_attrs": str(n_names)}
+    chunks = ("features", "labels", "attrs", "labelrefs", "attrrefs")
+    header |= {f"off_{chunk}": f"0x{at:X}" for chunk, at in zip(chunks, offsets, strict=True)}
+
+    weights, encoded_labels, encoded_names = _read_chunks(memoryview(data))
+    labels = [label.decode() for label in encoded_labels]
+    names = [name.decode() for name in encoded_names]
+
+    def by_name(kind: int, sources: list[str]) -> _NamedWeights:
+        records = weights[weights["kind"] == kind].tolist()
+        return {(sources[source], labels[label]): value for _, source, label, value in records}
+
+    return header, labels, names, by_name(_TRANSITION, labels), by_name(_STATE, names)
 
 
 def _to_matrix(weights: Array, kind: int, shape: tuple[int, int]) -> coo_array:

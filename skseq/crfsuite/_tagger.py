@@ -1,122 +1,126 @@
-"""A model that answers about one sequence at a time, and the input that python-crfsuite takes."""
+"""python-crfsuite's tagger: a model that answers about one sequence at a time."""
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from skseq._files import FilePath, write_lines
-from skseq._typing import Label, SequencesLike
-from skseq._validation import iter_sequences
+from skseq._jit import Array
+from skseq._typing import Label
 from skseq.corpus import Corpus
+from skseq.crfsuite._dump import ParsedDump
+from skseq.crfsuite._items import ItemSequence, encode_one
 from skseq.crfsuite._model_file import parse_model
 from skseq.tagging import CRF
 
 
-def encode(X: SequencesLike) -> Corpus:
-    """Encode sequences, which may also be python-crfsuite's `ItemSequence` or hold bytes."""
-    if isinstance(X, Corpus):
-        return X
-
-    def needs_no_copy(sequence: object) -> bool:
-        return _is_item_sequence(sequence) or isinstance(sequence, np.ndarray)
-
-    sequences = [
-        sequence.items() if _is_item_sequence(sequence) else sequence
-        for sequence in iter_sequences(X, keep=needs_no_copy)
-    ]
-    try:
-        return Corpus.from_dicts(sequences)
-    except TypeError:
-        return Corpus.from_dicts(_decode_bytes(sequences))
-
-
-def _is_item_sequence(sequence: object) -> bool:
-    return type(sequence).__name__ == "ItemSequence"
-
-
-def _decode_bytes(value: Any) -> Any:
-    """Copy nested containers, with text in place of bytes."""
-    if isinstance(value, dict):
-        return {_decode_bytes(key): _decode_bytes(item) for key, item in value.items()}
-    if type(value) in (list, tuple, set):
-        return type(value)(map(_decode_bytes, value))
-    return value.decode() if isinstance(value, bytes) else value
-
-
 class Tagger:
-    """The interface of ``pycrfsuite.Tagger``, which ``tagger_`` gives."""
+    """A tagger for CRFsuite's model files, with the methods of ``pycrfsuite.Tagger``.
 
-    def __init__(self, model: CRF, labels: Sequence[Label]) -> None:
-        self.model, self._labels = model, labels
-        self.set([])
+    It remembers the last sequence, so give each thread its own. Without an open model, `info` and
+    `dump` raise RuntimeError, and the other queries ValueError.
 
-    def open(self, name: FilePath) -> None:
-        """Take the model in a file."""
-        self.open_inmemory(Path(name).read_bytes())
+    Attributes
+    ----------
+    model : skseq.CRF or None
+        The open model, which can answer much more.
+    """
 
-    def open_inmemory(self, value: bytes) -> None:
-        """Take the model in these bytes."""
-        self.model, self._labels = parse_model(value, "the model")
-        self._marginals = None
+    model: CRF | None = None
+    _labels: Sequence[Label] = ()
+    _file_bytes: bytes | None = None
+
+    # The current sequence, and its marginals once they have been asked for.
+    _corpus: Corpus | None = None
+    _marginals: Array | None = None
+
+    @classmethod
+    def _from_model(cls, model: CRF, labels: Sequence[Label]) -> Self:
+        tagger = cls()
+        tagger.model, tagger._labels = model, labels
+        return tagger
+
+    def open(self, name: FilePath) -> closing[Self]:
+        """Open a model file. In a ``with`` statement the result gives the tagger, and closes it."""
+        return self._open(Path(name).read_bytes(), str(name))
+
+    def open_inmemory(self, value: bytes) -> closing[Self]:
+        """Open the contents of a model file, as `open` does the file."""
+        return self._open(bytes(memoryview(value)), "the value")
 
     def close(self) -> None:
-        """Do nothing, since no file stays open."""
+        """Release the model."""
+        self.model = self._file_bytes = self._corpus = self._marginals = None
 
     def labels(self) -> list[Label]:
         """List the labels."""
+        self._require_model()
         return list(self._labels)
 
-    def set(self, xseq: Iterable[object]) -> None:
-        """Choose the sequence that later calls are about."""
-        self._corpus = encode([xseq])
-        self._marginals = None
+    def set(self, xseq: Iterable[object] | ItemSequence) -> None:
+        """Choose the sequence that `tag`, `probability` and `marginal` are about."""
+        self._require_model()
+        self._corpus, self._marginals = encode_one(xseq), None
 
-    def tag(self, xseq: Iterable[object] | None = None) -> list[Label]:
-        """Give the best labels of this sequence, or of the last one."""
-        if xseq is not None:
-            self.set(xseq)
-        return self.model.predict(self._corpus)[0]
+    def tag(self, xseq: Iterable[object] | ItemSequence | None = None) -> list[Label]:
+        """Give the most probable labels of this sequence, or of the current one."""
+        model = self._require_model()
+        # Another thread may replace the current sequence before this one is tagged.
+        corpus = self._current() if xseq is None else encode_one(xseq)
+        self._corpus, self._marginals = corpus, None
+        return model.predict(corpus)[0]
 
     def probability(self, yseq: Iterable[Label]) -> float:
-        """Give the probability of some labels."""
-        return float(np.exp(self.model.log_likelihood(self._corpus, [yseq])[0]))
+        """Give the probability of these labels for the current sequence."""
+        model, labels = self._require_model(), list(yseq)
+        for label in labels:
+            self._check_label(label)
+        return float(np.exp(model.log_likelihood(self._current(), [labels])[0]))
 
     def marginal(self, y: Label, pos: int) -> float:
-        """Give the probability of a label at a position."""
-        table = self._marginals
+        """Give the probability of a label at a position of the current sequence."""
+        model, table = self._require_model(), self._marginals
         if table is None:
-            table = self._marginals = self.model.predict_proba(self._corpus)[0]
-        if y not in self._labels or not 0 <= pos < len(table):
-            raise ValueError(f"there is no label {y!r} at position {pos} of {len(table)}")
-        return float(table[pos, self.model.classes_.tolist().index(y)])
+            table = self._marginals = model.predict_proba(self._current())[0]
+        if not 0 <= pos < len(table):
+            raise ValueError(f"position {pos} is out of range for {len(table)} tokens")
+        self._check_label(y)
+        return float(table[pos, model.classes_.tolist().index(y)])
 
-    def info(self) -> SimpleNamespace:
-        """Give the `labels`, `attributes`, `transitions` and `state_features`."""
-        labels = {label: str(k) for k, label in enumerate(self._labels)}
-        names = {name: str(k) for k, name in enumerate(self.model.feature_names_)}
-        return SimpleNamespace(
-            header={"num_labels": str(len(labels)), "num_attrs": str(len(names))},
-            labels=labels,
-            attributes=names,
-            transitions=self.model.transition_features_,
-            state_features=self.model.state_features_,
-        )
+    def info(self) -> ParsedDump:
+        """Give the `header`, `labels`, `attributes`, `transitions` and `state_features`."""
+        if self.model is None:
+            raise RuntimeError("Tagger is closed")
+        if self._file_bytes is None:
+            return ParsedDump.from_model(self.model, self._labels)
+        return ParsedDump.from_bytes(self._file_bytes)
 
     def dump(self, filename: FilePath | None = None) -> None:
-        """Write the weights as text, to a file or to standard output."""
-        sections = {
-            "TRANSITIONS": self.model.transition_features_,
-            "STATE_FEATURES": self.model.state_features_,
-        }
-        lines = []
-        for name, weights in sections.items():
-            rows = (f"  {source} --> {label}: {w:f}" for (source, label), w in weights.items())
-            lines += [f"{name} = {{", *rows, "}"]
+        """Write the model as text, to a file or to standard output."""
+        lines = self.info().lines()
         if filename is None:
             sys.stdout.writelines(f"{line}\n" for line in lines)
         else:
             write_lines(filename, lines, "utf-8")
+
+    def _open(self, data: bytes, name: str) -> closing[Self]:
+        self.model, self._labels = parse_model(data, name)
+        self._file_bytes, self._corpus, self._marginals = data, None, None
+        return closing(self)
+
+    def _require_model(self) -> CRF:
+        if self.model is None:
+            raise ValueError("The tagger is not opened; call open or open_inmemory first")
+        return self.model
+
+    def _current(self) -> Corpus:
+        return encode_one([]) if self._corpus is None else self._corpus
+
+    def _check_label(self, label: Label) -> None:
+        if label not in self._labels:
+            # This is the type that programs written for python-crfsuite catch.
+            raise RuntimeError(f"the model has no label {label!r}; it has {list(self._labels)}")

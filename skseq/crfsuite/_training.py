@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from skseq._jit import Array, offsets_of
 from skseq._validation import LARGEST, check_number, check_option, describe
-from skseq.corpus import Corpus, Labels, refuse_edge_keys
+from skseq.corpus import FALSE, Corpus, Labels, refuse_edge_keys
 from skseq.crfsuite._log import Recorder
 from skseq.learn import CONVERGENCE_WINDOW, OptimizeResult, Workers, warn_unconverged
 from skseq.linear import (
@@ -29,7 +29,11 @@ _ALL = {"min_freq": 0, "all_possible_states": False, "all_possible_transitions":
 _ONLINE = {**_ALL, "max_iterations": 100, "epsilon": 0}
 _SEARCH = {"num_memories": 6, "epsilon": 1e-5, "linesearch": "MoreThuente", "max_linesearch": 20}
 _CALIBRATION = {
-    f"calibration_{name}": 1 for name in ("eta", "rate", "samples", "candidates", "max_trials")
+    "calibration_eta": 0.1,
+    "calibration_rate": 2,
+    "calibration_samples": 1000,
+    "calibration_candidates": 10,
+    "calibration_max_trials": 20,
 }
 
 # Each algorithm's parameters, with their defaults.
@@ -38,7 +42,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         **_ALL,
         "c1": 0,
         "c2": 1,
-        "max_iterations": 0,
+        "max_iterations": 2**31 - 1,
         "period": 10,
         "delta": 1e-5,
         **_SEARCH,
@@ -59,13 +63,17 @@ _OPTIONS = {
 _TRAINING_METHODS = ("__init__", "append", "select", "set", "set_params", "train")
 
 
+def read_algorithm(name: Any) -> str:
+    """Check an algorithm's name, and give its short form."""
+    name = name.lower() if isinstance(name, str) else name
+    check_option("algorithm", name, [*DEFAULTS, *_ALIASES])
+    return _ALIASES.get(name, name)
+
+
 def read_settings(parameters: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """Check the estimator's parameters, and give the algorithm and its settings."""
     _check_trainer(parameters["trainer_cls"])
-    name = parameters["algorithm"]
-    name = name.lower() if isinstance(name, str) else name
-    check_option("algorithm", name, [*DEFAULTS, *_ALIASES])
-    name = _ALIASES.get(name, name)
+    name = read_algorithm(parameters["algorithm"])
     settings = dict(DEFAULTS[name])
     for key in {key for defaults in DEFAULTS.values() for key in defaults}:
         if (value := parameters[key]) is None:
@@ -88,7 +96,7 @@ def _check_trainer(trainer_cls: object) -> None:
         raise TypeError(f"trainer_cls must be a class, got {describe(trainer_cls)}")
     for base in trainer_cls.__mro__[:-1]:
         overridden = [name for name in _TRAINING_METHODS if name in vars(base)]
-        if overridden and not base.__module__.startswith("pycrfsuite"):
+        if overridden and not base.__module__.startswith(("pycrfsuite", "skseq.")):
             raise ValueError(
                 f"trainer_cls is never run, so {base.__name__}.{overridden[0]} would have no "
                 "effect. Leave it out, and change X, y or the parameters instead"
@@ -107,6 +115,9 @@ def train(
     index = WeightIndex.build(data, transitions, all_pairs=all_pairs)
     if settings["min_freq"] > 0:
         index = _drop_rare_pairs(index, data, settings["min_freq"])
+    elif not all_pairs:
+        index = _add_zero_pairs(index, data)
+    recorder.start(index)
 
     max_iter = int(settings["max_iterations"]) or 2**31
     result = _solve(data, index, algorithm, settings, max_iter, recorder)
@@ -140,16 +151,39 @@ def _choose_transitions(
 
 def _drop_rare_pairs(index: WeightIndex, data: TrainingData, min_freq: float) -> WeightIndex:
     """Drop each pair of a feature and a label whose absolute values sum to less than `min_freq`."""
-    old, corpus, y = index.pattern, data.corpus, data.y
+    old, corpus = index.pattern, data.corpus
     if not len(old.columns):
         return index
     features = index.features_of(corpus)
     values = abs(corpus.entries_matrix(features, len(old.vocabulary), 0, corpus.n_tokens))
-    one_hot = csr_array((np.ones(len(y.codes)), y.codes, y.ends), (corpus.n_tokens, len(y.classes)))
-    is_kept = (values.T @ one_hot).tocsr()[old.rows(), old.columns] >= min_freq
+    is_kept = (values.T @ _one_hot(data)).tocsr()[old.rows(), old.columns] >= min_freq
     indptr = offsets_of(is_kept)[old.indptr]
     pattern = SparsityPattern(old.vocabulary, indptr, old.columns[is_kept], old.shapes)
     return WeightIndex(index.classes, pattern, index.structure, index.stats, index.n_values)
+
+
+def _add_zero_pairs(index: WeightIndex, data: TrainingData) -> WeightIndex:
+    """Add the pairs of a feature and a label that occur together only with zero or False.
+
+    CRFsuite has them, and learns from them that the feature speaks against the label. A feature
+    that is zero everywhere stays out, since its weights would have no gradient.
+    """
+    old, corpus = index.pattern, data.corpus
+    names, marks = corpus.names.plain()
+    if not len(old.columns) or (corpus.values.all() and FALSE not in marks):
+        return index
+    features = old.vocabulary.find(names)
+    occurrences = corpus.entries_matrix(features, len(old.vocabulary), 0, corpus.n_tokens)
+    occurrences.data[:] = 1
+    pairs = (occurrences.T @ _one_hot(data)).tocsr().sorted_indices()
+    pattern = SparsityPattern(old.vocabulary, pairs.indptr, pairs.indices, old.shapes)
+    return WeightIndex(index.classes, pattern, index.structure, index.stats, index.n_values)
+
+
+def _one_hot(data: TrainingData) -> csr_array:
+    """Mark each token's labels, in shape (n_tokens, n_classes)."""
+    y, n_tokens = data.y, data.corpus.n_tokens
+    return csr_array((np.ones(len(y.codes)), y.codes, y.ends), (n_tokens, len(y.classes)))
 
 
 def _solve(

@@ -9,11 +9,14 @@ import skseq.metrics
 from skseq._jit import Array
 from skseq._typing import LabelsLike
 from skseq._validation import check_same_lengths, flatten_sequences
+from skseq.crfsuite._items import split_strings
 
 
 def _flatten_both(y_true: LabelsLike, y_pred: LabelsLike) -> tuple[list[object], list[object]]:
-    true, offsets = flatten_sequences(y_true, "y_true", "labels")
-    predicted, predicted_offsets = flatten_sequences(y_pred, "y_pred", "labels")
+    true, offsets = flatten_sequences(split_strings(y_true, "y_true"), "y_true", "labels")
+    predicted, predicted_offsets = flatten_sequences(
+        split_strings(y_pred, "y_pred"), "y_pred", "labels"
+    )
     check_same_lengths(offsets, predicted_offsets, "y_true", "y_pred")
     return true, predicted
 
@@ -54,5 +57,5 @@ def flat_classification_report(
 
 def sequence_accuracy_score(y_true: LabelsLike, y_pred: LabelsLike) -> float:
     """Give the share of sequences whose labels are all right; 0 if there are none."""
-    y_true, y_pred = list(y_true), list(y_pred)
+    y_true, y_pred = list(split_strings(y_true, "y_true")), list(split_strings(y_pred, "y_pred"))
     return skseq.metrics.sequence_accuracy_score(y_true, y_pred) if y_true or y_pred else 0

@@ -225,3 +225,51 @@ def test_mistakes(options, message):
         (crf := CRF(**options)).fit(TOY_X, TOY_Y)
     with pytest.raises(NotFittedError):
         crf.predict(TOY_X)
+
+
+@pytest.mark.parametrize("options", [{}, {"c1": 0.1, "c2": 0.1}, {"min_freq": 2}], ids=str)
+def test_false_and_zero_give_weights_as_in_the_peer(peer, options):
+    X = [[{"end": w[-1], "title": w.istitle(), "long": len(w) // 7} for w in own] for own in WORDS]
+    ours, theirs = (own(delta=1e-12, epsilon=1e-9, **options).fit(X, Y) for own in (CRF, peer.CRF))
+    assert_alike(ours, theirs, X, 5e-3)
+    assert ours.training_log_.featgen_num_features == theirs.training_log_.featgen_num_features
+
+
+@pytest.mark.parametrize("zero", [False, 0])
+def test_a_feature_can_speak_against_a_label_that_it_was_zero_for(zero):
+    weights = CRF().fit([[{"a": 1, "never": zero}], [{"a": zero}]], ["A", "B"]).state_features_
+    assert weights.keys() == {("a", "A"), ("a", "B")}
+    assert weights["a", "B"] == pytest.approx(-weights["a", "A"])
+
+
+def test_labels_as_one_string():
+    crf = CRF().fit(TOY_X, iter(["JN", "N"]), TOY_X, ["JN", "N"])
+    assert crf.state_features_ == CRF().fit(TOY_X, TOY_Y).state_features_
+    assert crf.score(TOY_X, ["JN", "J"]) == pytest.approx(2 / 3)
+    assert metrics.flat_accuracy_score(["JN", "J"], TOY_Y) == pytest.approx(2 / 3)
+    assert metrics.sequence_accuracy_score(["JN", "J"], TOY_Y) == 0.5
+
+
+@pytest.mark.parametrize("log", [None, "mine"])
+def test_the_log_can_be_set(log, tmp_path):
+    crf = CRF().fit(TOY_X, TOY_Y)
+    crf.training_log_ = log
+    assert pickle.loads(pickle.dumps(crf)).training_log_ == log
+    skseq.save(crf, tmp_path / "saved")
+    assert skseq.load(tmp_path / "saved").training_log_ is None
+
+
+def test_closing_the_tagger_leaves_the_estimator_whole():
+    crf = CRF().fit(TOY_X, TOY_Y)
+    crf.tagger_.close()
+    assert crf.tagger_.tag(TOY_X[0]) == crf.predict_single(TOY_X[0]) == ["J", "N"]
+
+
+def test_eli5_explains_the_weights(peer):
+    eli5 = pytest.importorskip("eli5")
+    ours, theirs = (
+        eli5.format_as_text(eli5.explain_weights(own().fit(TOY_X, TOY_Y)))
+        for own in (CRF, peer.CRF)
+    )
+    assert ours == theirs
+    assert "+0.384" in ours

@@ -15,6 +15,11 @@ CHANGES = [
         "refit > ",
         "a new fit sorts its states, and its start ignores the columns' units",
     ),
+    (
+        "crfsuite_(lbfgs|l2sgd|ap|pa|arow|development_data|unfitted)",
+        "refit > ",
+        "a new fit has weights for pairs that occur only with False, as CRFsuite does",
+    ),
     ("memm_estimator_.*", "refit > estimator_", "a new fit sorts the estimator's columns"),
     (
         "crf_(class_weight|balanced|unfitted)|memm_partial_labels|perceptron_tagger_large_values"
