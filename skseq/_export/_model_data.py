@@ -31,7 +31,8 @@ def model_data(model: Any) -> tuple[Settings, Arrays]:
     """Give what goes into model.json, and the arrays by the names of their files."""
     model = getattr(model, "best_estimator_", model)
     extractor = _extractor_settings(model) if type(model) is SpanExtractor else None
-    taggers, arrays = [], {}
+    taggers = []
+    arrays: Arrays = {}
     for k, pipeline in enumerate(model.taggers_ if extractor else [model]):
         settings, own_arrays = _tagger_data(pipeline)
         taggers.append(settings)
