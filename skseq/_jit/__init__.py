@@ -11,11 +11,13 @@ from skseq._jit.arrays import (
     padded_width,
 )
 from skseq._jit.compile import inline, kernel, kernel_with_gil
+from skseq._jit.notices import announcing_compilation
 
 __all__ = [
     "VECTOR_BYTES",
     "Array",
     "aligned_empty",
+    "announcing_compilation",
     "as_input",
     "filled_bounds",
     "inline",

@@ -5,14 +5,15 @@ slower, but they give the same results.
 """
 
 import functools
+import gc
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, NoReturn
 
 import numba
 from numba.extending import is_jitted
 
-from skseq._jit.cache import enable_cache
+from skseq._jit.cache import claim_compilation, enable_cache
 
 try:
     from numba.core.cpu import CPUTargetOptions
@@ -35,11 +36,20 @@ _OPTIONS = {"error_model": "numpy", "fastmath": False, **_if_supported(no_cfunc_
 _INLINE_OPTIONS = _if_supported(forceinline=True, no_cpython_wrapper=True, _nrt=False)
 
 
-class _InterruptibleDispatcher(CPUDispatcher):
-    """A kernel that raises KeyboardInterrupt on Ctrl-C.
+class _KernelDispatcher(CPUDispatcher):
+    """A kernel that one process compiles at a time, and that raises KeyboardInterrupt on Ctrl-C.
 
     If a kernel returns several arrays, numba wraps that exception in a SystemError.
     """
+
+    def compile(self, signature: object) -> object:
+        with ExitStack() as stack:
+            claim_compilation(self, signature, stack)
+            # numba makes so many objects that collecting them would take a tenth of its time.
+            if gc.isenabled():
+                gc.disable()
+                stack.callback(gc.enable)
+            return super().compile(signature)
 
     def __call__(self, *arguments: object) -> object:
         try:
@@ -65,7 +75,7 @@ def _compile(function: Kernel, nogil: bool) -> Kernel:
         return functools.wraps(function)(functools.partial(_raise_jit_disabled))
     if type(compiled) is CPUDispatcher:
         with suppress(TypeError):
-            compiled.__class__ = _InterruptibleDispatcher
+            compiled.__class__ = _KernelDispatcher
     enable_cache(compiled)
     return compiled
 

@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 import skseq
+from skseq._jit.cpus import BASELINES
 from skseq.cli._raw_text import ANNOTATION_FORMATS
 from skseq.cli._train import TAGGERS
 
@@ -23,7 +24,9 @@ def build_parser() -> argparse.ArgumentParser:
         description="Train, apply and score taggers on CoNLL, TSV and CSV files, and on raw text.",
     )
     parser.add_argument("--version", action="version", version=f"skseq {skseq.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="{train,tag,eval}")
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="{train,tag,eval,compile}"
+    )
 
     train = commands.add_parser("train", help="train a tagger, and save it")
     train.add_argument("file", help="labelled sentences or annotated texts; - is standard input")
@@ -56,6 +59,24 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("model")
     score.add_argument("file", help="labelled sentences or annotated texts; - is standard input")
     score.add_argument("--threshold", type=float, help="as in tag")
+
+    build = commands.add_parser("compile", help="compile kernels ahead of time, for deployment")
+    build.add_argument(
+        "models", nargs="*", metavar="MODEL", help="saved models; by default every family"
+    )
+    build.add_argument(
+        "--script",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="run a Python program, and keep the kernels that it uses; may be repeated",
+    )
+    build.add_argument(
+        "--cpu", choices=["native", *BASELINES], default="native", help="by default this CPU"
+    )
+    build.add_argument(
+        "-o", "--output", metavar="FOLDER", help="by default $SKSEQ_KERNELS, or else in the package"
+    )
 
     for command in (train, tag, score):
         formats = ["conll", "conllu"]

@@ -1,5 +1,6 @@
 """The course of an iterative fit: its progress bar, its stopping rule, and the record of it."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral
@@ -8,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
 from skseq._calls import warn
-from skseq._jit import Array
+from skseq._jit import Array, announcing_compilation
 from skseq._state import State, StateReader
 
 # `tol` bounds the relative fall of the loss over this many iterations.
@@ -38,7 +38,12 @@ def progress_bar(name: str, verbose: bool) -> Iterator[Callable[..., bool]]:
     if not is_verbose(verbose):
         yield lambda loss, *_: False
         return
-    with tqdm(desc=name) as bar:
+    from tqdm.auto import tqdm  # slow to import, and prediction never needs it
+
+    with (
+        announcing_compilation(lambda message: tqdm.write(f"{name}: {message}", sys.stderr)),
+        tqdm(desc=name) as bar,
+    ):
 
         def show(loss: float, *_: object) -> bool:
             bar.set_postfix_str(f"loss={loss:.7g}", refresh=False)

@@ -1,38 +1,90 @@
-"""Time a process's first fit and predict, with an empty cache of kernels and then a full one."""
+"""Time new processes that load a tagger and tag one sentence, and the first ever fit.
+
+``startup.py [MODEL]`` takes a saved tagger of words. By default it trains one on the Spanish data.
+"""
 
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
-
-from common import row, table
-
-PROGRAM = """
 import time
-start = time.perf_counter()
-from sklearn.pipeline import make_pipeline
-from skseq import CRF, TokenFeatures
-imported = time.perf_counter()
+from pathlib import Path
+
+from common import DATA, row, table
+
+import skseq
+
+SENTENCE = [["Ana", "Ruiz", "vive", "en", "Madrid", "."]]
+ROUNDS = 3
+
+EXPORTED = f"import exported_tagger; exported_tagger.predict({SENTENCE})"
+LOAD = f"import skseq; skseq.load('model.skseq').predict({SENTENCE})"
+FIT = """
 X, y = [["the", "red", "fox"], ["a", "fox"]], [["O", "B-X", "I-X"], ["O", "B-X"]]
 make_pipeline(TokenFeatures(), CRF()).fit(X, y).predict(X)
-print(imported - start, time.perf_counter() - imported)
 """
+BEYOND_IMPORTS = """
+import time
+from skseq import CRF, TokenFeatures, load, make_pipeline
+start = time.perf_counter()
+{}
+print(time.perf_counter() - start)
+"""
+# getrusage would count the memory of the process that started this one.
+PEAK_KILOBYTES = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
-def run(cache):
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    output = subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment)
-    return [float(number) for number in output.split()]
+def run(program, folder, **environment):
+    """Give the wall time, the number printed, and whether an empty cache gained a kernel."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache} | environment
+        start = time.perf_counter()
+        printed = subprocess.check_output(
+            [sys.executable, "-c", program], cwd=folder, env=environment
+        )
+        return time.perf_counter() - start, float(printed), any(Path(cache).iterdir())
+
+
+def compare(name, program, reference, folder, **environment):
+    rounds = [
+        [run(own + PEAK_KILOBYTES, folder, **environment) for own in (program, reference)]
+        for _ in range(ROUNDS)
+    ]
+    assert not any(own[2] for own, _ in rounds), "a kernel was compiled"
+    ours, theirs = (statistics.median(pair[side][0] for pair in rounds) for side in (0, 1))
+    memory = f"{rounds[0][0][1] / 1024:.0f} MB"
+    row(name, f"{ours:.2f} s", memory, f"{ours / theirs:.2f}x `{reference}`")
+
+
+def spanish_model():
+    X, y = skseq.io.read_conll(next(DATA.rglob("esp.train*")), ("word", None, "label"))
+    return skseq.make_pipeline(skseq.TokenFeatures(), skseq.CRF()).fit(X, y)
+
+
+def main(folder):
+    model = skseq.load(sys.argv[1]) if sys.argv[1:] else spanish_model()
+    skseq.save(model, folder / "model.skseq")
+    table("load and tag one sentence", "time", "peak memory", "compared with")
+
+    skseq.export(model, folder / "exported_tagger")
+    compare("exported", EXPORTED, "import numpy", folder)
+
+    kernels = folder / "kernels"
+    command = [sys.executable, "-m", "skseq", "compile", folder / "model.skseq", "-o", kernels]
+    subprocess.run(command, check=True, capture_output=True)
+    for path in [*kernels.iterdir(), kernels]:
+        os.utime(path, (0, 0))
+        path.chmod(0o555)
+    name = "after `skseq compile`, read-only, dates reset"
+    compare(name, LOAD, "import sklearn.pipeline", folder, SKSEQ_KERNELS=str(kernels))
+
+    nothing_shipped = {"SKSEQ_KERNELS": str(folder / "missing")}
+    for name, program in (("with no cache", LOAD), ("the first ever fit", FIT)):
+        _, seconds, _ = run(BEYOND_IMPORTS.format(program), folder, **nothing_shipped)
+        row(f"{name}, beyond imports", f"{seconds:.1f} s", "", "")
 
 
 if __name__ == "__main__":
-    table("process", "imports", "fit and predict", "together")
-    runs = {"first ever": [], "later": []}
-    for _ in range(3):
-        with tempfile.TemporaryDirectory() as cache:
-            for times in runs.values():
-                times.append(run(cache))
-    for name, times in runs.items():
-        medians = [statistics.median(column) for column in zip(*times, strict=True)]
-        row(name, *(f"{taken:.1f} s" for taken in (*medians, sum(medians))))
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))
