@@ -34,7 +34,7 @@ nav:
   - Generative models: [hmm.md, emissions.md]
   - Rows and networks: [rows.md, networks.md]
   - Language: [parsing.md, ranking.md, summaries.md]
-  - Using a model: [saving.md, export.md, pictures.md, scale.md]
+  - Using a model: [saving.md, deployment.md, export.md, pictures.md, scale.md]
   - Switching: [from-crfsuite.md, from-hmmlearn.md]
   - Reference:
       - reference/sequences.md

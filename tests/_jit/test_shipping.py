@@ -11,9 +11,11 @@ import numba
 import pytest
 from llvmlite import binding
 
+import skseq
 from skseq._jit import announcing_compilation, kernel, locking
 from skseq._jit.cpus import runnable_baselines
 from skseq.cli import main
+from skseq.datasets import load_sample
 
 X86 = "x86_64-unknown-linux-gnu"
 CORE_2 = "+cmov,+cx8,+fxsr,+mmx,+sse,+sse2,+sse3,+ssse3,+cx16,+sahf"
@@ -145,3 +147,22 @@ def test_a_failed_compilation_leaves_no_lock_and_the_collector_on(tmp_path, monk
         kernel(lambda x: x.missing)(1)
     assert gc.isenabled()
     assert not list(tmp_path.rglob("*.lock"))
+
+
+@pytest.mark.parametrize("takes_words", [True, False])
+def test_a_compiled_model_predicts_without_compiling(tmp_path, takes_words):
+    X, y = load_sample()
+    model = skseq.make_pipeline(skseq.TokenFeatures(), skseq.CRF(c2=1, tol=0.1))
+    if not takes_words:
+        X, model = [[{"w": word} for word in words] for words in X], model[-1]
+    skseq.save(model.fit(X, y), path := str(tmp_path / "model"))
+    kernels = str(tmp_path / "kernels")
+    assert main(["compile", path, "-o", kernels]) == 0
+    program = f"""
+import skseq
+model, X = skseq.load({path!r}), {X[:1]!r}
+model.predict_proba(X), model.predict(X * 100)
+print(*model.predict(X)[0])
+"""
+    assert run(tmp_path / "new", program, SKSEQ_KERNELS=kernels) == list(model.predict(X[:1])[0])
+    assert not (tmp_path / "new" / "cache").exists()

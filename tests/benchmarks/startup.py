@@ -58,7 +58,7 @@ def compare(name, program, reference, folder, **environment):
 
 
 def spanish_model():
-    X, y = skseq.io.read_conll(next(DATA.rglob("esp.train*")), ("word", None, "label"))
+    X, y = skseq.io.read_conll(DATA / "conll2002/esp.train.gz")
     return skseq.make_pipeline(skseq.TokenFeatures(), skseq.CRF()).fit(X, y)
 
 
