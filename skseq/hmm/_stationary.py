@@ -130,15 +130,17 @@ def _evaluate(table: Array, problem: tuple[Array, ...], eliminated: Array, visit
     """Give the objective at these transitions, and fill the results of `_eliminate` for them."""
     counts, start_counts, durations = problem
     objective = mean_duration = 0.0
-    for i, j in np.ndindex(table.shape):
+    for i, j in np.ndindex(len(table), len(table)):
         eliminated[i, j] = table[i, j]
-        objective += counts[i, j] * math.log(table[i, j]) if counts[i, j] else 0.0
+        if counts[i, j]:
+            objective += float(counts[i, j]) * math.log(table[i, j])
     _eliminate(eliminated, visits)
     for i in range(len(visits)):
-        mean_duration += visits[i] * durations[i]
+        mean_duration += float(visits[i] * durations[i])
     for i in range(len(visits)):
-        start = visits[i] * durations[i] / mean_duration
-        objective += start_counts[i] * math.log(start) if start_counts[i] else 0.0
+        if start_counts[i]:
+            start = visits[i] * durations[i] / mean_duration
+            objective += float(start_counts[i]) * math.log(start)
     return objective
 
 

@@ -240,7 +240,8 @@ class StackedTagger(SchemeMixin, BaseTagger):
             )
 
         features = np.zeros((corpus.n_tokens, len(labels.classes) + 1))
-        is_informative, of_folds = np.zeros(corpus.n_tokens, bool), []
+        is_informative = np.zeros(corpus.n_tokens, bool)
+        of_folds: list[_TokenClassifier] = []
         for train, test in self._folds(TrainingData(corpus, labels, weights), groups, constraints):
             if codes[train].max() >= 0:
                 classifier = fit_classifier(train)

@@ -11,6 +11,7 @@ TRUE, PREDICTED = naive.tagged(LENGTHS)[1], naive.tagged(LENGTHS, "ABD", seed=1)
 FLAT = [[label for row in y for label in row] for y in (TRUE, PREDICTED)]
 PAIRWISE = [name for name in metrics.__all__ if name.startswith(("span", "token", "sequence"))]
 PAIRWISE = [name for name in PAIRWISE if not name.endswith(("_scorer", "_loss"))]
+PAIRWISE = [name for name in PAIRWISE if "_error" not in name]  # which take the texts too
 
 
 @pytest.mark.parametrize("weights", [None, np.arange(20) / 4])
