@@ -182,22 +182,27 @@ class Table:
         if self._is_frame:
             validate_data(BaseEstimator(), self._X, skip_check_array=True)
 
+    @property
+    def _has_own_header(self) -> bool:
+        """Whether scikit-learn may miss the names: of a dict, or in its older versions polars."""
+        return self._is_dict_of_columns or type(self._X).__module__.startswith("polars.dataframe")
+
     def record_columns(self, estimator: BaseEstimator) -> None:
         """Set ``n_features_in_`` and ``feature_names_in_``. Rows that are dicts have neither."""
-        if not (self.has_dicts or self._is_dict_of_columns):
+        if not (self.has_dicts or self._has_own_header):
             validate_data(estimator, self._X, skip_check_array=True)
             return
         for attribute in ("n_features_in_", "feature_names_in_"):
             if hasattr(estimator, attribute):
                 delattr(estimator, attribute)
-        if self.header is not None:  # scikit-learn does not read a dict of columns
+        if self.header is not None:
             estimator.n_features_in_ = len(self.header)
             if all(isinstance(name, str) for name in self.header):
                 estimator.feature_names_in_ = np.array(self.header, dtype=object)
 
     def check_columns(self, estimator: BaseEstimator) -> None:
         """Require the columns that `record_columns` recorded."""
-        if not self._is_dict_of_columns:
+        if not self._has_own_header:
             validate_data(estimator, self._X, skip_check_array=True, reset=False)
         elif not hasattr(estimator, "feature_names_in_"):
             same_width = np.empty((1, self.n_columns))

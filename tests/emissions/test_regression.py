@@ -29,7 +29,7 @@ def test_one_state_is_least_squares_on_the_complete_rows_of_each_sequence():
     X[0].loc[7, "y"] = X[2].loc[3, "x"] = np.nan
     table = pd.concat([f.assign(one=1, a=f.y.shift(1), b=f.y.shift(2)) for f in X]).dropna()
     design = table[["one", "a", "b", "x"]].to_numpy()
-    coef = np.linalg.lstsq(design, table.y)[0]
+    coef = np.linalg.lstsq(design, table.y, rcond=None)[0]
     residuals = table.y - design @ coef
     peer = stats.norm(0, residuals.std(ddof=0))
 

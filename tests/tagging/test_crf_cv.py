@@ -37,7 +37,7 @@ def flat_f1(model, X, y):
         (None, span_f1_scorer),
         ("accuracy", None),
         ("f1_macro", flat_f1),
-        (make_scorer(f1_score, average="macro"), flat_f1),
+        (make_scorer(f1_score, average="macro", pos_label=None), flat_f1),
         (flat_f1, flat_f1),
         ("token_f1", make_scorer(token_f1_score)),
     ],
