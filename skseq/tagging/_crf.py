@@ -125,11 +125,12 @@ class CRF(OnlineTagger):
         that transitions depend on the input. Keys that end in ``@edge`` always do.
     class_weight : mapping from label to float, or "balanced", optional
         What it is worth to label a token of each class rightly; ``"balanced"`` weighs inversely
-        to frequency. `predict` then gives the allowed path with the greatest sum of weight times
-        marginal probability, and `predict_proba` is weighted alike. Training is unchanged.
+        to frequency. `predict_proba` multiplies the marginal probabilities by these weights, and
+        `predict` decides by the result. Training is unchanged.
     decoder : {"viterbi", "marginal"}, default="viterbi"
         Whether `predict` gives the best path, or the allowed path with the most expected right
-        tokens. With `class_weight` it is always the latter.
+        tokens. With `class_weight`, they are the allowed paths with the greatest product and the
+        greatest sum of weighted marginals.
     max_iter : int, default=1000
         The most iterations, which for ``"sgd"`` are passes over the data.
     tol : float, default=5e-4
